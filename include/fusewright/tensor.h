@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace fusewright {
+
+enum class DType : uint8_t {
+  Bool,
+  Int8,
+  UInt8,
+  Int16,
+  UInt16,
+  Int32,
+  UInt32,
+  Int64,
+  UInt64,
+  Float16,
+  BFloat16,
+  Float32,
+  Float64,
+};
+
+/// NumPy's name for the type, such as "float32".
+std::string_view name_of(DType type);
+/// Bytes in one element.
+size_t size_of(DType type);
+
+using Shape = std::vector<int64_t>;
+
+/// A dense row-major array. Copies share the elements.
+class Tensor {
+ public:
+  Tensor() = default;
+  /// Allocates uninitialised elements. Throws `Error` for a negative or absurdly large shape.
+  Tensor(DType type, Shape shape);
+  /// Wraps memory that `owner` keeps alive or, without an owner, that outlives the tensor.
+  Tensor(DType type, Shape shape, void* data, std::shared_ptr<const void> owner = {});
+
+  DType type() const { return type_; }
+  const Shape& shape() const { return shape_; }
+  int64_t elements() const { return elements_; }
+  size_t bytes() const { return static_cast<size_t>(elements_) * size_of(type_); }
+  void* data() const { return data_; }
+
+  /// The elements as `T`, which must be the C++ type of `type()`.
+  template <class T>
+  std::span<T> as() const {
+    return {static_cast<T*>(data_), static_cast<size_t>(elements_)};
+  }
+
+ private:
+  DType type_ = DType::Float32;
+  Shape shape_{0};
+  int64_t elements_ = 0;
+  void* data_ = nullptr;
+  std::shared_ptr<const void> owner_;
+};
+
+}  // namespace fusewright

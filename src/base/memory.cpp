@@ -1,0 +1,38 @@
+#include "base/memory.h"
+
+#include <sys/mman.h>
+
+#include <cstdlib>
+
+#include "base/check.h"
+#include "base/numbers.h"
+
+namespace fusewright {
+namespace {
+
+constexpr size_t kHugePage = size_t{2} << 20;
+
+[[noreturn]] void out_of_memory(size_t bytes) { fail("out of memory: cannot allocate {} bytes", bytes); }
+
+std::shared_ptr<std::byte> map_huge_pages(size_t bytes) {
+  const size_t mapped = bytes + kHugePage;
+  void* const start = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) out_of_memory(bytes);
+  void* aligned = start;
+  size_t room = mapped;
+  std::align(kHugePage, bytes, aligned, room);
+  // The tail stays on small pages, so that no memory is resident beyond what was asked for.
+  madvise(aligned, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  return {static_cast<std::byte*>(aligned), [start, mapped](std::byte*) { munmap(start, mapped); }};
+}
+
+}  // namespace
+
+std::shared_ptr<std::byte> allocate(size_t bytes) {
+  if (bytes >= kHugePage) return map_huge_pages(bytes);
+  void* const block = std::aligned_alloc(kCacheLine, round_up(static_cast<int64_t>(bytes) + 1, kCacheLine));
+  if (block == nullptr) out_of_memory(bytes);
+  return {static_cast<std::byte*>(block), [](std::byte* data) { std::free(data); }};
+}
+
+}  // namespace fusewright

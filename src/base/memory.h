@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace fusewright {
+
+/// Uninitialised memory aligned to a cache line. Large blocks lie on huge pages and go back to the system when freed.
+/// Throws `Error` if the system has no room.
+std::shared_ptr<std::byte> allocate(size_t bytes);
+
+}  // namespace fusewright

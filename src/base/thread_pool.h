@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+
+namespace fusewright {
+
+/// The CPUs that this process may use, by its affinity and its cgroup's quota.
+int available_threads();
+
+/// The calling thread and workers borrowed from the process's pool, for as long as the team lives. While another team
+/// holds the workers, it is the calling thread alone. Workers spin briefly between jobs and then sleep.
+class Team {
+ public:
+  explicit Team(int threads);
+  ~Team();
+  Team(const Team&) = delete;
+  Team& operator=(const Team&) = delete;
+
+  /// Calls `body(task, member)` for every task below `tasks`, and rethrows the first exception. `member` is below the
+  /// `threads` asked for, and no two calls run at once with the same one. Each member starts on its own even share,
+  /// so that like-sized jobs meet the same rows on the same core, and then helps the others.
+  template <class Body>
+  void parallel_for(int64_t tasks, const Body& body) {
+    if (crew_ == nullptr || tasks <= 1) {
+      for (int64_t task = 0; task < tasks; ++task) body(task, 0);
+      return;
+    }
+    run(tasks, &body,
+        [](const void* context, int64_t task, int member) { (*static_cast<const Body*>(context))(task, member); });
+  }
+
+  using TaskFunction = void (*)(const void* context, int64_t task, int member);
+  class Crew;
+
+ private:
+  void run(int64_t tasks, const void* context, TaskFunction function);
+
+  Crew* crew_ = nullptr;
+};
+
+}  // namespace fusewright

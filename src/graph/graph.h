@@ -1,0 +1,58 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/constant.h"
+
+namespace fusewright {
+
+struct Graph;
+
+using Attribute = std::variant<int64_t, float, std::string, Constant, std::shared_ptr<const Graph>,
+                               std::vector<int64_t>, std::vector<float>, std::vector<std::string>>;
+
+/// One operation in ONNX's vocabulary. Values go by the user's names; an empty name is an omitted optional one.
+struct Node {
+  std::string name;
+  std::string domain;  ///< Empty for ONNX's default domain.
+  std::string op;
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::map<std::string, Attribute, std::less<>> attributes;
+
+  /// How messages refer to it: the op with its name, or with its first output's if it has none.
+  std::string label() const { return op + " '" + (name.empty() && !outputs.empty() ? outputs[0] : name) + "'"; }
+};
+
+/// A declared axis: a fixed size, or free. Names are only labels: two axes of one name may differ.
+struct DeclaredAxis {
+  std::optional<int64_t> size;
+  std::string name;
+};
+
+/// What a file declares of an input or output.
+struct Port {
+  std::string name;
+  std::optional<DType> type;                       ///< Always present for a top-level input.
+  std::optional<std::vector<DeclaredAxis>> shape;  ///< Absent if even the rank is unknown.
+};
+
+/// An SSA graph with producers before consumers. A nested region may read the values of the graphs around it.
+struct Graph {
+  std::vector<Port> inputs;  ///< An input that is also in `constants` is optional, with that default.
+  std::vector<Port> outputs;
+  std::map<std::string, Constant, std::less<>> constants;
+  std::vector<Node> nodes;
+
+  // The rest is set on the top-level graph only.
+  std::map<std::string, int, std::less<>> opsets;  ///< By domain.
+  std::map<std::string, std::string> metadata;
+  std::vector<std::shared_ptr<const MappedFile>> files;  ///< Every file that constants point into.
+};
+
+}  // namespace fusewright

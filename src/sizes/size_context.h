@@ -1,0 +1,94 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "sizes/dim.h"
+
+namespace fusewright {
+
+/// A product of atoms, by their sorted numbers. Higher degrees order first, which makes long division terminate.
+struct Monomial {
+  std::vector<int> atoms;
+  bool operator==(const Monomial&) const = default;
+  bool operator<(const Monomial& other) const {
+    return atoms.size() != other.atoms.size() ? atoms.size() > other.atoms.size() : atoms < other.atoms;
+  }
+};
+/// Each monomial's coefficient, never zero.
+using Polynomial = std::map<Monomial, int64_t>;
+
+struct SizeExpression {
+  SizeContext* context;
+  size_t number;
+  Polynomial terms;
+};
+
+/// The value of every dim of one context, for one set of input sizes.
+class SizeValues {
+ public:
+  int64_t operator()(Dim dim) const { return dim.is_static() ? dim.hint() : values_[dim.expression()->number]; }
+  Shape operator()(const Dims& dims) const;
+
+ private:
+  friend class SizeContext;
+  std::vector<int64_t> values_;
+};
+
+/// Owns the symbols, expressions and guards of one compiled variant.
+class SizeContext {
+ public:
+  SizeContext() = default;
+  SizeContext(const SizeContext&) = delete;
+  SizeContext& operator=(const SizeContext&) = delete;
+
+  /// A new symbol. Symbols are numbered from zero in the order made.
+  Dim symbol(std::string name, int64_t value);
+  /// The dims for these values of the symbols, or nothing if a guard fails.
+  std::optional<SizeValues> evaluate(std::span<const int64_t> symbols) const;
+
+  /// What the guards say of a symbol outright: that it is `constant`, or else that it equals symbol `other`.
+  struct Equality {
+    int symbol;
+    std::optional<int64_t> constant;
+    int other;
+  };
+  /// Lowering again with these substituted lets the compiler see equal sizes as the same.
+  std::vector<Equality> equalities() const;
+  /// The guards in words, such as "sequence-2 >= 0".
+  std::vector<std::string> describe_guards() const;
+
+  // The rest serves the arithmetic in dim.h.
+  enum class AtomKind : uint8_t { Symbol, FloorDiv, Max };
+  enum class Relation : uint8_t { Zero, NotZero, NotNegative };
+  Dim intern(Polynomial terms);
+  Dim atom(AtomKind kind, Dim a, Dim b);
+  void guard(Dim dim, Relation relation);
+  std::string describe(const Polynomial& terms) const;
+
+ private:
+  struct Atom {
+    AtomKind kind;
+    Dim a;  // A symbol's number, or the first operand.
+    Dim b;
+    size_t expression;  // The first expression to use it, so that one pass in order evaluates everything.
+  };
+  Dim add_atom(AtomKind kind, Dim a, Dim b, int64_t value);
+
+  std::vector<std::string> symbol_names_;
+  std::vector<Atom> atoms_;
+  std::vector<int64_t> atom_values_;
+  std::deque<SizeExpression> expressions_;
+  std::map<Polynomial, size_t> numbers_;
+  std::set<std::pair<size_t, Relation>> guards_;
+};
+
+/// Integer division towards minus infinity; a zero divisor gives zero.
+int64_t floored_quotient(int64_t a, int64_t b);
+
+}  // namespace fusewright
