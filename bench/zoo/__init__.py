@@ -1,0 +1,75 @@
+"""The benchmark zoo: ONNX models and real inputs, prepared on first use and kept outside the repository.
+
+DIR/<model>/model.onnx
+DIR/<model>/<case>-b<batch>/<input name>.npy
+"""
+
+import os
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from .catalog import MODEL_SETS, Model
+from .layout import BATCHES, MODEL_FILE, inputs_folder
+
+__all__ = ["BATCHES", "MODEL_SETS", "Case", "case_names", "default_directory", "prepare"]
+
+
+@dataclass(frozen=True)
+class Case:
+    """One model at one input shape. `trained` is false for seeded weights; `decoding` marks a cached one-token step."""
+
+    name: str
+    model_path: Path
+    trained: bool
+    decoding: bool
+
+    def inputs_dir(self, batch: int) -> Path:
+        """The folder with one `<input name>.npy` per graph input."""
+        if batch not in BATCHES:
+            raise ValueError(f"the zoo has inputs for batches {BATCHES}, not {batch}")
+        return inputs_folder(self.model_path.parent, self.name, batch)
+
+
+def default_directory() -> Path:
+    return Path(os.environ.get("FUSEWRIGHT_ZOO_DIR") or "~/.cache/fusewright-zoo").expanduser()
+
+
+def case_names(model_set: str = "zoo") -> list[str]:
+    if model_set not in MODEL_SETS:
+        raise ValueError(f"unknown set {model_set!r}; choose from {', '.join(MODEL_SETS)}")
+    return [case for model in MODEL_SETS[model_set] for case in model.cases]
+
+
+def prepare(names: Sequence[str] | None = None, model_set: str = "zoo", directory: Path | None = None) -> list[Case]:
+    """Returns the named cases (from any set), or all of `model_set` if none is named, exporting what is missing."""
+    models = {case: model for members in MODEL_SETS.values() for model in members for case in model.cases}
+    names = names or case_names(model_set)
+    if unknown := [name for name in names if name not in models]:
+        raise ValueError(f"unknown case {', '.join(unknown)}; choose from {', '.join(models)}")
+
+    cases = []
+    for name in names:
+        model = models[name]
+        folder = (directory or default_directory()) / model.name
+        if not folder.exists():
+            _write_atomically(model, folder)
+        cases.append(Case(name, folder / MODEL_FILE, model.trained, decoding=name in model.decoding_cases))
+    return cases
+
+
+def _write_atomically(model: Model, folder: Path) -> None:
+    """The folder appears by one rename, so its existence means that it is complete."""
+    print(f"preparing {model.name} in {folder}", file=sys.stderr)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".partial-") as scratch:
+        staged = Path(scratch) / model.name
+        staged.mkdir()
+        model.write(staged)
+        try:
+            staged.rename(folder)
+        except OSError:
+            if not folder.exists():  # Otherwise another process finished first, and its copy serves.
+                raise
