@@ -1,0 +1,288 @@
+#include "formats/onnx.h"
+
+#include <algorithm>
+#include <limits>
+#include <tuple>
+
+#include "base/check.h"
+#include "formats/onnx_tensor.h"
+#include "formats/onnx_wire.h"
+#include "graph/element_type.h"
+#include "graph/order.h"
+
+namespace fusewright {
+namespace onnx {
+namespace {
+
+// Field numbers, by the message in onnx.proto that has them.
+// clang-format off
+struct ModelProto { enum : uint8_t { kIrVersion = 1, kGraph = 7, kOpsetImport = 8, kMetadata = 14, kFunction = 25 }; };
+struct OpsetProto { enum : uint8_t { kDomain = 1, kVersion = 2 }; };
+struct GraphProto { enum : uint8_t { kNode = 1, kInitializer = 5, kInput = 11, kOutput = 12, kSparse = 15 }; };
+struct ValueInfoProto { enum : uint8_t { kName = 1, kType = 2 }; };
+struct TypeProto { enum : uint8_t { kTensor = 1 }; };
+struct TensorTypeProto { enum : uint8_t { kElementType = 1, kShape = 2 }; };
+struct ShapeProto { enum : uint8_t { kDim = 1 }; };
+struct DimProto { enum : uint8_t { kValue = 1, kParam = 2 }; };
+struct NodeProto {
+  enum : uint8_t { kInput = 1, kOutput = 2, kName = 3, kOp = 4, kAttribute = 5, kDomain = 7, kOverload = 8 };
+};
+struct AttributeProto {
+  enum : uint8_t { kName = 1, kFloat = 2, kInt = 3, kString = 4, kTensor = 5, kGraph = 6, kFloats = 7, kInts = 8,
+                   kStrings = 9, kType = 20, kReference = 21 };
+};
+struct FunctionProto {
+  enum : uint8_t { kName = 1, kInput = 4, kOutput = 5, kNode = 7, kOpsetImport = 9, kDomain = 10, kDefault = 11,
+                   kOverload = 13 };
+};
+// clang-format on
+
+enum class AttributeType : int64_t { Float = 1, Int, String, Tensor, Graph, Floats, Ints, Strings };
+
+constexpr int kMaxNesting = 32;
+/// Inlined function bodies may add up to this many bytes, and this many times the model's size.
+constexpr size_t kInliningAllowance = size_t{32} << 20;
+constexpr size_t kInliningFactor = 8;
+/// Before this version every initializer had to be listed as an input, and none could be fed.
+constexpr int64_t kFirstIrWithOptionalInputs = 4;
+
+using Attributes = decltype(Node::attributes);
+
+std::string read_domain(std::string_view message, uint32_t number) {
+  const std::string_view domain = find_bytes(message, number);
+  return domain == "ai.onnx" ? "" : std::string(domain);
+}
+
+std::vector<DeclaredAxis> read_declared_shape(std::string_view shape) {
+  std::vector<DeclaredAxis> axes;
+  for (const std::string_view dim : find_all(shape, ShapeProto::kDim)) {
+    DeclaredAxis& axis = axes.emplace_back();
+    axis.name = find_bytes(dim, DimProto::kParam);
+    // Some exporters write -1 for a free axis.
+    const std::optional<Field> size = find_field(dim, DimProto::kValue);
+    if (size && size->integer() >= 0) axis.size = size->integer();
+  }
+  return axes;
+}
+
+/// Where a node stands: how deep in regions and calls, and in the body of which call, if any.
+struct Scope {
+  struct Call {
+    std::string prefix;  ///< Keeps the body's own names apart from all others.
+    std::map<std::string_view, std::string> arguments;
+    Attributes attributes;
+  };
+  int depth = 0;
+  const Call* call = nullptr;
+
+  Scope nested(const Call* inner) const {
+    if (depth == kMaxNesting) fail("regions and function calls are nested more than {} deep", kMaxNesting);
+    return {depth + 1, inner};
+  }
+
+  std::string value(std::string_view name) const {
+    if (call == nullptr || name.empty()) return std::string(name);
+    const auto argument = call->arguments.find(name);
+    return argument != call->arguments.end() ? argument->second : call->prefix + std::string(name);
+  }
+};
+
+Port read_port(std::string_view info, const Scope& scope, bool must_be_tensor) {
+  Port port{scope.value(find_bytes(info, ValueInfoProto::kName))};
+  const std::string_view tensor = find_bytes(find_bytes(info, ValueInfoProto::kType), TypeProto::kTensor);
+  const int64_t type = find_integer(tensor, TensorTypeProto::kElementType);
+  if (must_be_tensor && tensor.empty()) {
+    fail("input '{}' is not declared as a tensor; sequences, maps and optionals are not supported", port.name);
+  }
+  port.type = must_be_tensor
+                  ? in_context([&] { return "input '" + port.name + "'"; }, [&] { return element_type(type); })
+                  : find_element_type(type);
+  if (const std::optional<Field> shape = find_field(tensor, TensorTypeProto::kShape)) {
+    port.shape = read_declared_shape(shape->bytes());
+  }
+  return port;
+}
+
+class ModelReader {
+ public:
+  ModelReader(const Storage& model, std::optional<std::filesystem::path> path)
+      : model_(model.bytes),
+        tensors_(model, std::move(path)),
+        inlining_budget_(kInliningAllowance + kInliningFactor * model_.size()) {}
+
+  Graph read() {
+    if (model_.empty()) fail("the file is empty");
+    if (model_.starts_with("version https://git-lfs")) {
+      fail("this is a Git LFS pointer, not the model; fetch the model with 'git lfs pull'");
+    }
+    const std::optional<Field> main = find_field(model_, ModelProto::kGraph);
+    if (!main) fail("the file is truncated or is not an ONNX model: it has no graph");
+    read_opsets(model_, ModelProto::kOpsetImport);
+    if (opsets_.empty()) fail("the file is truncated or is not an ONNX model: it imports no opset");
+    for (const std::string_view function : find_all(model_, ModelProto::kFunction)) {
+      functions_[{read_domain(function, FunctionProto::kDomain), find_bytes(function, FunctionProto::kName),
+                  find_bytes(function, FunctionProto::kOverload)}] = function;
+      read_opsets(function, FunctionProto::kOpsetImport);
+    }
+
+    Graph graph = read_graph(main->bytes(), {});
+    if (graph.outputs.empty()) fail("the graph has no outputs");
+    require_closed(graph);
+    if (find_integer(model_, ModelProto::kIrVersion) < kFirstIrWithOptionalInputs) {
+      std::erase_if(graph.inputs, [&graph](const Port& input) { return graph.constants.contains(input.name); });
+    }
+    for (const std::string_view entry : find_all(model_, ModelProto::kMetadata))
+      graph.metadata.insert(read_entry(entry));
+    graph.opsets = opsets_;
+    graph.files = tensors_.external_files();
+    return graph;
+  }
+
+ private:
+  /// The first import of a domain counts: ONNX requires a function's ops to mean the same in the model's opset.
+  void read_opsets(std::string_view message, uint32_t number) {
+    for (const std::string_view opset : find_all(message, number)) {
+      const int64_t version = find_integer(opset, OpsetProto::kVersion);
+      if (version < 0 || version > std::numeric_limits<int>::max()) fail("opset version {} is not valid", version);
+      opsets_.emplace(read_domain(opset, OpsetProto::kDomain), static_cast<int>(version));
+    }
+  }
+
+  Graph read_graph(std::string_view message, const Scope& scope) {
+    if (find_field(message, GraphProto::kSparse)) fail("sparse initializers are not supported");
+    Graph graph;
+    for (const std::string_view input : find_all(message, GraphProto::kInput)) {
+      graph.inputs.push_back(read_port(input, scope, /*must_be_tensor=*/scope.depth == 0));
+    }
+    for (const std::string_view output : find_all(message, GraphProto::kOutput)) {
+      graph.outputs.push_back(read_port(output, scope, /*must_be_tensor=*/false));
+    }
+    for (const std::string_view tensor : find_all(message, GraphProto::kInitializer)) {
+      const std::string name = scope.value(TensorReader::name(tensor));
+      const auto label = [&name] { return "initializer '" + name + "'"; };
+      if (!graph.constants.emplace(name, in_context(label, [&] { return tensors_.read(tensor); })).second) {
+        fail("{} is defined twice", label());
+      }
+    }
+    for (const std::string_view node : find_all(message, GraphProto::kNode)) read_node(node, scope, graph);
+    order_nodes(graph);
+    return graph;
+  }
+
+  void read_node(std::string_view message, const Scope& scope, Graph& graph) {
+    Node node{std::string(find_bytes(message, NodeProto::kName)), read_domain(message, NodeProto::kDomain),
+              std::string(find_bytes(message, NodeProto::kOp))};
+    if (scope.call != nullptr && !node.name.empty()) node.name = scope.call->prefix + node.name;
+    for (const std::string_view name : find_all(message, NodeProto::kInput)) node.inputs.push_back(scope.value(name));
+    for (const std::string_view name : find_all(message, NodeProto::kOutput)) node.outputs.push_back(scope.value(name));
+
+    const auto label = [&node] { return node.label(); };
+    node.attributes = in_context(label, [&] { return read_attributes(message, NodeProto::kAttribute, scope); });
+    const auto function = functions_.find({node.domain, node.op, find_bytes(message, NodeProto::kOverload)});
+    if (function == functions_.end()) {
+      graph.nodes.push_back(std::move(node));
+    } else {
+      in_context(label, [&] { inline_call(node, function->second, scope, graph); });
+    }
+  }
+
+  void inline_call(const Node& node, std::string_view function, const Scope& outer, Graph& graph) {
+    if (function.size() > inlining_budget_) fail("the model's functions expand to too many nodes");
+    inlining_budget_ -= function.size();
+    const std::vector<std::string_view> parameters = find_all(function, FunctionProto::kInput);
+    const std::vector<std::string_view> results = find_all(function, FunctionProto::kOutput);
+    if (node.inputs.size() > parameters.size() || node.outputs.size() > results.size()) {
+      fail("the function has only {} inputs and {} outputs", parameters.size(), results.size());
+    }
+
+    Scope::Call call{fmt::format("{}#{}/", node.op, ++calls_), {}, node.attributes};
+    const Scope scope = outer.nested(&call);
+    call.attributes.merge(read_attributes(function, FunctionProto::kDefault, scope));
+    for (size_t i = 0; i < parameters.size(); ++i) {
+      call.arguments[parameters[i]] = i < node.inputs.size() ? node.inputs[i] : "";
+    }
+    for (const std::string_view inner : find_all(function, FunctionProto::kNode)) read_node(inner, scope, graph);
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (node.outputs[i].empty()) continue;
+      graph.nodes.push_back({.op = "Identity", .inputs = {scope.value(results[i])}, .outputs = {node.outputs[i]}});
+    }
+  }
+
+  Attributes read_attributes(std::string_view message, uint32_t number, const Scope& scope) {
+    Attributes attributes;
+    for (const std::string_view attribute : find_all(message, number)) {
+      const std::string name(find_bytes(attribute, AttributeProto::kName));
+      const auto label = [&name] { return "attribute '" + name + "'"; };
+      const std::string_view reference = find_bytes(attribute, AttributeProto::kReference);
+      std::optional<Attribute> value = in_context(label, [&] {
+        return reference.empty() ? read_attribute(attribute, scope) : passed_attribute(reference, scope);
+      });
+      if (value && !attributes.emplace(name, std::move(*value)).second) fail("{} is given twice", label());
+    }
+    return attributes;
+  }
+
+  /// What the call being inlined gives for one of the function's attributes, if anything.
+  static std::optional<Attribute> passed_attribute(std::string_view name, const Scope& scope) {
+    if (scope.call == nullptr) fail("it refers to '{}' outside a function", name);
+    const auto passed = scope.call->attributes.find(name);
+    if (passed == scope.call->attributes.end()) return std::nullopt;
+    if (std::holds_alternative<std::shared_ptr<const Graph>>(passed->second)) {
+      fail("passing a graph to a function is not supported");
+    }
+    return passed->second;
+  }
+
+  Attribute read_attribute(std::string_view message, const Scope& scope) {
+    const int64_t type = find_integer(message, AttributeProto::kType);
+    switch (AttributeType{type}) {
+      case AttributeType::Float: {
+        const std::optional<Field> value = find_field(message, AttributeProto::kFloat);
+        return value ? value->real() : 0.0F;
+      }
+      case AttributeType::Int:
+        return find_integer(message, AttributeProto::kInt);
+      case AttributeType::String:
+        return std::string(find_bytes(message, AttributeProto::kString));
+      case AttributeType::Tensor:
+        return tensors_.read(find_bytes(message, AttributeProto::kTensor));
+      case AttributeType::Graph:
+        return std::make_shared<const Graph>(
+            read_graph(find_bytes(message, AttributeProto::kGraph), scope.nested(scope.call)));
+      case AttributeType::Floats:
+        return find_numbers<float>(message, AttributeProto::kFloats);
+      case AttributeType::Ints:
+        return find_numbers<int64_t>(message, AttributeProto::kInts);
+      case AttributeType::Strings: {
+        const std::vector<std::string_view> strings = find_all(message, AttributeProto::kStrings);
+        return std::vector<std::string>(strings.begin(), strings.end());
+      }
+    }
+    fail("attribute type {} is not supported; only numbers, strings, lists of these, a tensor or a graph are", type);
+  }
+
+  std::string_view model_;
+  TensorReader tensors_;
+  decltype(Graph::opsets) opsets_;
+  /// `FunctionProto`s by domain, name and overload.
+  std::map<std::tuple<std::string, std::string_view, std::string_view>, std::string_view> functions_;
+  size_t inlining_budget_;
+  int calls_ = 0;
+};
+
+}  // namespace
+}  // namespace onnx
+
+Graph read_onnx_file(const std::filesystem::path& path) {
+  const auto file = std::make_shared<const MappedFile>(path);
+  Graph graph = in_context([&path] { return path.string(); },
+                           [&] { return onnx::ModelReader(onnx::Storage::of(file), path).read(); });
+  graph.files.push_back(file);
+  return graph;
+}
+
+Graph read_onnx_bytes(std::string bytes) {
+  return onnx::ModelReader(onnx::Storage::of(std::move(bytes)), std::nullopt).read();
+}
+
+}  // namespace fusewright

@@ -1,0 +1,172 @@
+#include "formats/onnx_tensor.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/check.h"
+#include "base/numbers.h"
+#include "formats/onnx_wire.h"
+#include "graph/element_type.h"
+
+namespace fusewright::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+enum TensorField : uint8_t {
+  kDims = 1,
+  kDataType = 2,
+  kFloatData = 4,
+  kInt32Data = 5,
+  kInt64Data = 7,
+  kName = 8,
+  kRawData = 9,
+  kDoubleData = 10,
+  kUInt64Data = 11,
+  kExternalData = 13,
+  kDataLocation = 14,
+};
+constexpr int64_t kExternalLocation = 1;
+
+/// The repeated field that holds elements of a type.
+std::pair<TensorField, Encoding> typed_field(DType type) {
+  switch (type) {
+    case DType::Float32:
+      return {kFloatData, Encoding::Fixed32};
+    case DType::Float64:
+      return {kDoubleData, Encoding::Fixed64};
+    case DType::Int64:
+      return {kInt64Data, Encoding::Varint};
+    case DType::UInt32:
+    case DType::UInt64:
+      return {kUInt64Data, Encoding::Varint};
+    default:
+      return {kInt32Data, Encoding::Varint};
+  }
+}
+
+/// Engines rely on a bool being 0 or 1.
+Storage canonical_bools(const Storage& elements) {
+  const auto is_stray = [](char byte) { return byte != 0 && byte != 1; };
+  if (std::ranges::none_of(elements.bytes, is_stray)) return elements;
+  std::string copy(elements.bytes);
+  std::ranges::replace_if(copy, is_stray, 1);
+  return Storage::of(std::move(copy));
+}
+
+size_t parse_byte_count(std::string_view key, std::string_view text) {
+  size_t count = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+  if (error != std::errc() || end != text.data() + text.size()) {
+    fail("external data's {} '{}' is not a number of bytes", key, text);
+  }
+  return count;
+}
+
+bool is_inside(const fs::path& file, const fs::path& folder) {
+  return std::ranges::mismatch(folder, file).in1 == folder.end();
+}
+
+fs::path follow_links(const fs::path& path) {
+  std::error_code error;
+  fs::path target = fs::canonical(path, error);
+  if (error) fail("cannot read '{}': {}", path.string(), error.message());
+  return target;
+}
+
+}  // namespace
+
+Storage Storage::of(std::string bytes) {
+  const auto owner = std::make_shared<const std::string>(std::move(bytes));
+  return {*owner, owner};
+}
+
+std::string_view TensorReader::name(std::string_view tensor) { return find_bytes(tensor, kName); }
+
+Constant TensorReader::read(std::string_view tensor) {
+  const DType type = element_type(find_integer(tensor, kDataType));
+  Shape shape = find_numbers<int64_t>(tensor, kDims);
+  const size_t bytes = static_cast<size_t>(count_elements(shape)) * size_of(type);
+
+  Storage elements;
+  if (find_integer(tensor, kDataLocation) == kExternalLocation) {
+    elements = read_external_elements(tensor, bytes);
+  } else if (const std::string_view raw = find_bytes(tensor, kRawData); !raw.empty()) {
+    elements = model_.part(raw);
+  } else {
+    elements = read_typed_elements(tensor, type);
+  }
+  if (elements.bytes.size() != bytes) {
+    fail("{}[{}] needs {} bytes of data, but has {}", name_of(type), fmt::join(shape, ","), bytes,
+         elements.bytes.size());
+  }
+  if (type == DType::Bool) elements = canonical_bools(elements);
+  return {Tensor(type, std::move(shape), const_cast<char*>(elements.bytes.data()), elements.owner), elements.file,
+          /*in_graph=*/true};
+}
+
+Storage TensorReader::read_typed_elements(std::string_view tensor, DType type) const {
+  const auto [number, encoding] = typed_field(type);
+  std::vector<std::string_view> runs;
+  for (Fields fields(tensor); const std::optional<Field> field = fields.next();) {
+    if (field->number() == number) runs.push_back(field->numbers(encoding));
+  }
+  if (encoding != Encoding::Varint && runs.size() == 1) return model_.part(runs[0]);
+
+  std::string elements;
+  for (std::string_view run : runs) {
+    if (encoding != Encoding::Varint) {
+      elements += run;
+      continue;
+    }
+    while (!run.empty()) {
+      // The low bytes are the element, also for 16-bit floats, which are stored as their bits.
+      const int64_t value = take_varint(run);
+      elements.append(reinterpret_cast<const char*>(&value), size_of(type));
+    }
+  }
+  return Storage::of(std::move(elements));
+}
+
+Storage TensorReader::read_external_elements(std::string_view tensor, size_t expected_bytes) {
+  std::string location;
+  size_t offset = 0;
+  size_t length = expected_bytes;
+  for (const std::string_view entry : find_all(tensor, kExternalData)) {
+    const auto [key, value] = read_entry(entry);
+    if (key == "location") location = value;
+    if (key == "offset") offset = parse_byte_count(key, value);
+    if (key == "length") length = parse_byte_count(key, value);
+  }
+  const fs::path path = resolve(location);
+  std::shared_ptr<const MappedFile>& file = external_[path];
+  if (file == nullptr) file = std::make_shared<const MappedFile>(path);
+  const size_t size = file->bytes().size();
+  if (offset > size || length > size - offset) {
+    fail("external data '{}' is truncated: it has {} bytes, but {} are wanted from offset {}", location, size, length,
+         offset);
+  }
+  return Storage::of(file).part(file->bytes().substr(offset, length));
+}
+
+fs::path TensorReader::resolve(const std::string& location) const {
+  if (!path_) fail("external data '{}' cannot be found for a model given as bytes; pass the model's path", location);
+  if (location.empty()) fail("external data has no location");
+  const fs::path relative = fs::path(location).lexically_normal();
+  if (relative.is_relative() && *relative.begin() != "..") {
+    const fs::path folder = follow_links(fs::absolute(*path_).parent_path());
+    fs::path target = follow_links(folder / relative);
+    // A Hugging Face cache links both the model and its data into one folder of blobs.
+    if (is_inside(target, folder) || is_inside(target, follow_links(*path_).parent_path())) return target;
+  }
+  fail("external data '{}' lies outside the model's folder", location);
+}
+
+std::vector<std::shared_ptr<const MappedFile>> TensorReader::external_files() const {
+  std::vector<std::shared_ptr<const MappedFile>> files;
+  files.reserve(external_.size());
+  for (const auto& entry : external_) files.push_back(entry.second);
+  return files;
+}
+
+}  // namespace fusewright::onnx

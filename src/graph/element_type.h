@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "fusewright/tensor.h"
+
+namespace fusewright {
+
+/// The type that ONNX's `TensorProto.DataType` numbers so; nothing if we have none for it.
+std::optional<DType> find_element_type(int64_t number);
+/// The same, but throws an `Error` that names the type.
+DType element_type(int64_t number);
+
+}  // namespace fusewright
