@@ -43,12 +43,14 @@ class Builder {
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
 
-  /// Attributes the following instructions to a graph node.
+  /// Attributes the following instructions to a graph node. A label given again keeps its first number.
   void begin_origin(std::string label);
   /// The one way in. `shape` and `type` are trusted: the functions in expressions.h work them out and check operands.
   Value add(Operation operation, std::span<const Value> operands, DType type, Dims shape);
   /// Drops what the outputs do not need.
   Program finish(std::span<const Value> outputs);
+
+  std::vector<Value> values(std::span<const ValueId> ids);
 
   Value input(int index, DType type, Dims shape);
   Value literal(Constant constant);

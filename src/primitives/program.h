@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -15,7 +16,7 @@ namespace fusewright::prim {
 /// is bool. Integers wrap. Integer division truncates, and by zero gives zero, as does the remainder.
 enum class ScalarOp : uint8_t {
   // One operand.
-  Cast,  ///< To an integer: truncates, saturates at the type's range, and NaN gives 0. To bool: whether nonzero.
+  Cast,  ///< Float to integer truncates, saturates, and takes NaN to 0; between integers it wraps. To bool: if nonzero.
   Neg,
   Abs,
   Not,  ///< Logical for bool, bitwise for integers; so are And, Or and Xor.
@@ -64,13 +65,14 @@ enum class ScalarOp : uint8_t {
 };
 /// In lower case, such as "log1p"; for the functions of C's maths library, the name that they have there.
 std::string_view name_of(ScalarOp op);
+constexpr bool is_comparison(ScalarOp op) { return op >= ScalarOp::Equal && op <= ScalarOp::LessEqual; }
 
 /// Argument `index` of the program: dense and row-major.
 struct Input {
   int index;
   bool operator==(const Input&) const = default;
 };
-/// Constant elements, dense and row-major.
+/// Constant elements, dense and row-major. Only an empty one may have a symbolic shape.
 struct Literal {
   Constant value;
 };
@@ -95,7 +97,8 @@ struct Reduce {
   bool operator==(const Reduce&) const = default;
 };
 /// An affine index map, which covers transposes, slices, broadcasts and sliding windows: the operand's index on axis
-/// `a` is `starts[a]` plus `step * i` for each result axis with `source == a` and index `i`.
+/// `a` is `starts[a]` plus `step * i` for each result axis with `source == a` and index `i`. The builder makes every
+/// result axis of size one `{kBroadcast, 0}`.
 struct View {
   static constexpr int kBroadcast = -1;
   struct Axis {
@@ -162,6 +165,9 @@ struct Conv {
 using Operation = std::variant<Input, Literal, Sizes, Iota, Map, Reduce, View, Reshape, Concat, Pad, Gather, Scatter,
                                Scan, Sort, MatMul, Conv>;
 
+/// In lower case, such as "matmul"; for a `Map`, the name of its op.
+std::string_view name_of(const Operation& operation);
+
 /// An index into `Program::instructions`.
 using ValueId = int;
 
@@ -188,6 +194,9 @@ struct Program {
 
   const Instruction& operator[](ValueId id) const { return instructions[id]; }
 };
+
+/// How often each instruction is an operand or an output.
+std::vector<int> count_uses(const Program& program);
 
 /// One instruction a line, with types, symbolic shapes and origins.
 std::string to_string(const Program& program);

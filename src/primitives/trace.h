@@ -21,7 +21,8 @@ class Trace {
   bool allow_rewrite(std::string_view rule, std::string_view origin) {
     if (rewrite_limit_ && rewrites_ >= *rewrite_limit_) return false;
     ++rewrites_;
-    if (sink_) sink_("rewrite " + std::to_string(rewrites_) + ": " + std::string(rule) + " at " + std::string(origin) + "\n");
+    if (sink_)
+      sink_("rewrite " + std::to_string(rewrites_) + ": " + std::string(rule) + " at " + std::string(origin) + "\n");
     return true;
   }
 

@@ -1,0 +1,76 @@
+#include "primitives/rewrite.h"
+
+#include <unordered_map>
+
+#include "primitives/rewrite_rules.h"
+
+namespace fusewright::prim {
+namespace {
+
+/// Rebuilds a program in order, applying the rules to each instruction and to those that the rules make.
+class Rewriter {
+ public:
+  Rewriter(const Program& program, Trace& trace) : program_(program), trace_(trace) {}
+
+  Program run() {
+    for (const std::string& label : program_.origins) builder_.begin_origin(label);
+    const std::vector<int> uses = count_uses(program_);
+    std::vector<Value> rebuilt;
+    const auto lookup = [&](const std::vector<ValueId>& ids) {
+      std::vector<Value> values;
+      values.reserve(ids.size());
+      for (const ValueId id : ids) values.push_back(rebuilt[id]);
+      return values;
+    };
+    for (const Instruction& instruction : program_.instructions) {
+      if (instruction.origin >= 0) {
+        origin_ = program_.origins[instruction.origin];
+        builder_.begin_origin(std::string(origin_));
+      }
+      const Value value = improved(rebuild(instruction, lookup(instruction.operands)));
+      uses_[value.id()] += uses[rebuilt.size()];
+      rebuilt.push_back(value);
+    }
+    return builder_.finish(lookup(program_.outputs));
+  }
+
+ private:
+  Value rebuild(const Instruction& instruction, std::span<const Value> operands) {
+    return builder_.add(instruction.operation, operands, instruction.type, instruction.shape);
+  }
+
+  /// The value once no rule applies to it or under it.
+  Value improved(Value value) {
+    if (const auto known = improved_.find(value.id()); known != improved_.end()) return known->second;
+    std::vector<Value> operands = builder_.values(value.instruction().operands);
+    bool changed = false;
+    for (Value& operand : operands) {
+      const ValueId before = operand.id();
+      operand = improved(operand);
+      changed |= operand.id() != before;
+    }
+    const Value next = changed ? rebuild(value.instruction(), operands) : apply_first_rule(value);
+    return improved_[value.id()] = next ? improved(next) : value;
+  }
+
+  Value apply_first_rule(Value value) {
+    for (const Rule& rule : rewrite_rules()) {
+      const Value replacement = rule.apply(Site(value, uses_));
+      if (replacement && trace_.allow_rewrite(rule.name, origin_)) return replacement;
+    }
+    return {};
+  }
+
+  const Program& program_;
+  Trace& trace_;
+  Builder builder_;
+  std::string_view origin_;
+  UseCounts uses_;
+  std::unordered_map<ValueId, Value> improved_;
+};
+
+}  // namespace
+
+Program rewrite(const Program& program, Trace& trace) { return Rewriter(program, trace).run(); }
+
+}  // namespace fusewright::prim
