@@ -1,0 +1,117 @@
+#include "ops/formulas.h"
+#include "ops/table.h"
+#include "ops/window.h"
+
+namespace fusewright::ops {
+namespace {
+
+Value add_bias(Call& call, Value y) {
+  const Value bias = call.optional_input(2);
+  return cast(bias ? y + per_position(widen(bias), y, 1, "the bias") : y, call.input(0).type());
+}
+
+Outputs lower_conv(Call& call) { return add_bias(call, convolve(call, widen(call.input(0)), widen(call.input(1)))); }
+
+/// The part of a transposed convolution's full result that the node asks for, on one axis.
+struct Crop {
+  Dim start;
+  Dim size;
+};
+
+std::vector<Crop> transposed_crops(Call& call, Value x, const Window& window) {
+  const Shape extra = call.integers("output_padding", Shape(window.axes.size(), 0));
+  Shape wanted = call.integers("output_shape", {});
+  if (std::ssize(wanted) == x.rank()) wanted.erase(wanted.begin(), wanted.begin() + 2);
+  if (extra.size() != window.axes.size() || (!wanted.empty() && wanted.size() != window.axes.size())) {
+    fail("'output_padding' and 'output_shape' must have {} elements", window.axes.size());
+  }
+  std::vector<Crop> crops;
+  for (const WindowAxis& axis : window.axes) {
+    const size_t i = crops.size();
+    const Dim full = (x.dim(axis.axis) - 1) * axis.stride + axis.span() + extra[i];
+    Crop crop{axis.before, full - axis.before - axis.after};
+    if (!wanted.empty() || window.auto_pad != AutoPad::None) {
+      crop.size = wanted.empty() ? x.dim(axis.axis) * axis.stride : wanted[i];
+      const Dim excess = max(full - crop.size, 0);
+      crop.start = window.auto_pad == AutoPad::SameUpper ? floor_div(excess, 2) : excess - floor_div(excess, 2);
+    }
+    if (guard_less(crop.size, 1)) fail("the output would have size {} on axis {}", crop.size, axis.axis);
+    crops.push_back(crop);
+  }
+  return crops;
+}
+
+/// Splits a kernel axis into [taps, stride]: for each phase of the output, the taps that reach it, in the order that a
+/// convolution meets them. Dilation is written out as zeros, unless there is only one phase.
+Value split_phases(Value weights, int axis, const WindowAxis& window) {
+  const Value zero = like(weights, 0);
+  if (window.stride > 1 && window.dilation > 1) {
+    const Value spread = pad_axis(unsqueeze(weights, {axis + 1}), axis + 1, 0, window.dilation - 1, zero);
+    weights = slice(reshape_axes(spread, axis, axis + 2, {window.size * window.dilation}), axis, 0, window.span());
+  }
+  const Dim taps = ceil_div(weights.dim(axis), Dim(window.stride));
+  weights = pad_axis(weights, axis, 0, taps * window.stride - weights.dim(axis), zero);
+  return reverse(reshape_axes(weights, axis, axis + 1, {taps, window.stride}), axis);
+}
+
+/// From [C, M / groups, kernel..] to [groups * strides.. * M / groups, C / groups, taps..].
+Value phase_weights(Value weights, int64_t groups, const Window& window) {
+  const int spatial = weights.rank() - 2;
+  const Dim group_inputs = divide_evenly(weights.dim(0), groups, "the number of channels");
+  weights = move_axis(reshape_axes(weights, 0, 1, {groups, group_inputs}), 2, 1);
+  for (int i = 0; i < spatial; ++i) {
+    const int axis = 3 + 2 * i;
+    weights = move_axis(split_phases(weights, axis, window.axes[i]), axis + 1, 1 + i);
+  }
+  return reshape_axes(weights, 0, spatial + 2, {product(sizes_of(weights, 0, spatial + 2))});
+}
+
+/// One stride-1 convolution computes every phase of the output as a channel, so no product with an inserted zero is
+/// made; the phases are then interleaved.
+Outputs lower_conv_transpose(Call& call) {
+  const Value x = widen(call.input(0));
+  const Value weights = widen(call.input(1));
+  const Window window = read_convolution_window(call, x, weights);
+  if (!guard_equal(x.dim(1), weights.dim(0))) {
+    fail("input {} and weights {} differ in their channels", describe(x), describe(weights));
+  }
+  const std::vector<Crop> crops = transposed_crops(call, x, window);
+  const int spatial = x.rank() - 2;
+  prim::Conv parameters{checked_count(call.integer("group", 1), "group"), Shape(spatial, 1)};
+  const Value phased = phase_weights(weights, parameters.groups, window);
+
+  Dims channels{parameters.groups};
+  for (int i = 0; i < spatial; ++i) {
+    const int64_t stride = window.axes[i].stride;
+    parameters.dilations.push_back(stride == 1 ? window.axes[i].dilation : 1);
+    parameters.before.push_back((phased.dim(i + 2) - 1) * parameters.dilations[i] - floor_div(crops[i].start, stride));
+    parameters.after.push_back(ceil_div(crops[i].start + crops[i].size, Dim(stride)) - x.dim(i + 2));
+    channels.emplace_back(stride);
+  }
+  channels.push_back(weights.dim(1));
+  Value y = reshape_axes(conv(x, phased, parameters), 1, 2, channels);
+
+  std::vector<int> order{0, 1, 2 + spatial};
+  Dims shape{x.dim(0), parameters.groups * weights.dim(1)};
+  for (int i = 0; i < spatial; ++i) {
+    order.insert(order.end(), {3 + spatial + i, 2 + i});
+    shape.push_back(y.dim(3 + spatial + i) * y.dim(2 + i));
+  }
+  y = reshape(transpose(y, order), shape);
+  for (int i = 0; i < spatial; ++i) {
+    const int64_t stride = window.axes[i].stride;
+    y = slice(y, i + 2, crops[i].start - floor_div(crops[i].start, stride) * stride, crops[i].size);
+  }
+  return add_bias(call, y);
+}
+
+constexpr Op kOps[] = {
+    {"Conv", lower_conv},
+    {"ConvTranspose", lower_conv_transpose},
+};
+
+}  // namespace
+
+std::span<const Op> convolution_ops() { return kOps; }
+
+}  // namespace fusewright::ops

@@ -1,0 +1,187 @@
+#include "ops/formulas.h"
+#include "ops/table.h"
+#include "ops/window.h"
+
+namespace fusewright::ops {
+namespace {
+
+/// The windows of a pooling node over its input.
+class Pool {
+ public:
+  explicit Pool(Call& call) : x_(call.input(0)), ceil_mode_(call.flag("ceil_mode")) {
+    require_min_rank(x_, 3, "the input");
+    Window window = read_window(call, call.required<Shape>("kernel_shape"), x_.rank() - 2);
+    window.settle_padding(x_.shape());
+    axes_ = window.axes;
+    for (const WindowAxis& axis : axes_) counts_.push_back(axis.count(x_.dim(axis.axis), ceil_mode_));
+  }
+
+  /// A tensor of the input's shape as [N, C, positions.., window..], with `fill` outside it.
+  Value windows_of(Value data, Value fill) const {
+    Dims before(data.rank(), 0);
+    Dims after(data.rank(), 0);
+    for (const WindowAxis& axis : axes_) {
+      before[axis.axis] = axis.before;
+      after[axis.axis] = reach(axis);
+    }
+    data = pad(data, before, after, fill);
+    for (const WindowAxis& axis : axes_)
+      data = windows(data, axis.axis, count(axis), axis.size, axis.stride, axis.dilation);
+    return data;
+  }
+
+  /// Folds each window of what `windows_of` gave, keeping the window's axes.
+  Value fold_keeping_axes(ScalarOp op, Value windowed) const { return reduce(op, windowed, window_axes()); }
+  Value fold(ScalarOp op, Value windowed) const { return squeeze(fold_keeping_axes(op, windowed), window_axes()); }
+  Value total(Value data) const { return fold(ScalarOp::Add, windows_of(data, like(data, 0))); }
+
+  /// The number of elements that each window averages, in `sample`'s type; a constant where it does not vary.
+  Value divisor(Value sample, bool count_padding) const {
+    Value divisor = like(sample, 1);
+    for (const WindowAxis& axis : axes_) {
+      const Dim skipped = count_padding ? 0 : axis.before;
+      const Dim counted_after = count_padding ? axis.after : 0;
+      if (skipped == 0 && (reach(axis) == 0 || reach(axis) == counted_after)) {
+        divisor = divisor * size_like(sample, axis.size);
+        continue;
+      }
+      const Value position = axis.padded_positions(x_.builder(), count(axis));
+      const Dim counted = axis.before - skipped + x_.dim(axis.axis) + counted_after;
+      const Value inside = cast(is_inside(position - size_like(position, skipped), counted), sample.type());
+      divisor = divisor * along_axis(sum(inside, {1}), axis.axis, x_.rank());
+    }
+    return divisor;
+  }
+
+ private:
+  Dim count(const WindowAxis& axis) const { return counts_[axis.axis - 2]; }
+  std::vector<int> window_axes() const { return axis_range(x_.rank(), 2 * x_.rank() - 2); }
+
+  /// How far windows reach past the input's end; a bound that holds for all sizes, if that depends on them.
+  Dim reach(const WindowAxis& axis) const {
+    const Dim exact = (count(axis) - 1) * axis.stride + axis.span() - axis.before - x_.dim(axis.axis);
+    if (exact.is_static()) return max(exact, 0);
+    return axis.after + (ceil_mode_ ? axis.stride - 1 : 0);
+  }
+
+  Value x_;
+  bool ceil_mode_;
+  std::vector<WindowAxis> axes_;
+  Dims counts_;
+};
+
+/// A tensor of x's shape that holds each element's offset, with the spatial axes in row- or column-major order.
+Value element_offsets(Value x, bool column_major) {
+  Value offset = positions(x, 0) * size_like(positions(x, 0), x.dim(1)) + positions(x, 1);
+  for (int i = 2; i < x.rank(); ++i) {
+    const int axis = column_major ? x.rank() + 1 - i : i;
+    offset = offset * size_like(offset, x.dim(axis)) + positions(x, axis);
+  }
+  return offset;
+}
+
+Outputs lower_max_pool(Call& call) {
+  const Value x = call.input(0);
+  const Pool pool(call);
+  const bool column_major = call.flag("storage_order");
+  const Value windowed = pool.windows_of(x, lowest(x));
+  const Value y = pool.fold(ScalarOp::Max, windowed);
+  if (!call.wants_output(1)) return y;
+
+  const Value offsets = element_offsets(x, /*column_major=*/false);
+  const Dim elements = product(x.shape());
+  const Value last = size_like(offsets, elements - 1);
+  const Value is_peak = either(equal(windowed, pool.fold_keeping_axes(ScalarOp::Max, windowed)), is_nan(windowed));
+  const Value first = pool.fold(ScalarOp::Min, select(is_peak, pool.windows_of(offsets, last), last));
+  return {y, column_major ? take(reshape(element_offsets(x, column_major), {elements}), first, 0) : first};
+}
+
+Outputs lower_average_pool(Call& call) {
+  const Value x = widen(call.input(0));
+  const Pool pool(call);
+  return cast(pool.total(x) * (1 / pool.divisor(x, call.flag("count_include_pad"))), call.input(0).type());
+}
+
+Outputs lower_lp_pool(Call& call) {
+  const Value x = call.input(0);
+  const Pool pool(call);
+  return cast(lp_norm(widen(x), call.integer("p", 2), [&pool](Value terms) { return pool.total(terms); }), x.type());
+}
+
+std::vector<int> spatial_axes(Value x) {
+  require_min_rank(x, 2, "the input");
+  return axis_range(2, x.rank());
+}
+
+Outputs lower_global_max_pool(Call& call) { return reduce(ScalarOp::Max, call.input(0), spatial_axes(call.input(0))); }
+
+Outputs lower_global_average_pool(Call& call) {
+  const Value x = call.input(0);
+  return cast(mean(widen(x), spatial_axes(x)), x.type());
+}
+
+Outputs lower_global_lp_pool(Call& call) {
+  const Value x = call.input(0);
+  const auto total = [](Value terms) { return sum(terms, spatial_axes(terms)); };
+  return cast(lp_norm(widen(x), call.integer("p", 2), total), x.type());
+}
+
+Outputs lower_max_unpool(Call& call) {
+  const Value x = call.input(0);
+  require_min_rank(x, 3, "the input");
+  require_shape(call.input(1), x.shape(), "the indices");
+  Dims shape = x.shape();
+  for (const WindowAxis& axis : read_window(call, call.required<Shape>("kernel_shape"), x.rank() - 2).axes) {
+    shape[axis.axis] = (x.dim(axis.axis) - 1) * axis.stride + axis.span() - axis.before - axis.after;
+  }
+  if (call.optional_input(2)) shape = call.sizes(2, "output_shape");
+  return reshape(scatter(broadcast_to(like(x, 0), {product(shape)}), x, {call.input(1)}, std::nullopt), shape);
+}
+
+Outputs lower_col2im(Call& call) {
+  const Value x = call.input(0);
+  require_rank(x, 3, "the input");
+  const Dims image = call.sizes(1, "image_shape");
+  const Shape block = pin_all(call.sizes(2, "block_shape"));
+  const auto spatial = static_cast<int>(image.size());
+  const Window window = read_window(call, block, spatial);
+  if (spatial == 0) fail("'image_shape' is empty");
+
+  // Updates are [block.., positions.., N, C], added into a padded image that is [image.., N, C].
+  Dims counts;
+  Dims padded;
+  std::vector<Value> indices;
+  for (int i = 0; i < spatial; ++i) {
+    const WindowAxis& axis = window.axes[i];
+    counts.push_back(axis.count(image[i], /*ceil_mode=*/false));
+    padded.push_back(axis.before + image[i] + axis.after);
+    Dims shape(2 * image.size(), 1);
+    shape[i] = axis.size;
+    shape[spatial + i] = counts[i];
+    indices.push_back(reshape(transpose(axis.padded_positions(call.builder(), counts[i]), {1, 0}), shape));
+  }
+  const Dims planes{x.dim(0), divide_evenly(x.dim(1), product(to_dims(block)), "the input's second size")};
+  const auto rotate = [](Value value, int from, int to) { return move_axis(move_axis(value, from, to), from, to); };
+  const Value columns = reshape(widen(x), joined(joined(planes, to_dims(block)), counts));
+  const Value zeros = broadcast_to(like(columns, 0), joined(padded, planes));
+  Value y = rotate(scatter(zeros, rotate(columns, 0, columns.rank() - 1), indices, ScalarOp::Add), spatial + 1, 0);
+  for (const WindowAxis& axis : window.axes) y = slice(y, axis.axis, axis.before, image[axis.axis - 2]);
+  return cast(y, x.type());
+}
+
+constexpr Op kOps[] = {
+    {"AveragePool", lower_average_pool},
+    {"Col2Im", lower_col2im},
+    {"GlobalAveragePool", lower_global_average_pool},
+    {"GlobalLpPool", lower_global_lp_pool},
+    {"GlobalMaxPool", lower_global_max_pool},
+    {"LpPool", lower_lp_pool},
+    {"MaxPool", lower_max_pool},
+    {"MaxUnpool", lower_max_unpool},
+};
+
+}  // namespace
+
+std::span<const Op> pooling_ops() { return kOps; }
+
+}  // namespace fusewright::ops

@@ -1,0 +1,22 @@
+#include "ops/table.h"
+
+#include <unordered_map>
+
+namespace fusewright::ops {
+
+const Op* find_op(std::string_view name) {
+  static const auto by_name = [] {
+    std::unordered_map<std::string_view, const Op*> ops;
+    for (const std::span<const Op> family :
+         {activation_ops(), attention_ops(), control_ops(), convolution_ops(), creation_ops(), elementwise_ops(),
+          indexing_ops(), layout_ops(), loss_ops(), matrix_ops(), normalization_ops(), pooling_ops(),
+          quantization_ops(), reduction_ops(), resize_ops(), sampling_ops(), slicing_ops()}) {
+      for (const Op& op : family) ops.emplace(op.name, &op);
+    }
+    return ops;
+  }();
+  const auto found = by_name.find(name);
+  return found == by_name.end() ? nullptr : found->second;
+}
+
+}  // namespace fusewright::ops

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "ops/call.h"
+
+/// The geometry that convolution and pooling share.
+namespace fusewright::ops {
+
+/// How a window slides along one spatial axis.
+struct WindowAxis {
+  int axis;  ///< Of the data, which has batch and channels first.
+  int64_t size;
+  int64_t stride;
+  int64_t dilation;
+  Dim before;
+  Dim after;
+
+  /// The distance that one window covers.
+  int64_t span() const { return (size - 1) * dilation + 1; }
+  /// How many windows there are over an input of that size. Throws `Error` if there are none.
+  Dim count(Dim input, bool ceil_mode) const;
+  /// As int64 [windows, size], where each element of each window lies in the padded input.
+  Value padded_positions(prim::Builder& builder, Dim windows) const;
+};
+
+enum class AutoPad : uint8_t { None, SameUpper, SameLower };
+
+struct Window {
+  std::vector<WindowAxis> axes;
+  AutoPad auto_pad;
+
+  /// Works out the padding that `auto_pad` stands for, over an input of that shape.
+  void settle_padding(const Dims& input);
+};
+
+/// Reads and checks the attributes "strides", "dilations", "pads" and "auto_pad".
+Window read_window(Call& call, const Shape& kernel, int spatial);
+/// The same with the kernel's sizes taken from the weights.
+Window read_convolution_window(Call& call, Value x, Value weights);
+/// The convolution that the node's attributes describe, without a bias.
+Value convolve(Call& call, Value x, Value weights);
+
+}  // namespace fusewright::ops
