@@ -146,7 +146,9 @@ bool guard_equal(Dim a, Dim b) {
 bool guard_less(Dim a, Dim b) {
   const bool less = a.hint() < b.hint();
   if (is_unreachable(a) || is_unreachable(b)) return less;
-  if (const Dim gap = less ? b - a - 1 : a - b; !gap.is_static()) {
+  const Dim gap = less ? b - a - 1 : a - b;
+  if (gap.hint() < 0) return pin(a) < pin(b);  // The gap has wrapped, so its sign proves nothing.
+  if (!gap.is_static()) {
     gap.expression()->context->guard(gap, Relation::NotNegative);
   }
   return less;
