@@ -1,6 +1,9 @@
 cmake_minimum_required(VERSION 3.25)
 project(fusewright VERSION 0.1.0 LANGUAGES C CXX)
 
+option(FUSEWRIGHT_PYTHON "Build the Python package" ON)
+option(FUSEWRIGHT_TESTS "Build the tests and the example" ON)
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -20,6 +23,9 @@ if(LLD)
   add_link_options(-fuse-ld=lld)
 endif()
 
+# The build tree holds the Python package laid out as in the wheel, with the library and the program inside it.
+set(package_dir ${PROJECT_BINARY_DIR}/python/fusewright)
+
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
@@ -34,3 +40,42 @@ target_include_directories(fusewright SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_compile_options(fusewright PRIVATE -fno-semantic-interposition -fvisibility-inlines-hidden)
 target_link_libraries(fusewright PRIVATE ${llvm_libraries} fmt::fmt Threads::Threads)
 target_link_options(fusewright PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--as-needed)
+set_target_properties(fusewright PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package_dir}/lib)
+
+# What our own programs link to, since they also use the headers under src.
+add_library(fusewright_internal INTERFACE)
+target_include_directories(fusewright_internal INTERFACE src)
+target_compile_definitions(fusewright_internal INTERFACE FUSEWRIGHT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(fusewright_internal INTERFACE fusewright fmt::fmt Threads::Threads)
+
+# The interpreter that `fusewright bench` starts its workers with, unless FUSEWRIGHT_PYTHON names another.
+set(default_python python3)
+if(FUSEWRIGHT_PYTHON)
+  add_subdirectory(python)
+endif()
+
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
+add_executable(fusewright_cli ${cli_sources})
+target_link_libraries(fusewright_cli PRIVATE fusewright_internal CLI11::CLI11 nlohmann_json::nlohmann_json)
+set_source_files_properties(src/cli/contender.cpp
+  PROPERTIES COMPILE_DEFINITIONS FUSEWRIGHT_DEFAULT_PYTHON="${default_python}")
+set_target_properties(fusewright_cli
+  PROPERTIES OUTPUT_NAME fusewright RUNTIME_OUTPUT_DIRECTORY ${package_dir}/bin INSTALL_RPATH $ORIGIN/../lib)
+file(CREATE_LINK python/fusewright/bin/fusewright ${PROJECT_BINARY_DIR}/fusewright SYMBOLIC)
+
+if(SKBUILD)
+  install(TARGETS fusewright LIBRARY DESTINATION fusewright/lib)
+  install(TARGETS fusewright_cli RUNTIME DESTINATION fusewright/bin)
+endif()
+
+if(FUSEWRIGHT_TESTS)
+  find_package(GTest REQUIRED)
+  file(GLOB test_sources CONFIGURE_DEPENDS tests/cpp/*.cpp)
+  add_executable(fusewright_tests ${test_sources})
+  target_link_libraries(fusewright_tests PRIVATE fusewright_internal GTest::gmock GTest::gtest_main)
+
+  add_executable(embed examples/embed.cpp)
+  target_link_libraries(embed PRIVATE fusewright)
+endif()

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "fusewright/error.h"
+#include "fusewright/tensor.h"
+
+namespace fusewright {
+
+struct Options {
+  /// By default, as many as the process's affinity and cgroup quota allow.
+  std::optional<int> threads;
+  /// Of "native" and "reference". The first that takes every node runs the model.
+  std::vector<std::string> engines{"native"};
+  std::string device = "cpu";
+  /// Prints each rewrite, and the program after each pass, to stderr.
+  bool print_passes = false;
+  /// Applies only this many rewrites in each compilation, to find the one that changes a result.
+  std::optional<int64_t> rewrite_limit;
+};
+
+/// What the model file declares of an input or output.
+struct TensorInfo {
+  /// A fixed size, or the name of a free axis, which may be empty.
+  using Axis = std::variant<int64_t, std::string>;
+
+  std::string name;
+  std::optional<DType> type;               ///< Always present for an input.
+  std::optional<std::vector<Axis>> shape;  ///< Absent if even the rank is unknown.
+};
+/// Such as "input_ids: int64[batch,128]".
+std::string to_string(const TensorInfo& info);
+
+/// Inputs by name. Their elements must be aligned to their type.
+using Feed = std::map<std::string, Tensor, std::less<>>;
+
+class Session;
+
+/// A compiled model. Copies share it, and any number of threads may use it at once. Every `Error` names its file.
+class Model {
+ public:
+  explicit Model(std::shared_ptr<Session> session) : session_(std::move(session)) {}
+
+  /// The path that it was loaded from, or "<bytes>".
+  const std::string& source() const;
+  /// The inputs that every call must give, in the file's order.
+  const std::vector<TensorInfo>& inputs() const;
+  /// The inputs that have a default in the file.
+  const std::vector<TensorInfo>& optional_inputs() const;
+  const std::vector<TensorInfo>& outputs() const;
+
+  /// Returns the outputs in order. They belong to the caller: no later call touches them.
+  std::vector<Tensor> run(const Feed& feed) const;
+  /// The same, with one tensor for each of `inputs()`.
+  std::vector<Tensor> run(std::span<const Tensor> inputs) const;
+
+  /// Times each kernel on these inputs, and tabulates it with its nodes and the least time that it could take.
+  std::string explain(const Feed& feed) const;
+  /// The same on seeded random data, in the shapes of the last call if there was one.
+  std::string explain() const;
+
+  /// How many times the model has been compiled so far, each time for another class of input sizes.
+  int64_t variant_count() const;
+
+ private:
+  std::shared_ptr<Session> session_;
+};
+
+/// Loads an ONNX file, which must not be overwritten while the model lives. Code is generated now if all input sizes
+/// are fixed, and otherwise by the first call. Throws `Error` for a damaged file, an unknown op or a bad option.
+Model compile(const std::filesystem::path& path, const Options& options = {});
+/// The same for a serialised model without external data.
+Model compile_bytes(std::string bytes, const Options& options = {});
+
+}  // namespace fusewright

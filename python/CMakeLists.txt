@@ -1,0 +1,23 @@
+if(NOT SKBUILD AND EXISTS ${PROJECT_SOURCE_DIR}/.venv/bin/python)
+  set(Python_EXECUTABLE ${PROJECT_SOURCE_DIR}/.venv/bin/python CACHE FILEPATH "The Python to build the package for")
+endif()
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS arrays.cpp module.cpp)
+target_link_libraries(_core PRIVATE fusewright_internal Python::NumPy)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package_dir} INSTALL_RPATH $ORIGIN/lib)
+
+if(SKBUILD)
+  install(TARGETS _core LIBRARY DESTINATION fusewright)
+else()
+  set(default_python ${Python_EXECUTABLE} PARENT_SCOPE)
+  file(MAKE_DIRECTORY ${package_dir}/bin)
+  file(GLOB_RECURSE package_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/fusewright
+    fusewright/*.py fusewright/*.pyi fusewright/py.typed)
+  foreach(file IN LISTS package_files)
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/fusewright/${file} ${package_dir}/${file} SYMBOLIC)
+  endforeach()
+endif()

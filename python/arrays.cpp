@@ -1,0 +1,102 @@
+#include "arrays.h"
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <numpy/arrayobject.h>
+
+#include <array>
+
+#include "base/check.h"
+
+namespace nb = nanobind;
+
+namespace fusewright::python {
+namespace {
+
+struct NumpyType {
+  DType type;
+  int number;
+  char kind;
+};
+
+/// NumPy itself has no bfloat16: the package ml_dtypes adds it.
+constexpr std::array<NumpyType, 12> kNumpyTypes{{{DType::Float32, NPY_FLOAT32, 'f'},
+                                                 {DType::Int64, NPY_INT64, 'i'},
+                                                 {DType::Int32, NPY_INT32, 'i'},
+                                                 {DType::Bool, NPY_BOOL, 'b'},
+                                                 {DType::Float16, NPY_FLOAT16, 'f'},
+                                                 {DType::Float64, NPY_FLOAT64, 'f'},
+                                                 {DType::Int8, NPY_INT8, 'i'},
+                                                 {DType::Int16, NPY_INT16, 'i'},
+                                                 {DType::UInt8, NPY_UINT8, 'u'},
+                                                 {DType::UInt16, NPY_UINT16, 'u'},
+                                                 {DType::UInt32, NPY_UINT32, 'u'},
+                                                 {DType::UInt64, NPY_UINT64, 'u'}}};
+
+nb::object checked(PyObject* result) {
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
+PyArrayObject* as_array(nb::handle object) { return reinterpret_cast<PyArrayObject*>(object.ptr()); }
+
+DType type_of(nb::handle array) {
+  const char kind = PyArray_DESCR(as_array(array))->kind;
+  const auto size = static_cast<size_t>(PyArray_ITEMSIZE(as_array(array)));
+  for (const NumpyType& known : kNumpyTypes) {
+    if (known.kind == kind && size_of(known.type) == size) return known.type;
+  }
+  const nb::str name(nb::getattr(array, "dtype"));
+  if (name.c_str() != name_of(DType::BFloat16)) fail("elements of type {} are not supported", name.c_str());
+  return DType::BFloat16;
+}
+
+/// Returns a new reference.
+PyArray_Descr* descriptor_of(DType type) {
+  for (const NumpyType& known : kNumpyTypes) {
+    if (known.type == type) return PyArray_DescrFromType(known.number);
+  }
+  return PyArray_DescrFromTypeObject(nb::getattr(nb::module_::import_("ml_dtypes"), "bfloat16").ptr());
+}
+
+nb::object dense_array(nb::handle value) {
+  if (PyArray_Check(value.ptr()) && PyArray_ISCARRAY_RO(as_array(value))) return nb::borrow(value);
+  try {
+    nb::object source = nb::borrow(value);
+    if (!PyArray_Check(value.ptr()) && nb::hasattr(value, "__dlpack__")) {
+      source = nb::module_::import_("numpy").attr("from_dlpack")(value);
+    }
+    return checked(
+        PyArray_CheckFromAny(source.ptr(), nullptr, 0, 0, NPY_ARRAY_CARRAY_RO | NPY_ARRAY_NOTSWAPPED, nullptr));
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+    fail("cannot read it as an array: {}", nb::str(error.value()).c_str());
+  }
+}
+
+}  // namespace
+
+void import_numpy() {
+  if (_import_array() < 0) throw nb::python_error();
+}
+
+Tensor to_tensor(nb::handle value, std::vector<nb::object>& keep_alive) {
+  const nb::handle dense = keep_alive.emplace_back(dense_array(value));
+  PyArrayObject* const array = as_array(dense);
+  return {type_of(dense), Shape(PyArray_DIMS(array), PyArray_DIMS(array) + PyArray_NDIM(array)), PyArray_DATA(array)};
+}
+
+nb::object to_array(Tensor tensor) {
+  const auto* const kept = new Tensor(std::move(tensor));
+  nb::capsule owner(kept, [](void* pointer) noexcept { delete static_cast<Tensor*>(pointer); });
+  nb::object array =
+      checked(PyArray_NewFromDescr(&PyArray_Type, descriptor_of(kept->type()), static_cast<int>(kept->shape().size()),
+                                   kept->shape().data(), nullptr, kept->data(), NPY_ARRAY_CARRAY, nullptr));
+  if (PyArray_SetBaseObject(as_array(array), owner.release().ptr()) < 0) throw nb::python_error();
+  return array;
+}
+
+nb::str to_text(std::string_view text) {
+  return nb::borrow<nb::str>(checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace")));
+}
+
+}  // namespace fusewright::python

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "cli/workload.h"
+
+namespace fusewright::cli {
+
+struct BenchOptions {
+  std::vector<std::string> peers;  ///< Of "onnxruntime", "openvino" and "openvino-f32".
+  double seconds = 2;              ///< For each contender, over all rounds.
+  int rounds = 10;
+  bool skip_check = false;
+  bool json = false;
+};
+
+/// Times Fusewright beside its peers and prints the report. Then throws `Error` if our error exceeds the bound.
+void bench_command(Workload workload, const BenchOptions& options);
+
+}  // namespace fusewright::cli

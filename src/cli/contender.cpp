@@ -1,0 +1,152 @@
+#include "cli/contender.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "base/check.h"
+#include "cli/child_process.h"
+#include "model/timing.h"
+
+namespace fusewright::cli {
+namespace {
+
+using nlohmann::json;
+
+int64_t peak_memory_of(pid_t process) {
+  std::ifstream status(fmt::format("/proc/{}/status", process));
+  std::string word;
+  while (status >> word && word != "VmHWM:") {
+  }
+  int64_t kilobytes = 0;
+  if (!(status >> kilobytes)) fail("cannot read the peak memory of process {}", process);
+  return kilobytes * 1024;
+}
+
+class LocalContender : public Contender {
+ public:
+  explicit LocalContender(Workload workload) : workload_(std::move(workload)) {}
+
+  Start start(const Feed& feed) override {
+    feed_ = feed;
+    const Stopwatch watch;
+    model_ = std::make_unique<Model>(compile(workload_.model, workload_.options));
+    model_->run(feed_);
+    return {FUSEWRIGHT_VERSION, watch.seconds()};
+  }
+
+  std::vector<double> burst(double seconds) override {
+    model_->run(feed_);
+    std::vector<double> times;
+    const Stopwatch whole;
+    do {
+      const Stopwatch one;
+      model_->run(feed_);
+      times.push_back(one.seconds());
+    } while (whole.seconds() < seconds);
+    return times;
+  }
+
+  int64_t peak_memory_bytes() const override { return peak_memory_of(getpid()); }
+  std::vector<Tensor> outputs() override { return model_->run(feed_); }
+
+ private:
+  Workload workload_;
+  Feed feed_;
+  std::unique_ptr<Model> model_;
+};
+
+DType type_named(const std::string& name) {
+  for (auto number = static_cast<int>(DType::Bool); number <= static_cast<int>(DType::Float64); ++number) {
+    if (name_of(static_cast<DType>(number)) == name) return static_cast<DType>(number);
+  }
+  fail("it gave an output of type {}", name);
+}
+
+std::vector<std::string> worker_command() {
+  const char* const python = std::getenv("FUSEWRIGHT_PYTHON");
+  return {python != nullptr ? python : FUSEWRIGHT_DEFAULT_PYTHON,
+          std::filesystem::read_symlink("/proc/self/exe").replace_filename("bench_worker.py")};
+}
+
+/// bench_worker.py describes the messages.
+class WorkerContender : public Contender {
+ public:
+  WorkerContender(Workload workload, WorkerSetting setting)
+      : workload_(std::move(workload)), setting_(std::move(setting)), process_(worker_command()) {}
+
+  Start start(const Feed& feed) override {
+    json inputs = json::array();
+    for (const auto& [name, tensor] : feed) {
+      inputs.push_back({{"name", name}, {"dtype", name_of(tensor.type())}, {"shape", tensor.shape()}});
+    }
+    const Options& options = workload_.options;
+    send({{"runtime", setting_.runtime},
+          {"model", workload_.model.string()},
+          {"threads", options.threads.value()},
+          {"engines", options.engines},
+          {"print_passes", options.print_passes},
+          {"rewrite_limit", options.rewrite_limit ? json(*options.rewrite_limit) : json()},
+          {"force_f32", setting_.force_f32},
+          {"static_shapes", setting_.static_shapes},
+          {"instruction_set", setting_.instruction_set},
+          {"inputs", inputs}});
+    for (const auto& [name, tensor] : feed) process_.write(tensor.data(), tensor.bytes());
+    const json reply = receive();
+    process_.stop();
+    return {reply.at("version"), reply.at("seconds")};
+  }
+
+  std::vector<double> burst(double seconds) override {
+    process_.resume();
+    send({{"burst", seconds}});
+    const json reply = receive();
+    process_.stop();
+    return reply.at("times");
+  }
+
+  int64_t peak_memory_bytes() const override { return peak_memory_of(process_.id()); }
+
+  std::vector<Tensor> outputs() override {
+    process_.resume();
+    send({{"outputs", true}});
+    const json reply = receive();
+    std::vector<Tensor> tensors;
+    for (const json& output : reply.at("outputs")) {
+      const Tensor& tensor = tensors.emplace_back(type_named(output.at("dtype")), output.at("shape").get<Shape>());
+      process_.read(tensor.data(), tensor.bytes());
+    }
+    process_.stop();
+    return tensors;
+  }
+
+ private:
+  void send(const json& message) const {
+    const std::string line = message.dump() + "\n";
+    process_.write(line.data(), line.size());
+  }
+
+  json receive() {
+    json reply = json::parse(process_.read_line());
+    if (reply.contains("failure")) throw Error(reply.at("failure").get<std::string>());
+    return reply;
+  }
+
+  Workload workload_;
+  WorkerSetting setting_;
+  ChildProcess process_;
+};
+
+}  // namespace
+
+std::unique_ptr<Contender> make_local_contender(const Workload& workload) {
+  return std::make_unique<LocalContender>(workload);
+}
+
+std::unique_ptr<Contender> make_worker_contender(const Workload& workload, WorkerSetting setting) {
+  return std::make_unique<WorkerContender>(workload, std::move(setting));
+}
+
+}  // namespace fusewright::cli

@@ -1,0 +1,87 @@
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+
+#include "cli/bench.h"
+#include "cli/run.h"
+
+namespace fusewright::cli {
+namespace {
+
+CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& description, Workload& workload) {
+  CLI::App& command = *app.add_subcommand(name, description);
+  Options& options = workload.options;
+  command.add_option("model", workload.model, "An ONNX file")->required();
+  command.add_option("--input", workload.input_files, "Read an input from a file; the others are seeded random data")
+      ->type_name("NAME=FILE.npy")
+      ->allow_extra_args(false);
+  command.add_option("--inputs", workload.input_folder, "Read inputs from the files NAME.npy in a folder")
+      ->check(CLI::ExistingDirectory);
+  command.add_option("--shape", workload.shapes, "The shape of a random input")
+      ->type_name("NAME=1x128")
+      ->allow_extra_args(false);
+  command.add_option("--engines", options.engines, "native (default) or reference; the first that can runs the model")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  command.add_option("--threads", options.threads, "Default: all that this process may use");
+  command.add_flag("--print-passes", options.print_passes, "Print each rewrite and pass to stderr");
+  command.add_option("--stop-after-rewrite", options.rewrite_limit, "Apply only the first N rewrites")->type_name("N");
+  return command;
+}
+
+void add_bench_options(CLI::App& command, BenchOptions& options) {
+  command.add_option("--against", options.peers, "Peers to compare with; openvino runs at f32 and at its default")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(CLI::IsMember({"onnxruntime", "openvino", "openvino-f32"}));
+  command.add_option("--seconds", options.seconds, "Time spent on each contender")
+      ->capture_default_str()
+      ->check(CLI::PositiveNumber);
+  command.add_option("--rounds", options.rounds, "Bursts that the time is divided into")
+      ->capture_default_str()
+      ->check(CLI::PositiveNumber);
+  command.add_flag("--no-check", options.skip_check, "Skip the reference run, and so the errors");
+  command.add_flag("--json", options.json, "Print JSON");
+}
+
+int dispatch(int argc, char** argv) {
+  CLI::App app("Compiles ONNX models to fused machine code and runs them.", "fusewright");
+  app.set_version_flag("--version", FUSEWRIGHT_VERSION);
+  app.require_subcommand(1);
+  Workload workload;
+
+  std::filesystem::path output_folder;
+  add_command(app, "run", "Run once and summarise the outputs", workload)
+      .callback([&] { run_command(workload, output_folder); })
+      ->add_option("--output", output_folder, "Write each output to NAME.npy in this folder")
+      ->type_name("DIR");
+
+  BenchOptions bench_options;
+  CLI::App& bench = add_command(app, "bench", "Measure time, memory and error, alone or beside peers", workload);
+  add_bench_options(bench, bench_options);
+  bench.callback([&] { bench_command(workload, bench_options); });
+
+  add_command(app, "explain", "List each kernel with its nodes, its time and its floor", workload).callback([&] {
+    explain_command(workload);
+  });
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    constexpr int kUsageError = 2;
+    return app.exit(error) == 0 ? 0 : kUsageError;
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace fusewright::cli
+
+int main(int argc, char** argv) {
+  try {
+    return fusewright::cli::dispatch(argc, argv);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "fusewright: %s\n", error.what());
+    return 1;
+  }
+}

@@ -1,0 +1,56 @@
+#include "cli/run.h"
+
+#include <algorithm>
+#include <set>
+
+#include "formats/npy.h"
+#include "model/session.h"
+#include "primitives/elements.h"
+
+namespace fusewright::cli {
+namespace {
+
+std::string first_elements(const Tensor& tensor) {
+  constexpr int64_t kShown = 6;
+  std::string text;
+  for (int64_t i = 0; i < std::min(kShown, tensor.elements()); ++i) {
+    text += prim::with_wide_type(tensor.type(), [&]<class Wide>() {
+      return fmt::format(fmt::runtime(is_float(tensor.type()) ? " {:g}" : " {}"), prim::load_element<Wide>(tensor, i));
+    });
+  }
+  return tensor.elements() > kShown ? text + " ..." : text;
+}
+
+/// Numbers the stem if an earlier output has taken it.
+std::string unique_file_name(std::string_view output, std::set<std::string>& taken) {
+  std::string name = file_stem(output) + ".npy";
+  for (size_t number = taken.size(); !taken.insert(name).second; ++number) {
+    name = fmt::format("{}-{}.npy", file_stem(output), number);
+  }
+  return name;
+}
+
+}  // namespace
+
+void run_command(const Workload& workload, const std::filesystem::path& output_folder) {
+  const std::shared_ptr<Session> session = open_session(workload.model, workload.options);
+  const Model model(session);
+  const std::vector<Tensor> outputs = model.run(load_inputs(workload, session->signature()));
+  if (!output_folder.empty()) create_directories(output_folder);
+  std::set<std::string> file_names;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const std::string& name = model.outputs()[i].name;
+    fmt::print("{}: {}{}\n", name, describe(outputs[i]), first_elements(outputs[i]));
+    if (output_folder.empty()) continue;
+    const std::filesystem::path file = output_folder / unique_file_name(name, file_names);
+    write_npy(file, outputs[i]);
+    fmt::print("  written to {}\n", file.string());
+  }
+}
+
+void explain_command(const Workload& workload) {
+  const std::shared_ptr<Session> session = open_session(workload.model, workload.options);
+  fmt::print("{}", Model(session).explain(load_inputs(workload, session->signature())));
+}
+
+}  // namespace fusewright::cli

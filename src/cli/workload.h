@@ -1,0 +1,27 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "fusewright/fusewright.h"
+#include "model/signature.h"
+
+namespace fusewright::cli {
+
+/// What every command is told: the model, how to compile it and what to feed it.
+struct Workload {
+  std::filesystem::path model;
+  Options options;
+  std::vector<std::string> input_files;  ///< Each NAME=FILE.
+  std::filesystem::path input_folder;    ///< Holds NAME.npy; may be empty.
+  std::vector<std::string> shapes;       ///< Each NAME=1x128.
+};
+
+/// Reads the given inputs and makes up the others, which it says on stderr. The feed has passed the signature's checks.
+Feed load_inputs(const Workload& workload, const Signature& signature);
+
+/// The stem of the file for a tensor: its name, with whatever is unsafe in a file name replaced.
+std::string file_stem(std::string_view tensor_name);
+
+}  // namespace fusewright::cli

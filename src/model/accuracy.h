@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "fusewright/tensor.h"
+
+namespace fusewright {
+
+struct Accuracy {
+  /// Infinite for a wrong shape or type. Absent if the reference has no finite, nonzero element to measure against.
+  std::optional<double> error;
+  /// Where the reference is a poor yardstick, such as "output 2 is all zero". Callers must show these.
+  std::vector<std::string> caveats;
+};
+
+/// The relative L2 error, worst over outputs and batch items (the first axis, from rank two). Where the reference is
+/// NaN, infinite or all zero, the result must be the same, or else the error is infinite.
+Accuracy measure_accuracy(std::span<const Tensor> results, std::span<const Tensor> references);
+
+}  // namespace fusewright

@@ -1,0 +1,45 @@
+#include "formats/onnx.h"
+#include "fusewright/fusewright.h"
+#include "model/explain.h"
+#include "model/random_inputs.h"
+#include "model/session.h"
+
+namespace fusewright {
+
+const std::string& Model::source() const { return session_->source(); }
+const std::vector<TensorInfo>& Model::inputs() const { return session_->signature().inputs(); }
+const std::vector<TensorInfo>& Model::optional_inputs() const { return session_->signature().optional_inputs(); }
+const std::vector<TensorInfo>& Model::outputs() const { return session_->signature().outputs(); }
+int64_t Model::variant_count() const { return session_->variant_count(); }
+
+std::vector<Tensor> Model::run(const Feed& feed) const {
+  return session_->naming_source([&] { return session_->run(session_->signature().check(feed)); });
+}
+
+std::vector<Tensor> Model::run(std::span<const Tensor> inputs) const {
+  return session_->naming_source([&] { return session_->run(session_->signature().check(inputs)); });
+}
+
+std::string Model::explain(const Feed& feed) const {
+  return session_->naming_source([&] { return explain_call(*session_, session_->signature().check(feed)); });
+}
+
+std::string Model::explain() const {
+  ShapesByName shapes;
+  if (const std::shared_ptr<const Binding> last = session_->last_binding()) {
+    for (const auto& [info, shape] : last->inputs) shapes.emplace(info->name, shape);
+  }
+  Feed feed;
+  session_->naming_source([&] { add_random_inputs(session_->signature(), shapes, feed); });
+  return explain(feed) + "The inputs were seeded random data.\n";
+}
+
+Model compile(const std::filesystem::path& path, const Options& options) { return Model(open_session(path, options)); }
+
+Model compile_bytes(std::string bytes, const Options& options) {
+  const auto source = [] { return std::string("<bytes>"); };
+  return Model(in_context(
+      source, [&] { return std::make_shared<Session>(source(), read_onnx_bytes(std::move(bytes)), options); }));
+}
+
+}  // namespace fusewright

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "model/variant.h"
+
+namespace fusewright {
+
+/// Allocates outputs. Large blocks that callers have released are used again, since fresh ones fault on every page.
+/// What lies idle is at most twice what the largest call needed. Outputs may outlive the pool.
+class OutputPool : public std::enable_shared_from_this<OutputPool> {
+ public:
+  std::vector<Tensor> allocate(std::span<const Binding::Output> outputs);
+
+ private:
+  struct Block {
+    std::shared_ptr<std::byte> memory;
+    size_t capacity;
+  };
+  class Loan;
+
+  Block take(size_t bytes);
+  void take_back(Block block);
+
+  std::mutex mutex_;
+  std::deque<Block> idle_;  ///< Longest idle first.
+  size_t idle_bytes_ = 0;
+  size_t idle_limit_ = 0;
+};
+
+}  // namespace fusewright

@@ -1,0 +1,44 @@
+"""Small models for the tests of the interfaces, and the built programs that run them."""
+
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+
+BUILD = Path(__file__).parents[2] / "build"
+
+WEIGHTS = np.random.default_rng(0).standard_normal((16, 24), dtype=np.float32)
+
+
+def parse(graph, **initializers):
+    """Serialises a graph in ONNX's text syntax, less its name."""
+    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 17]> test {graph}')
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in initializers.items())
+    return model.SerializeToString()
+
+
+def dense_layer(rows="rows"):
+    """y = relu(x @ WEIGHTS)"""
+    return parse(
+        f"(float[{rows}, 16] x) => (float[{rows}, 24] y) {{ product = MatMul(x, w) y = Relu(product) }}", w=WEIGHTS
+    )
+
+
+def dense_layer_result(x):
+    return np.maximum(x.astype(np.float64) @ WEIGHTS, 0)
+
+
+def random_floats(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape, dtype=np.float32)
+
+
+def save(model, folder, name="model.onnx"):
+    path = folder / name
+    path.write_bytes(model)
+    return path
+
+
+def run_program(*arguments, program="fusewright", **options):
+    return subprocess.run([BUILD / program, *map(str, arguments)], capture_output=True, text=True, **options)
