@@ -4,6 +4,7 @@ DIR/<model>/model.onnx
 DIR/<model>/<case>-b<batch>/<input name>.npy
 """
 
+import argparse
 import os
 import sys
 import tempfile
@@ -11,10 +12,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .catalog import MODEL_SETS, Model
-from .layout import BATCHES, MODEL_FILE, inputs_folder
+import numpy as np
 
-__all__ = ["BATCHES", "MODEL_SETS", "Case", "case_names", "default_directory", "prepare"]
+from .catalog import MODEL_SETS, Model
+from .layout import BATCHES, MODEL_FILE, Feed, inputs_folder
+
+__all__ = ["BATCHES", "Case", "Feed", "add_case_arguments", "case_names", "cases_from_arguments", "prepare"]
+
+
+class UnknownCaseError(ValueError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,9 @@ class Case:
             raise ValueError(f"the zoo has inputs for batches {BATCHES}, not {batch}")
         return inputs_folder(self.model_path.parent, self.name, batch)
 
+    def feed(self, batch: int) -> Feed:
+        return {file.stem: np.load(file) for file in sorted(self.inputs_dir(batch).glob("*.npy"))}
+
 
 def default_directory() -> Path:
     return Path(os.environ.get("FUSEWRIGHT_ZOO_DIR") or "~/.cache/fusewright-zoo").expanduser()
@@ -48,7 +58,7 @@ def prepare(names: Sequence[str] | None = None, model_set: str = "zoo", director
     models = {case: model for members in MODEL_SETS.values() for model in members for case in model.cases}
     names = names or case_names(model_set)
     if unknown := [name for name in names if name not in models]:
-        raise ValueError(f"unknown case {', '.join(unknown)}; choose from {', '.join(models)}")
+        raise UnknownCaseError(f"unknown case {', '.join(unknown)}; choose from {', '.join(models)}")
 
     cases = []
     for name in names:
@@ -58,6 +68,20 @@ def prepare(names: Sequence[str] | None = None, model_set: str = "zoo", director
             _write_atomically(model, folder)
         cases.append(Case(name, folder / MODEL_FILE, model.trained, decoding=name in model.decoding_cases))
     return cases
+
+
+def add_case_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("names", nargs="*", metavar="NAME", help="cases from any set (default: the whole set)")
+    parser.add_argument("--set", choices=MODEL_SETS, default="zoo", dest="model_set", help="default: %(default)s")
+    parser.add_argument("--dir", type=Path, default=default_directory(), help="default: %(default)s")
+
+
+def cases_from_arguments(parser: argparse.ArgumentParser, args: argparse.Namespace) -> list[Case]:
+    """Prepares the cases that were chosen with `add_case_arguments`."""
+    try:
+        return prepare(args.names, args.model_set, args.dir)
+    except UnknownCaseError as error:
+        parser.error(str(error))
 
 
 def _write_atomically(model: Model, folder: Path) -> None:
