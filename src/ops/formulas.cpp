@@ -7,12 +7,13 @@ namespace fusewright::ops {
 
 Value modulo(Value a, Value b) {
   const Value rest = remainder(a, b);
-  if (!is_float(a.type()) && !is_signed_integer(a.type())) return rest;
-  // One test for both signs, which on sizes does not depend on whether the remainder is zero.
+  if (!is_float(a.type())) {
+    // Testing the operands' signs, and not the remainder's, keeps divisibility out of the guards on sizes.
+    return select(equal(is_negative(a), is_negative(b)), rest, remainder(rest + b, b));
+  }
   const Value sign = select(is_negative(b), like(b, -1), like(b, 1));
-  const Value floored = select(is_negative(rest * sign), rest + b, rest);
   // A zero takes the divisor's sign too.
-  return is_float(a.type()) ? abs(floored) * sign : floored;
+  return abs(select(is_negative(rest * sign), rest + b, rest)) * sign;
 }
 
 Value widen(Value x) { return is_float(x.type()) && size_of(x.type()) == 2 ? cast(x, DType::Float32) : x; }

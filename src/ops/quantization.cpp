@@ -58,7 +58,9 @@ Outputs lower_dynamic_quantize_linear(Call& call) {
     return map(op, {reshape(reduce(op, x, axis_range(0, x.rank())), {}), like(x, 0)});
   };
   const Value range = extreme(ScalarOp::Max) - extreme(ScalarOp::Min);
-  const Value scale = select(is_zero(range), like(x, 1), range / like(x, 255));
+  // The cast has every engine quantize by the scale as it is output, not by a more precise one.
+  const Value step = cast(cast(range, DType::Float64) * (1.0 / 255), x.type());
+  const Value scale = select(is_zero(range), like(x, 1), step);
   const Value zero_point = round_to(-extreme(ScalarOp::Min) / scale, DType::UInt8);
   return {quantize(x / scale, zero_point), scale, zero_point};
 }
