@@ -35,7 +35,7 @@ def main() -> None:
         "fusewright": lambda: model.run(feed),
         "onnxruntime": lambda: session.run(["y"], feed),
     }
-    np.testing.assert_array_equal(*(call() for call in calls.values()))
+    np.testing.assert_array_equal(model.run(feed), session.run(["y"], feed))
 
     rounds = [[timeit(call, number=_CALLS) / _CALLS for call in calls.values()] for _ in range(_ROUNDS)]
     rows = [[name, f"{1e6 * median(times):.2f}"] for name, *times in zip(calls, *rounds, strict=True)]

@@ -96,7 +96,8 @@ nb::object to_array(Tensor tensor) {
 }
 
 nb::str to_text(std::string_view text) {
-  return nb::borrow<nb::str>(checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace")));
+  return nb::borrow<nb::str>(
+      checked(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "backslashreplace")));
 }
 
 }  // namespace fusewright::python

@@ -124,12 +124,21 @@ void add_floor(BenchReport& report, Workload workload, const Feed& feed) {
   }
 }
 
-void add_method_notes(BenchReport& report, bool has_peers) {
-  report.notes.emplace_back(has_peers ? "Peak memory is that of a whole Python process with NumPy and the inputs."
-                                      : "Peak memory is that of this whole process, with the inputs.");
-  if (!std::ranges::all_of(report.rows, &BenchRow::same_instruction_set)) {
-    report.notes.push_back(fmt::format("ONNX Runtime cannot be held to {}: it ran unrestricted, and sets no ratio.",
-                                       lowered_instruction_set()));
+void add_method_notes(BenchReport& report) {
+  report.notes.emplace_back(report.rows.size() > 1
+                                ? "Peak memory is that of a whole Python process with NumPy and the inputs."
+                                : "Peak memory is that of this whole process, with the inputs.");
+  const std::string held_to = lowered_instruction_set();
+  if (held_to.empty()) return;
+  for (const BenchRow& row : report.rows) {
+    if (row.name == "onnxruntime") {
+      report.notes.push_back(
+          fmt::format("ONNX Runtime cannot be held to {}: it ran unrestricted, and sets no ratio.", held_to));
+    } else if (row.name == "openvino-f32") {
+      report.notes.push_back(fmt::format(
+          "OpenVINO is held to {}, except for the f32 matmuls that it gives to MLAS, which has no such limit.",
+          held_to));
+    }
   }
 }
 
@@ -153,7 +162,7 @@ void bench_command(Workload workload, const BenchOptions& options) {
   }
   add_fastest_settings(report, entries);
   add_floor(report, workload, feed);
-  add_method_notes(report, !options.peers.empty());
+  add_method_notes(report);
 
   fmt::print("{}", options.json ? to_json(report) : to_text(report));
   if (const BenchRow& ours = report.rows.front(); report.exceeds_bound(ours)) {

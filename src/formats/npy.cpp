@@ -125,7 +125,8 @@ class HeaderParser {
 };
 
 /// Fills a row-major tensor from elements whose first axis varies fastest.
-void copy_from_fortran_order(const char* source, const Tensor& tensor) {
+void copy_from_fortran_order(std::span<const char> elements, const Tensor& tensor) {
+  const char* source = elements.data();
   Shape shape = tensor.shape();
   std::erase(shape, 1);
   const auto size = static_cast<int64_t>(size_of(tensor.type()));
@@ -170,7 +171,7 @@ Tensor parse_npy(std::string_view rest) {
   const std::string_view elements = take(count_elements(header.shape) * size_of(header.type));
   Tensor tensor(header.type, header.shape);
   if (header.fortran_order) {
-    copy_from_fortran_order(elements.data(), tensor);
+    copy_from_fortran_order(elements, tensor);
   } else {
     std::memcpy(tensor.data(), elements.data(), elements.size());
   }

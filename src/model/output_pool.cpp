@@ -62,12 +62,11 @@ OutputPool::Block OutputPool::take(size_t bytes) {
   {
     const std::scoped_lock lock(mutex_);
     // A caller who keeps the output keeps the whole block, so it may not be much too large.
-    const auto fitting = std::find_if(idle_.rbegin(), idle_.rend(), [&](const Block& block) {
-      return block.capacity >= capacity && block.capacity <= 2 * capacity;
-    });
-    if (fitting != idle_.rend()) {
+    const auto fitting = std::ranges::find_if(
+        idle_, [&](const Block& block) { return block.capacity >= capacity && block.capacity <= 2 * capacity; });
+    if (fitting != idle_.end()) {
       Block block = std::move(*fitting);
-      idle_.erase(std::next(fitting).base());
+      idle_.erase(fitting);
       idle_bytes_ -= block.capacity;
       return block;
     }
@@ -78,10 +77,10 @@ OutputPool::Block OutputPool::take(size_t bytes) {
 void OutputPool::take_back(Block block) {
   const std::scoped_lock lock(mutex_);
   idle_bytes_ += block.capacity;
-  idle_.push_back(std::move(block));
+  idle_.push_front(std::move(block));
   while (idle_bytes_ > idle_limit_) {
-    idle_bytes_ -= idle_.front().capacity;
-    idle_.pop_front();
+    idle_bytes_ -= idle_.back().capacity;
+    idle_.pop_back();
   }
 }
 

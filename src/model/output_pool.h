@@ -27,7 +27,7 @@ class OutputPool : public std::enable_shared_from_this<OutputPool> {
   void take_back(Block block);
 
   std::mutex mutex_;
-  std::deque<Block> idle_;  ///< Longest idle first.
+  std::deque<Block> idle_;  ///< Last released first, as it may still be in cache.
   size_t idle_bytes_ = 0;
   size_t idle_limit_ = 0;
 };

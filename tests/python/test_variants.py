@@ -37,7 +37,7 @@ def test_new_sizes_generate_no_code():
 
 def test_a_decode_step_generates_no_code():
     model = fusewright.compile(
-        parse("""(float[1, 2, new, 8] q, float[1, 2, past, 8] cache) => (float[1, 2, new, 8] y, float[1, 2, all, 8] kv) {
+        parse("""(float[1, 2, n, 8] q, float[1, 2, past, 8] cache) => (float[1, 2, n, 8] y, float[1, 2, all, 8] kv) {
             kv = Concat<axis = 2>(cache, q)
             keys = Transpose<perm = [0, 1, 3, 2]>(kv)
             scores = MatMul(q, keys)
