@@ -12,9 +12,13 @@ from onnx.backend.test.loader import load_model_tests
 import fusewright
 from onnx_cases import each_engine, load
 
-UNSUPPORTED_OPS = set(
-    ["Bernoulli", "BitCast", "BlackmanWindow", "CausalConvWithState", "Compress", "DFT", "DeformConv", "DequantizePacked", "Det", "GRU", "GroupedMatMul", "HammingWindow", "HannWindow", "ImageDecoder", "LSTM", "LinearAttention", "LogCumSumExp", "Loop", "MelWeightMatrix", "NonMaxSuppression", "NonZero", "OptionalGetElement", "OptionalHasElement", "Pack", "RNN", "RegexFullMatch", "RoiAlign", "STFT", "Scan", "SplitToSequence", "StringNormalizer", "TfIdfVectorizer", "Unique", "Unpack"]
-)
+UNSUPPORTED_OPS = {
+    "Bernoulli", "BitCast", "BlackmanWindow", "CausalConvWithState", "Compress", "DFT", "DeformConv",
+    "DequantizePacked", "Det", "GRU", "GroupedMatMul", "HammingWindow", "HannWindow", "ImageDecoder", "LSTM",
+    "LinearAttention", "LogCumSumExp", "Loop", "MelWeightMatrix", "NonMaxSuppression", "NonZero",
+    "OptionalGetElement", "OptionalHasElement", "Pack", "RNN", "RegexFullMatch", "RoiAlign", "STFT", "Scan",
+    "SplitToSequence", "StringNormalizer", "TfIdfVectorizer", "Unique", "Unpack",
+}  # fmt: skip
 
 # What else may be refused: a pattern for the test's name, and one for the message.
 EXPECTED_REFUSALS = [
