@@ -98,7 +98,7 @@ Value reduce(ScalarOp op, Value x, std::vector<int> axes) {
     shape[axis] = 1;
   }
   std::ranges::sort(axes);
-  axes.erase(std::unique(axes.begin(), axes.end()), axes.end());
+  axes.erase(std::ranges::unique(axes).begin(), axes.end());
   return x.builder().add(Reduce{op, std::move(axes)}, {&x, 1}, x.type(), std::move(shape));
 }
 

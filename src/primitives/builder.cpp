@@ -19,20 +19,6 @@ namespace {
 /// What must be known while lowering is a shape or a list of options; this is far beyond any.
 constexpr int64_t kMostKnownElements = int64_t{1} << 24;
 
-template <class Wide>
-Tensor tensor_of(DType type, Shape shape, std::span<const Wide> elements) {
-  Tensor tensor(type, std::move(shape));
-  store_elements<Wide>(type, tensor.data(), 1, elements);
-  return tensor;
-}
-
-template <class Wide>
-std::vector<Wide> elements_of(const Tensor& tensor) {
-  std::vector<Wide> elements(tensor.elements());
-  load_elements<Wide>(tensor.type(), tensor.data(), 1, elements);
-  return elements;
-}
-
 }  // namespace
 
 struct Builder::State {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <span>
+#include <utility>
+#include <vector>
 
 #include "base/numbers.h"
 #include "fusewright/tensor.h"
@@ -40,6 +42,21 @@ Wide load_element(const Tensor& tensor, int64_t index) {
 template <class Wide>
 void store_element(const Tensor& tensor, int64_t index, Wide value) {
   store_elements<Wide>(tensor.type(), element_address(tensor, index), 1, {&value, 1});
+}
+
+/// There are as many elements as the shape holds.
+template <class Wide>
+Tensor tensor_of(DType type, Shape shape, std::span<const Wide> elements) {
+  Tensor tensor(type, std::move(shape));
+  store_elements<Wide>(type, tensor.data(), 1, elements);
+  return tensor;
+}
+
+template <class Wide>
+std::vector<Wide> elements_of(const Tensor& tensor) {
+  std::vector<Wide> elements(tensor.elements());
+  load_elements<Wide>(tensor.type(), tensor.data(), 1, elements);
+  return elements;
 }
 
 /// The value that `type` holds of this one.

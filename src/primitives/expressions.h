@@ -41,8 +41,8 @@ Value windows(Value x, int axis, Dim count, int64_t size, int64_t stride, int64_
 /// `shape` is complete (no -1 or copied 0) and has as many elements as x.
 Value reshape(Value x, Dims shape);
 /// `axes` are those of the result.
-Value unsqueeze(Value x, std::vector<int> axes);
-Value squeeze(Value x, std::vector<int> axes);
+Value unsqueeze(Value x, const std::vector<int>& axes);
+Value squeeze(Value x, const std::vector<int>& axes);
 
 Value concat(std::vector<Value> parts, int axis);
 /// A negative amount crops. `fill` is a scalar of x's type.

@@ -165,7 +165,7 @@ class Execution {
   Array take(ValueId id) { return --uses_left_[id] == 0 ? std::exchange(values_[id], {}) : values_[id]; }
 
   Array result_of(const Instruction& instruction, bool varies) {
-    if (const Input* const input = instruction.as<Input>()) {
+    if (const auto* const input = instruction.as<Input>()) {
       void* const data = const_cast<void*>(inputs_[input->index]);  // Operands are only ever read.
       return Array(Tensor(instruction.type, resolve(instruction.shape, size_of_dim_), data));
     }

@@ -163,7 +163,7 @@ Value reshape(Value x, Dims shape) {
   return x.builder().add(Reshape{}, {&x, 1}, x.type(), std::move(shape));
 }
 
-Value unsqueeze(Value x, std::vector<int> axes) {
+Value unsqueeze(Value x, const std::vector<int>& axes) {
   View view{{}, Dims(x.rank())};
   Dims shape;
   for (int source = 0; const bool added : mark_axes(axes, x.rank() + static_cast<int>(axes.size()))) {
@@ -173,7 +173,7 @@ Value unsqueeze(Value x, std::vector<int> axes) {
   return view_of(x, std::move(view), std::move(shape));
 }
 
-Value squeeze(Value x, std::vector<int> axes) {
+Value squeeze(Value x, const std::vector<int>& axes) {
   const std::vector<bool> dropped = mark_axes(axes, x.rank());
   View view{{}, Dims(x.rank())};
   Dims shape;

@@ -20,7 +20,7 @@ bool is_map(Value value, ScalarOp op) {
 /// The one number that the value holds everywhere, if it is a scalar constant or a broadcast of one.
 std::optional<double> scalar_of(Value value) {
   if (value.instruction().as<View>() != nullptr) value = value.operand(0);
-  const Literal* const literal = value.instruction().as<Literal>();
+  const auto* const literal = value.instruction().as<Literal>();
   if (literal == nullptr || literal->value.tensor.elements() != 1) return std::nullopt;
   return load_number(value.type(), literal->value.tensor.data());
 }
@@ -174,7 +174,7 @@ Value view_one_part(const Site& site) {
 /// concat(concat(x, y), z) = concat(x, y, z), on one axis.
 Value flatten_concat(const Site& site) {
   constexpr size_t kMostInnerParts = 256;  // Keeps a long chain linear in time.
-  const Concat* const concat = site.instruction().as<Concat>();
+  const auto* const concat = site.instruction().as<Concat>();
   if (concat == nullptr) return {};
   std::vector<ValueId> parts;
   for (const Value part : site.builder().values(site.instruction().operands)) {

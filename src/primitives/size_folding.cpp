@@ -134,20 +134,17 @@ std::optional<Dims> move_sizes(Builder& builder, const Instruction& instruction,
   return elements;
 }
 
-std::optional<Dims> elements_of(Builder& builder, const Instruction& instruction) {
+std::optional<Dims> fold_elements(Builder& builder, const Instruction& instruction) {
   if (!holds_sizes(instruction.type) || !has_at_most(instruction, kMostSizes * kMostSizes)) return std::nullopt;
   if (const auto* const sizes = instruction.as<Sizes>()) return sizes->elements;
   if (const auto* const literal = instruction.as<Literal>()) {
-    const Tensor& tensor = literal->value.tensor;
-    Shape elements(tensor.elements());
-    load_elements<int64_t>(tensor.type(), tensor.data(), 1, elements);
-    return to_dims(elements);
+    return to_dims(elements_of<int64_t>(literal->value.tensor));
   }
 
   const std::vector<Value> values = builder.values(instruction.operands);
   std::vector<Dims> operands;
   for (const Value value : values) {
-    std::optional<Dims> elements = elements_of(builder, value.instruction());
+    std::optional<Dims> elements = fold_elements(builder, value.instruction());
     if (!elements) return std::nullopt;
     operands.push_back(*std::move(elements));
   }
@@ -171,7 +168,7 @@ bool reads_only_sizes_and_literals(Builder& builder, const Instruction& instruct
 }  // namespace
 
 std::optional<Dims> symbolic_elements(Value value) {
-  return static_source(value) ? elements_of(value.builder(), value.instruction()) : std::nullopt;
+  return static_source(value) ? fold_elements(value.builder(), value.instruction()) : std::nullopt;
 }
 
 Value fold_sizes(Builder& builder, const Instruction& instruction) {
@@ -180,7 +177,7 @@ Value fold_sizes(Builder& builder, const Instruction& instruction) {
       is_broadcast(instruction) || !reads_only_sizes_and_literals(builder, instruction)) {
     return {};
   }
-  std::optional<Dims> elements = elements_of(builder, instruction);
+  std::optional<Dims> elements = fold_elements(builder, instruction);
   if (!elements || !std::ranges::all_of(*elements, [&](Dim dim) { return fits(instruction.type, dim); })) return {};
   if (is_bool) {
     for (Dim& element : *elements) element = guard_equal(element, 0) ? 0 : 1;

@@ -17,17 +17,8 @@ using Numbers = std::vector<double>;
 
 template <class Wide = double>
 Tensor make_tensor(DType type, Shape shape, const std::vector<Wide>& elements) {
-  Tensor tensor(type, std::move(shape));
-  if (tensor.elements() != std::ssize(elements)) internal_error("the elements do not fill the shape");
-  store_elements<Wide>(type, tensor.data(), 1, elements);
-  return tensor;
-}
-
-template <class Wide = double>
-std::vector<Wide> elements_of(const Tensor& tensor) {
-  std::vector<Wide> elements(tensor.elements());
-  load_elements<Wide>(tensor.type(), tensor.data(), 1, elements);
-  return elements;
+  if (count_elements(shape) != std::ssize(elements)) internal_error("the elements do not fill the shape");
+  return tensor_of<Wide>(type, std::move(shape), elements);
 }
 
 /// Small whole numbers with no short period, so that sums are exact and a misplaced element shows.
@@ -75,6 +66,7 @@ class ProgramFixture {
     std::ranges::transform(inputs_, inputs.begin(), &Tensor::data);
     std::vector<Tensor> results;
     std::vector<void*> outputs;
+    outputs.reserve(program.outputs.size());
     for (const ValueId id : program.outputs) {
       outputs.push_back(results.emplace_back(program[id].type, hints(program[id].shape)).data());
     }

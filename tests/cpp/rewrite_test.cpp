@@ -32,7 +32,7 @@ Value padded_conv(Fixture& f, const Dims& before, double fill) {
 
 Value joined(Fixture& f) { return concat({f.floats({2, 3}), -f.floats({2, 4})}, 1); }
 
-const Case kMatches[] = {
+const std::vector<Case> kMatches = {
     {"map-before-broadcast", [](Fixture& f) -> Values { return {-broadcast_to(awkward(f), {3, 8})}; }},
     {"power-to-product", [](Fixture& f) -> Values { return {power(awkward(f), 1)}; }},
     {"power-to-product", [](Fixture& f) -> Values { return {power(awkward(f), 2)}; }},
@@ -41,7 +41,7 @@ const Case kMatches[] = {
     {"drop-unit-factor", [](Fixture& f) -> Values { return {over(awkward(f), 1)}; }},
     {"drop-unit-factor", [](Fixture& f) -> Values { return {f.builder.scalar(DType::Float32, 1) * awkward(f)}; }},
     {"exact-reciprocal", [](Fixture& f) -> Values { return {over(awkward(f), -8)}; }},
-    {"reciprocal-inside-erf-or-tanh", [](Fixture& f) -> Values { return {erf_of(over(awkward(f), 1.4142))}; }},
+    {"reciprocal-inside-erf-or-tanh", [](Fixture& f) -> Values { return {erf_of(over(awkward(f), 1.7))}; }},
     {"pad-into-conv", [](Fixture& f) -> Values { return {padded_conv(f, {0, 0, 2}, 0)}; }},
     {"gather-to-view", [](Fixture& f) -> Values { return {take(f.floats({3, 5}), f.indices({4, 2, 0}), 1)}; }},
     {"gather-to-view", [](Fixture& f) -> Values { return {take(f.floats({3, 5}), f.indices({-3, -1}), 0)}; }},
@@ -51,7 +51,7 @@ const Case kMatches[] = {
     {"flatten-concat", [](Fixture& f) -> Values { return {concat({f.floats({2, 1}), joined(f)}, 1)}; }},
 };
 
-const Case kNearMisses[] = {
+const std::vector<Case> kNearMisses = {
     {"map-before-broadcast", [](Fixture& f) -> Values { return {awkward(f) + f.floats({3, 1})}; }},
     {"power-to-product", [](Fixture& f) -> Values { return {power(awkward(f), 2.5), power(awkward(f), -2)}; }},
     {"power-to-product",
@@ -96,8 +96,8 @@ std::string rewrite_and_compare(const Case& example) {
   const std::vector<Tensor> actual = fixture.run(after);
   for (size_t output = 0; output < expected.size(); ++output) {
     EXPECT_EQ(after[after.outputs[output]].shape, before[before.outputs[output]].shape);
-    EXPECT_THAT(elements_of(actual[output]),
-                testing::Pointwise(testing::NanSensitiveFloatEq(), elements_of(expected[output])));
+    EXPECT_THAT(elements_of<double>(actual[output]),
+                testing::Pointwise(testing::NanSensitiveFloatEq(), elements_of<double>(expected[output])));
   }
   return text;
 }
