@@ -1,0 +1,333 @@
+#include "engines/native/codegen/ir.h"
+
+#include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/Dominators.h>
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/Module.h>
+#include <llvm/TargetParser/Host.h>
+#include <llvm/Transforms/Utils/PromoteMemToReg.h>
+
+#include "base/numbers.h"
+
+namespace fusewright::native::ir {
+namespace {
+
+struct Routine {
+  llvm::IRBuilder<> builder;
+  llvm::Function* function;
+  const Target& target;
+  std::vector<llvm::AllocaInst*> variables;
+};
+
+thread_local Routine* current = nullptr;
+
+llvm::IRBuilder<>& builder() { return current->builder; }
+
+llvm::Type* element_type(DType type) {
+  if (type == DType::Bool) return builder().getInt1Ty();
+  if (type == DType::Float16) return builder().getHalfTy();
+  if (type == DType::Float32) return builder().getFloatTy();
+  if (type == DType::Float64) return builder().getDoubleTy();
+  return builder().getIntNTy(8 * size_of(type));
+}
+
+llvm::Type* llvm_type(DType type, int lanes) {
+  return lanes == 1 ? element_type(type) : llvm::FixedVectorType::get(element_type(type), lanes);
+}
+
+llvm::BasicBlock* new_block() { return llvm::BasicBlock::Create(builder().getContext(), "", current->function); }
+
+void unify(Value& a, Value& b) {
+  if (a.type() != b.type()) {
+    if (llvm::isa<llvm::Constant>(b.raw()) && b.lanes() == 1 && (b.type() == DType::Int64 || is_float(a.type()))) {
+      b = convert(b, a.type());
+    } else {
+      a = convert(a, b.type());
+    }
+  }
+  const int lanes = std::max(a.lanes(), b.lanes());
+  a = spread(a, lanes);
+  b = spread(b, lanes);
+}
+
+template <class Choice>
+Choice by_type(DType type, Choice for_float, Choice for_signed, Choice for_unsigned) {
+  if (is_float(type)) return for_float;
+  return is_signed_integer(type) ? for_signed : for_unsigned;
+}
+
+using Op = llvm::Instruction::BinaryOps;
+using Predicate = llvm::CmpInst::Predicate;
+
+Value binary(Value a, Value b, Op for_float, Op for_signed, Op for_unsigned) {
+  unify(a, b);
+  return {builder().CreateBinOp(by_type(a.type(), for_float, for_signed, for_unsigned), a.raw(), b.raw()), a.type()};
+}
+
+Value bitwise(Value a, Value b, Op op) { return binary(a, b, op, op, op); }
+
+Value compare(Value a, Value b, Predicate for_float, Predicate for_signed, Predicate for_unsigned) {
+  unify(a, b);
+  return {builder().CreateCmp(by_type(a.type(), for_float, for_signed, for_unsigned), a.raw(), b.raw()), DType::Bool};
+}
+
+/// Calls a function by name; LLVM recognises its intrinsics that way.
+llvm::Value* call(const std::string& name, llvm::Type* result, llvm::ArrayRef<llvm::Value*> operands) {
+  std::vector<llvm::Type*> types;
+  for (const llvm::Value* operand : operands) types.push_back(operand->getType());
+  llvm::Module& module = *current->function->getParent();
+  return builder().CreateCall(module.getOrInsertFunction(name, llvm::FunctionType::get(result, types, false)),
+                              operands);
+}
+
+std::vector<Value> spread_alike(std::span<const Value> operands) {
+  Value widest = operands[0];
+  for (Value operand : operands) unify(widest, operand);
+  std::vector<Value> alike(operands.begin(), operands.end());
+  for (Value& operand : alike) unify(widest, operand);
+  return alike;
+}
+
+}  // namespace
+
+void define_routine(llvm::Module& module, const Target& target, const std::function<void()>& body) {
+  llvm::LLVMContext& context = module.getContext();
+  auto* const type =
+      llvm::FunctionType::get(llvm::Type::getInt64Ty(context), {llvm::PointerType::get(context, 0)}, false);
+  Routine routine{llvm::IRBuilder<>(context),
+                  llvm::Function::Create(type, llvm::Function::ExternalLinkage, kRoutineName, module), target};
+  routine.function->addFnAttr(llvm::Attribute::NoUnwind);
+  routine.function->addFnAttr("tune-cpu", llvm::sys::getHostCPUName());
+  routine.function->addFnAttr("prefer-vector-width", std::to_string(32 * target.lanes));
+  routine.function->addFnAttr("min-legal-vector-width", std::to_string(32 * target.lanes));
+  current = &routine;
+  builder().SetInsertPoint(new_block());
+  body();
+  builder().CreateRet(builder().getInt64(0));
+  current = nullptr;
+  llvm::DominatorTree dominators(*routine.function);
+  llvm::PromoteMemToReg(routine.variables, dominators);
+}
+
+const Target& target() { return current->target; }
+
+Value::Value(int64_t number) : Value(integer_constant(DType::Int64, number)) {}
+Value::Value(float number) : Value(constant(DType::Float32, number)) {}
+
+int Value::lanes() const {
+  const auto* const vector = llvm::dyn_cast<llvm::FixedVectorType>(raw_->getType());
+  return vector == nullptr ? 1 : static_cast<int>(vector->getNumElements());
+}
+
+std::optional<int64_t> Value::known() const {
+  const auto* const number = llvm::dyn_cast<llvm::ConstantInt>(raw_);
+  return number == nullptr || lanes() != 1 ? std::nullopt : std::optional(number->getSExtValue());
+}
+
+Value constant(DType type, double number) {
+  if (!is_float(type)) return integer_constant(type, static_cast<int64_t>(number));
+  return {llvm::ConstantFP::get(element_type(type), number), type};
+}
+
+Value integer_constant(DType type, int64_t number) {
+  return {builder().CreateTrunc(builder().getInt64(number), element_type(type)), type};
+}
+
+Value operator+(Value a, Value b) { return binary(a, b, Op::FAdd, Op::Add, Op::Add); }
+Value operator-(Value a, Value b) { return binary(a, b, Op::FSub, Op::Sub, Op::Sub); }
+Value operator*(Value a, Value b) { return binary(a, b, Op::FMul, Op::Mul, Op::Mul); }
+Value operator/(Value a, Value b) { return binary(a, b, Op::FDiv, Op::SDiv, Op::UDiv); }
+Value operator%(Value a, Value b) { return binary(a, b, Op::FRem, Op::SRem, Op::URem); }
+Value operator&(Value a, Value b) { return bitwise(a, b, Op::And); }
+Value operator|(Value a, Value b) { return bitwise(a, b, Op::Or); }
+Value operator^(Value a, Value b) { return bitwise(a, b, Op::Xor); }
+Value operator<<(Value a, Value b) { return bitwise(a, b, Op::Shl); }
+Value operator>>(Value a, Value b) { return binary(a, b, Op::AShr, Op::AShr, Op::LShr); }
+Value operator~(Value a) { return {builder().CreateNot(a.raw()), a.type()}; }
+Value operator-(Value a) { return is_float(a.type()) ? Value(builder().CreateFNeg(a.raw()), a.type()) : 0 - a; }
+
+Value operator<(Value a, Value b) {
+  return compare(a, b, Predicate::FCMP_OLT, Predicate::ICMP_SLT, Predicate::ICMP_ULT);
+}
+Value operator<=(Value a, Value b) {
+  return compare(a, b, Predicate::FCMP_OLE, Predicate::ICMP_SLE, Predicate::ICMP_ULE);
+}
+Value equal(Value a, Value b) { return compare(a, b, Predicate::FCMP_OEQ, Predicate::ICMP_EQ, Predicate::ICMP_EQ); }
+
+Value select(Value condition, Value if_true, Value if_false) {
+  unify(if_true, if_false);
+  const int lanes = std::max(condition.lanes(), if_true.lanes());
+  // A scalar condition would become a branch.
+  return {builder().CreateSelect(spread(condition, lanes).raw(), spread(if_true, lanes).raw(),
+                                 spread(if_false, lanes).raw()),
+          if_true.type()};
+}
+
+Value multiply_add(Value a, Value b, Value c) { return intrinsic("fmuladd", {{a, b, c}}); }
+
+Value intrinsic(std::string_view name, std::span<const Value> operands) {
+  const std::vector<Value> alike = spread_alike(operands);
+  std::vector<llvm::Value*> raw(alike.size());
+  std::ranges::transform(alike, raw.begin(), &Value::raw);
+  const llvm::Intrinsic::ID id = llvm::Intrinsic::lookupIntrinsicID("llvm." + std::string(name));
+  return {builder().CreateIntrinsic(id, {raw[0]->getType()}, raw), alike[0].type()};
+}
+
+Value call_maths_library(std::string_view name, std::span<const Value> operands) {
+  const std::vector<Value> alike = spread_alike(operands);
+  const DType type = alike[0].type();
+  const int lanes = alike[0].lanes();
+  llvm::Value* result = llvm::PoisonValue::get(llvm_type(type, lanes));
+  for (int lane = 0; lane < lanes; ++lane) {
+    std::vector<llvm::Value*> scalars(alike.size());
+    std::ranges::transform(alike, scalars.begin(), [lane](Value x) { return take_lanes(x, lane, 1).raw(); });
+    llvm::Value* const scalar =
+        call(std::string(name) + (type == DType::Float32 ? "f" : ""), element_type(type), scalars);
+    result = lanes == 1 ? scalar : builder().CreateInsertElement(result, scalar, lane);
+  }
+  return {result, type};
+}
+
+Value scale_by_power_of_two(Value x, Value n) {
+  constexpr int kCurrentRounding = 4;
+  std::vector<llvm::Value*> parts;
+  for (int first = 0; first < x.lanes(); first += target().lanes) {
+    llvm::Value* const part = take_lanes(x, first, target().lanes).raw();
+    parts.push_back(call("llvm.x86.avx512.mask.scalef.ps.512", part->getType(),
+                         {part, take_lanes(n, first, target().lanes).raw(), part, builder().getInt16(UINT16_MAX),
+                          builder().getInt32(kCurrentRounding)}));
+  }
+  return {parts.size() == 1 ? parts[0] : llvm::concatenateVectors(builder(), parts), x.type()};
+}
+
+Value convert(Value x, DType type) {
+  if (x.type() == type) return x;
+  if (type == DType::Bool) return ~equal(x, constant(x.type(), 0));
+  llvm::Type* const result = llvm_type(type, x.lanes());
+  if (is_float(x.type()) && !is_float(type)) {
+    const auto id = is_signed_integer(type) ? llvm::Intrinsic::fptosi_sat : llvm::Intrinsic::fptoui_sat;
+    return {builder().CreateIntrinsic(id, {result, x.raw()->getType()}, {x.raw()}), type};
+  }
+  const auto op = llvm::CastInst::getCastOpcode(x.raw(), is_signed_integer(x.type()), result, is_signed_integer(type));
+  return {builder().CreateCast(op, x.raw(), result), type};
+}
+
+Value reinterpret(Value x, DType type) { return {builder().CreateBitCast(x.raw(), llvm_type(type, x.lanes())), type}; }
+
+Value spread(Value x, int lanes) {
+  return x.lanes() == lanes ? x : Value(builder().CreateVectorSplat(lanes, x.raw()), x.type());
+}
+
+Value lane_numbers(DType type, int lanes) { return {builder().CreateStepVector(llvm_type(type, lanes)), type}; }
+
+Value take_lanes(Value x, int first, int count) {
+  if (count == x.lanes()) return x;
+  if (count == 1) return {builder().CreateExtractElement(x.raw(), first), x.type()};
+  return {builder().CreateShuffleVector(x.raw(), llvm::createSequentialMask(first, count, 0)), x.type()};
+}
+
+Value any_lane(Value mask) {
+  return mask.lanes() == 1 ? mask : Value(builder().CreateOrReduce(mask.raw()), DType::Bool);
+}
+
+Address Address::operator+(Value bytes) const { return Address(builder().CreatePtrAdd(raw_, bytes.raw())); }
+
+Value argument(size_t offset) {
+  return load(Address(current->function->getArg(0)) + static_cast<int64_t>(offset), DType::Int64);
+}
+
+Address address_argument(size_t offset) {
+  return load_address(Address(current->function->getArg(0)) + static_cast<int64_t>(offset));
+}
+
+Value load(Address address, DType type, int lanes, Value mask) {
+  if (type == DType::Bool) return convert(load(address, DType::UInt8, lanes, mask), DType::Bool);
+  llvm::Type* const result = llvm_type(type, lanes);
+  llvm::Value* const zeros = llvm::Constant::getNullValue(result);
+  const llvm::Align alignment(size_of(type));
+  if (address.raw()->getType()->isVectorTy()) {
+    return {builder().CreateMaskedGather(result, address.raw(), alignment, mask.raw(), zeros), type};
+  }
+  if (mask) return {builder().CreateMaskedLoad(result, address.raw(), alignment, mask.raw(), zeros), type};
+  return {builder().CreateAlignedLoad(result, address.raw(), alignment), type};
+}
+
+Address load_address(Address address) { return Address(builder().CreateLoad(builder().getPtrTy(), address.raw())); }
+
+void store(Address address, Value value, Value mask) {
+  if (value.type() == DType::Bool) value = convert(value, DType::UInt8);
+  const llvm::Align alignment(size_of(value.type()));
+  if (address.raw()->getType()->isVectorTy()) {
+    builder().CreateMaskedScatter(value.raw(), address.raw(), alignment, mask.raw());
+  } else if (mask) {
+    builder().CreateMaskedStore(value.raw(), address.raw(), alignment, mask.raw());
+  } else {
+    builder().CreateAlignedStore(value.raw(), address.raw(), alignment);
+  }
+}
+
+void prefetch(Address address, CacheLevel level) {
+  const int locality = level == CacheLevel::First ? 3 : 2;
+  builder().CreateIntrinsic(
+      llvm::Intrinsic::prefetch, {builder().getPtrTy()},
+      {address.raw(), builder().getInt32(0), builder().getInt32(locality), builder().getInt32(1)});
+}
+
+Variable::Variable(Value initial) : initial_(initial) {
+  llvm::BasicBlock& entry = current->function->getEntryBlock();
+  current->variables.push_back(llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(initial.raw()->getType()));
+  slot_ = current->variables.back();
+  set(initial);
+}
+
+Value Variable::get() const { return {builder().CreateLoad(initial_.raw()->getType(), slot_), initial_.type()}; }
+void Variable::set(Value value) const { builder().CreateStore(spread(value, initial_.lanes()).raw(), slot_); }
+
+void when(Value condition, const std::function<void()>& body) {
+  if (const std::optional<int64_t> known = condition.known()) {
+    if (*known != 0) body();
+    return;
+  }
+  llvm::BasicBlock* const inside = new_block();
+  llvm::BasicBlock* const after = new_block();
+  builder().CreateCondBr(condition.raw(), inside, after);
+  builder().SetInsertPoint(inside);
+  body();
+  builder().CreateBr(after);
+  builder().SetInsertPoint(after);
+}
+
+void while_loop(const std::function<Value()>& condition, const std::function<void()>& body) {
+  // The test stands at the bottom, as no pass will move it there.
+  when(condition(), [&] {
+    llvm::BasicBlock* const top = new_block();
+    builder().CreateBr(top);
+    builder().SetInsertPoint(top);
+    body();
+    const Value again = condition();
+    llvm::BasicBlock* const after = new_block();
+    builder().CreateCondBr(again.raw(), top, after);
+    builder().SetInsertPoint(after);
+  });
+}
+
+void for_loop(Value begin, Value end, Value step, const std::function<void(Value)>& body) {
+  if (const std::optional<int64_t> once = (end - begin <= step).known(); once && *once != 0) {
+    when(begin < end, [&] { body(begin); });
+    return;
+  }
+  const Variable index(begin);
+  while_loop([&] { return index.get() < end; },
+             [&] {
+               const Value present = index.get();
+               body(present);
+               index.set({builder().CreateNSWAdd(present.raw(), step.raw()), DType::Int64});
+             });
+}
+
+void leave(Value result) {
+  builder().CreateRet(result.raw());
+  builder().SetInsertPoint(new_block());
+}
+
+}  // namespace fusewright::native::ir

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "engines/native/codegen/ir.h"
+#include "primitives/program.h"
+
+/// The scalar ops on generated values. In registers, float16 and bfloat16 are float32.
+namespace fusewright::native::ir {
+
+DType register_type(DType type);
+Value load_element(Address address, DType type, int lanes, Value mask);
+void store_element(Address address, DType type, Value value, Value mask);
+
+/// `type` is the result's. float32 transcendentals are our own, within four units in the last place.
+Value apply(prim::ScalarOp op, DType type, std::span<const Value> operands);
+/// Whether `apply` calls the C library for each lane, which makes wide vectors pointless.
+bool works_lane_by_lane(prim::ScalarOp op, DType type);
+/// What a reduction by `op` starts from.
+Value identity(prim::ScalarOp op, DType type);
+
+}  // namespace fusewright::native::ir

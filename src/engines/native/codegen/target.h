@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+namespace fusewright::native {
+
+/// All that the generators know of an instruction set.
+struct Target {
+  std::string_view name;
+  std::string_view llvm_cpu;
+  int lanes;         ///< 32-bit elements in a vector register.
+  int registers;     ///< Vector registers.
+  int tile_vectors;  ///< The most vectors in a row of a contraction's register tile.
+
+  /// Vectors that element-wise code works on together, to hide their latency.
+  int interleave() const { return registers / 8; }
+  bool has_scale_by_power_of_two() const { return name == "avx512"; }
+};
+
+/// Those that this CPU can run, best first.
+const std::vector<Target>& runnable_targets();
+/// The best, or the one that FUSEWRIGHT_ISA names. Throws `Error` if this CPU cannot run that.
+const Target& chosen_target();
+
+}  // namespace fusewright::native

@@ -1,0 +1,268 @@
+#include "engines/native/kernels/contraction.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "base/knob.h"
+#include "engines/native/kernels/register_tile.h"
+
+namespace fusewright::native {
+namespace {
+
+constexpr int64_t kFloat = sizeof(float);
+/// A strip is as many panels as fit this width: the unit of the grid's columns and of a call to the epilogue.
+constexpr int64_t kStripColumns = 64;
+/// The depth summed in registers before it is added to the result. It bounds the weights in use, and the rounding.
+const int64_t kDepthBlock = knob("KC", 256);
+/// Rows that pass over one block of weights. Weights that stay in cache need few, which keeps the output's lines whole.
+constexpr int64_t kMaxBlockRows = 256;
+const int64_t kBlockRowsForCachedWeights = knob("MCS", 24);
+const int64_t kCachedWeightBytes = knob("CW", 256) << 10;
+const int64_t kLeftOperandBytes = knob("AB", 512) << 10;
+const int64_t kLeastRows = knob("LR", 132);
+
+/// Where results go when the epilogue only stores them, so that tiles can write them there.
+struct PlainStore {
+  BufferId buffer;
+  Dim offset;
+  Dim pitch;
+};
+
+std::optional<PlainStore> as_plain_store(const LoopNest& epilogue) {
+  if (epilogue.ops.size() != 2 || epilogue.axes.size() > 2 || epilogue.ops[1].strides.back() != 1) return std::nullopt;
+  const LoopNest::Op& store = epilogue.ops[1];
+  return PlainStore{store.buffer, store.offset, store.strides[0]};
+}
+
+class ContractionKernel final : public runtime::Kernel {
+ public:
+  ContractionKernel(Contraction contraction, LoopNest nest, std::span<const runtime::Buffer> buffers, CodeLibrary& code)
+      : spec(std::move(contraction)), target(code.target()), plain_store(as_plain_store(nest)) {
+    rows = count_of(spec.a.layout);
+    Layout within = spec.depth;
+    within.push_back(spec.groups);
+    reads = {use_of(spec.a, within, buffers), {spec.b}};
+    record_uses(nest, buffers, *this);
+    if (!plain_store) epilogue.emplace(std::move(nest), code);
+
+    const int widest = spec.panels.vectors;
+    const int64_t last = (spec.panels.padded(spec.columns).hint() / spec.panels.lanes - 1) % widest + 1;
+    const int64_t most_rows = spec.rows_per_batch.is_static() ? spec.rows_per_batch.hint() : kMaxTileRows;
+    for (int vectors = 1; vectors <= widest; ++vectors) {
+      if (spec.columns.is_static() && vectors != widest && vectors != last) continue;
+      for (int count = 1; count <= std::min<int64_t>(most_rows, max_tile_rows(target, widest)); ++count) {
+        tiles[vectors - 1][count - 1] = request_register_tile(code, count, vectors);
+      }
+    }
+  }
+
+  std::unique_ptr<runtime::BoundKernel> bind(const SizeValues& sizes) const override;
+
+  std::string describe(const SizeValues& sizes) const override {
+    const int64_t per_batch = sizes(spec.rows_per_batch);
+    const int64_t matrices = sizes(rows) / per_batch * sizes(spec.groups.extent);
+    return fmt::format("{} {}{}x{}x{}{}", spec.name, matrices > 1 ? fmt::format("{}*", matrices) : "", per_batch,
+                       BoundLayout(spec.depth, sizes).count(), sizes(spec.columns),
+                       epilogue ? " + " + summarize(epilogue->nest()) : "");
+  }
+
+  const Contraction spec;
+  const Target& target;
+  const std::optional<PlainStore> plain_store;
+  std::optional<LoopRoutine> epilogue;
+  std::array<std::array<Routine, kMaxTileRows>, kMaxTileVectors> tiles;  // By vectors and rows, less one.
+};
+
+/// Loops, outermost first: blocks of rows, strips, blocks of depth, tiles of rows, panels.
+class BoundContraction final : public runtime::BoundKernel {
+ public:
+  BoundContraction(const ContractionKernel& kernel, const SizeValues& sizes)
+      : kernel_(kernel),
+        a_rows_(kernel.spec.a.layout, sizes),
+        a_offset_(sizes(kernel.spec.a.offset)),
+        groups_(sizes(kernel.spec.groups.extent)),
+        group_stride_(sizes(kernel.spec.groups.stride)),
+        group_columns_(sizes(kernel.spec.columns)),
+        padded_columns_(round_up(group_columns_, kernel.spec.panels.lanes)),
+        panel_width_(kernel.spec.panels.width()),
+        strip_width_(kStripColumns / panel_width_ * panel_width_),
+        strips_per_group_(ceil_div(group_columns_, strip_width_)),
+        tile_rows_(max_tile_rows(kernel.target, kernel.spec.panels.vectors)) {
+    cut_depth(BoundLayout(kernel.spec.depth, sizes));
+    rows = a_rows_.count();
+    columns = groups_ * strips_per_group_;
+    sharing_rows = sizes(kernel.spec.rows_per_batch);
+    shared_bytes = groups_ * depth_ * padded_columns_ * kFloat;
+    operations = 2.0 * static_cast<double>(rows * groups_ * group_columns_) * static_cast<double>(depth_);
+    constexpr double kWeightBytesPerCycle = 8;
+    cycles = operations / (2 * kernel.target.lanes) + static_cast<double>(shared_bytes) / kWeightBytesPerCycle;
+    prefers_column_cuts = rows == sharing_rows && group_columns_ * knob_cols >= rows * 4;
+    block_rows_ = shared_bytes <= kCachedWeightBytes
+                      ? kBlockRowsForCachedWeights
+                      : std::clamp(kLeftOperandBytes / (depth_ * kFloat), kLeastRows, kMaxBlockRows);
+    scratch_bytes = block_rows_ * kStripColumns * kFloat;
+    if (kernel.epilogue) {
+      epilogue_ = kernel.epilogue->bind(sizes);
+      scratch_bytes += epilogue_.scratch_bytes();
+      cycles += static_cast<double>(rows * groups_ * group_columns_) * kernel.epilogue->cycles_per_point();
+    } else {
+      store_offset_ = sizes(kernel.plain_store->offset);
+      store_pitch_ = sizes(kernel.plain_store->pitch);
+    }
+  }
+  static inline const int64_t knob_cols = knob("COLS", 4);
+
+  void run(const runtime::Frame& frame, Range band, Range strips) const override {
+    for (int64_t first = band.begin; first < band.end;) {
+      const int64_t batch = first / sharing_rows;
+      const Range in_batch{first, std::min(band.end, (batch + 1) * sharing_rows)};
+      const int64_t blocks = ceil_div(in_batch.size(), block_rows_);
+      for (int64_t block = 0; block < blocks; ++block) {
+        run_block(frame, batch, in_batch.part(block, blocks), strips, block == 0 || shared_bytes > kCachedWeightBytes);
+      }
+      first = in_batch.end;
+    }
+  }
+
+ private:
+  struct DepthBlock {
+    int64_t first_k;
+    int64_t first_run;  // In `run_offsets_`.
+    int64_t run_count;
+    int64_t run_length;
+  };
+
+  /// Long runs of adjacent elements are split, and short ones gathered, into blocks of about equal depth.
+  void cut_depth(const BoundLayout& layout) {
+    depth_ = layout.count();
+    const int64_t length = layout.innermost().stride == 1 ? layout.innermost().extent : 1;
+    const int64_t runs = depth_ / length;
+    const int64_t pieces = ceil_div(length, kDepthBlock);
+    const int64_t blocks = pieces > 1 ? runs * pieces : std::min(runs, ceil_div(depth_, kDepthBlock));
+    for (int64_t run = 0; run < runs; ++run) {
+      for (int64_t piece = 0; piece < pieces; ++piece) {
+        run_offsets_.push_back((layout.offset(run * length) + Range{0, length}.part(piece, pieces).begin) * kFloat);
+      }
+    }
+    int64_t k = 0;
+    for (int64_t block = 0; block < blocks; ++block) {
+      const Range members = Range{0, runs * pieces}.part(block, blocks);
+      blocks_.push_back({k, members.begin, members.size(), Range{0, length}.part(block % pieces, pieces).size()});
+      k += blocks_.back().run_count * blocks_.back().run_length;
+    }
+  }
+
+  void run_block(const runtime::Frame& frame, int64_t batch, Range block, Range strips, bool prefetch) const {
+    std::array<const std::byte*, kMaxBlockRows> a_rows;  // NOLINT(*-member-init): filled as far as it is read.
+    const auto [line_length, stride] = a_rows_.innermost();
+    int64_t group = strips.begin / strips_per_group_;
+    const std::byte* const a = frame.buffers[kernel_.spec.a.buffer] + (a_offset_ + group * group_stride_) * kFloat;
+    for (int64_t row = block.begin; row < block.end;) {
+      const std::byte* start = a + a_rows_.offset(row) * kFloat;
+      for (const int64_t end = std::min(block.end, row - row % line_length + line_length); row < end; ++row) {
+        a_rows[row - block.begin] = start;
+        start += stride * kFloat;
+      }
+    }
+    int64_t column = (strips.begin - group * strips_per_group_) * strip_width_;
+    for (int64_t strip = strips.begin; strip < strips.end; ++strip, column += strip_width_) {
+      if (column >= group_columns_) {
+        for (int64_t row = 0; row < block.size(); ++row) a_rows[row] += group_stride_ * kFloat;
+        ++group;
+        column = 0;
+      }
+      const std::byte* const b =
+          frame.buffers[kernel_.spec.b] + ((batch * groups_ + group) * padded_columns_ + column) * depth_ * kFloat;
+      const int64_t first = group * group_columns_ + column;
+      run_strip(frame, a_rows.data(), b, block, {first, first + std::min(strip_width_, group_columns_ - column)},
+                prefetch);
+    }
+  }
+
+  void run_strip(const runtime::Frame& frame, const std::byte* const* a_rows, const std::byte* b, Range block,
+                 Range strip, bool prefetch) const {
+    const int lanes = kernel_.spec.panels.lanes;
+    const int64_t width = (strip.size() + lanes - 1) & -lanes;
+    const bool in_place = kernel_.plain_store && width == strip.size();
+    const int64_t tiles = ceil_div(block.size(), tile_rows_);
+    const int64_t short_rows = block.size() / tiles;
+    const int64_t long_tiles = block.size() % tiles;
+    TileArguments call{.c_pitch = (in_place ? store_pitch_ : kStripColumns) * kFloat,
+                       .prefetch_step = prefetch ? prefetch_step(tiles) : 0};
+    for (const DepthBlock& depth : blocks_) {
+      const bool last = &depth == &blocks_.back();
+      const int64_t steps = depth.run_count * depth.run_length;
+      const int64_t steps_per_tile = steps / tiles;
+      call.run_offsets = &run_offsets_[depth.first_run];
+      call.run_count = depth.run_count;
+      call.run_length = depth.run_length;
+      call.accumulate = depth.first_k;
+      for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
+        const Range band{block.begin + row, block.begin + row + short_rows + (tile < long_tiles ? 1 : 0)};
+        std::byte* const c = in_place ? stored_at(frame, band.begin, strip.begin)
+                                      : frame.scratch + (blocks_.size() > 1 ? row * call.c_pitch : 0);
+        call.a_rows = a_rows + row;
+        for (int64_t column = 0; column < width; column += panel_width_) {
+          const int64_t panel_width = std::min(panel_width_, width - column);
+          const std::byte* const panel = b + column * depth_ * kFloat;
+          const std::byte* const next =
+              panel + (last ? width * depth_ : (depth.first_k + steps) * panel_width) * kFloat;
+          call.b = panel + depth.first_k * panel_width * kFloat;
+          call.prefetch = next + tile * steps_per_tile * panel_width * kFloat;
+          call.c = c + column * kFloat;
+          kernel_.tiles[(panel_width >> std::countr_zero(unsigned(lanes))) - 1][band.size() - 1](call);
+        }
+        if (last && !in_place) finish(frame, band, strip, reinterpret_cast<const float*>(c));
+        row += band.size();
+      }
+    }
+  }
+
+  std::byte* stored_at(const runtime::Frame& frame, int64_t row, int64_t column) const {
+    return frame.buffers[kernel_.plain_store->buffer] + (store_offset_ + row * store_pitch_ + column) * kFloat;
+  }
+
+  void finish(const runtime::Frame& frame, Range band, Range strip, const float* sums) const {
+    if (kernel_.epilogue) {
+      epilogue_.run({frame.buffers, frame.scratch + block_rows_ * kStripColumns * kFloat}, band, strip,
+                    {sums, kStripColumns * kFloat});
+      return;
+    }
+    for (int64_t row = 0; row < band.size(); ++row) {
+      std::memcpy(stored_at(frame, band.begin + row, strip.begin), sums + row * kStripColumns, strip.size() * kFloat);
+    }
+  }
+
+  const ContractionKernel& kernel_;
+  BoundLayout a_rows_;
+  int64_t a_offset_;
+  int64_t groups_;
+  int64_t group_stride_;
+  int64_t group_columns_;
+  int64_t padded_columns_;
+  int64_t panel_width_;
+  int64_t strip_width_;
+  int64_t strips_per_group_;
+  int64_t tile_rows_;
+  int64_t depth_ = 0;
+  int64_t block_rows_ = 0;
+  std::vector<int64_t> run_offsets_;
+  std::vector<DepthBlock> blocks_;
+  BoundLoop epilogue_;
+  int64_t store_offset_ = 0;
+  int64_t store_pitch_ = 0;
+};
+
+std::unique_ptr<runtime::BoundKernel> ContractionKernel::bind(const SizeValues& sizes) const {
+  return std::make_unique<BoundContraction>(*this, sizes);
+}
+
+}  // namespace
+
+std::unique_ptr<runtime::Kernel> make_contraction_kernel(Contraction contraction, LoopNest epilogue,
+                                                         std::span<const runtime::Buffer> buffers, CodeLibrary& code) {
+  return std::make_unique<ContractionKernel>(std::move(contraction), std::move(epilogue), buffers, code);
+}
+
+}  // namespace fusewright::native

@@ -1,0 +1,178 @@
+#include "engines/native/kernels/depthwise.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+
+#include "base/knob.h"
+#include "engines/native/kernels/channel_loop.h"
+
+namespace fusewright::native {
+namespace {
+
+using ir::Address;
+using ir::Value;
+
+constexpr int64_t kFloat = sizeof(float);
+/// Neighbouring results that are summed together, so that each input is loaded once for all the taps that meet it.
+const int64_t kTilePixels = knob("DWT", 8);
+
+/// Computes one tile of pixels for all channels.
+struct TileCall {
+  const std::byte* input;  // Under the first pixel's first tap that is inside the image vertically.
+  int64_t line_pitch;      // Bytes from one line of taps to the next.
+  int64_t lines;
+  int64_t first_column;  // Of the input columns that the tile spans, those that exist and are needed.
+  int64_t column_count;
+  const std::byte* weights;  // From that same line of taps on.
+  std::byte* sums;           // Pixel by pixel, in whole vectors.
+};
+
+void generate_tile(int64_t channels, int64_t pixel_stride, int64_t height, Depthwise::Taps taps) {
+  const int lanes = ir::target().lanes;
+  const Address input = ir::address_argument(offsetof(TileCall, input));
+  const Address weights = ir::address_argument(offsetof(TileCall, weights));
+  const Address results = ir::address_argument(offsetof(TileCall, sums));
+  const Value line_pitch = ir::argument(offsetof(TileCall, line_pitch));
+  const Value lines = ir::argument(offsetof(TileCall, lines));
+  const Value first_column = ir::argument(offsetof(TileCall, first_column));
+  const Value column_count = ir::convert(ir::argument(offsetof(TileCall, column_count)), DType::UInt64);
+
+  std::map<int64_t, std::vector<std::pair<int64_t, int64_t>>> readers;  // By column: each pixel and tap that meets it.
+  for (int64_t pixel = 0; pixel < kTilePixels; ++pixel) {
+    for (int64_t tap = 0; tap < taps.count; ++tap)
+      readers[pixel * taps.stride + tap * taps.dilation].emplace_back(pixel, tap);
+  }
+  const int64_t span = readers.rbegin()->first + 1;
+  const auto sum_channels = [&](Value channel, Value mask, bool checked) {
+    std::vector<ir::Variable> sums;
+    for (int64_t pixel = 0; pixel < kTilePixels; ++pixel) sums.emplace_back(ir::spread(0.0F, lanes));
+    ir::for_loop(0, lines, 1, [&](Value line) {
+      std::vector<Value> factors(taps.count);
+      for (int64_t tap = 0; tap < taps.count; ++tap) {
+        const Address row = weights + (channel * height + line * lanes) * (taps.count * kFloat);
+        factors[tap] = ir::load(row + tap * lanes * kFloat, DType::Float32, lanes);
+      }
+      const Address start = input + (line * line_pitch + channel * kFloat);
+      for (const auto& [column, meetings] : readers) {
+        const Value exists = ir::convert(column - first_column, DType::UInt64) < column_count;
+        ir::when(checked ? exists : ir::constant(DType::Bool, 1), [&] {
+          const Value x = ir::load(start + column * pixel_stride * kFloat, DType::Float32, lanes, mask);
+          for (const auto& [pixel, tap] : meetings)
+            sums[pixel].set(ir::multiply_add(x, factors[tap], sums[pixel].get()));
+        });
+      }
+    });
+    for (int64_t pixel = 0; pixel < kTilePixels; ++pixel) {
+      ir::store(results + (channel + pixel * round_up(channels, lanes)) * kFloat, sums[pixel].get());
+    }
+  };
+  ir::when(ir::equal(column_count, span), [&] {
+    for_each_channel_vector(channels, [&](Value channel, Value mask) { sum_channels(channel, mask, false); });
+    ir::leave(0);
+  });
+  for_each_channel_vector(channels, [&](Value channel, Value mask) { sum_channels(channel, mask, true); });
+}
+
+class DepthwiseKernel final : public runtime::Kernel {
+ public:
+  DepthwiseKernel(const Depthwise& depthwise, LoopNest nest, std::span<const runtime::Buffer> buffers,
+                  CodeLibrary& code)
+      : spec(depthwise), lanes(code.target().lanes), epilogue(std::move(nest), code) {
+    rows = spec.image.result_pixels();
+    reads = {{spec.image.buffer}, {spec.weights}};
+    record_uses(epilogue.nest(), buffers, *this);
+    const int64_t channels = spec.image.channels;
+    const int64_t pixel_stride = spec.image.horizontal.stride.hint();
+    const int64_t height = spec.vertical.count;
+    const Depthwise::Taps taps = spec.horizontal;
+    tile = code.request(fmt::format("depthwise {} {} {}x{} {} {}", channels, pixel_stride, height, taps.count,
+                                    taps.stride, taps.dilation),
+                        [=] { generate_tile(channels, pixel_stride, height, taps); });
+  }
+
+  std::unique_ptr<runtime::BoundKernel> bind(const SizeValues& sizes) const override;
+
+  std::string describe(const SizeValues& sizes) const override {
+    return fmt::format("depthwise {}x{} {}x{} + {}", spec.vertical.count, spec.horizontal.count, sizes(rows),
+                       spec.image.channels, summarize(epilogue.nest()));
+  }
+
+  const Depthwise spec;
+  const int lanes;
+  const LoopRoutine epilogue;
+  Routine tile;
+};
+
+class BoundDepthwise final : public runtime::BoundKernel {
+ public:
+  BoundDepthwise(const DepthwiseKernel& kernel, const SizeValues& sizes)
+      : kernel_(kernel),
+        image_(bind_sizes(kernel.spec.image, sizes)),
+        epilogue_(kernel.epilogue.bind(sizes)),
+        pitch_(round_up(image_.channels, kernel.lanes) * kFloat),
+        sum_bytes_(round_up(kTilePixels * pitch_, kCacheLine)) {
+    rows = image_.result_pixels();
+    scratch_bytes = sum_bytes_ + epilogue_.scratch_bytes();
+    const auto points = static_cast<double>(rows * image_.channels);
+    operations = 2 * points * static_cast<double>(kernel.spec.vertical.count * kernel.spec.horizontal.count);
+    cycles = operations / kernel.lanes + points * kernel.epilogue.cycles_per_point();
+  }
+
+  void run(const runtime::Frame& frame, Range pixels, Range /*columns*/) const override {
+    const int64_t width = image_.horizontal.positions;
+    for (int64_t line = pixels.begin / width; line * width < pixels.end; ++line) {
+      run_line(frame, line,
+               {std::max<int64_t>(pixels.begin - line * width, 0), std::min(pixels.end - line * width, width)});
+    }
+  }
+
+ private:
+  void run_line(const runtime::Frame& frame, int64_t line, Range positions) const {
+    const Depthwise& spec = kernel_.spec;
+    const auto& [height, line_stride, top, lines] = image_.vertical;
+    const auto& [width, pixel_stride, left, line_pixels] = image_.horizontal;
+    const int64_t y = line % lines * spec.vertical.stride - top;
+    const int64_t first_tap = ceil_div(std::max<int64_t>(-y, 0), spec.vertical.dilation);
+    const int64_t end_tap =
+        std::min(spec.vertical.count, ceil_div(std::max<int64_t>(height - y, 0), spec.vertical.dilation));
+    const int64_t start =
+        image_.offset + line / lines * image_.image_stride + (y + first_tap * spec.vertical.dilation) * line_stride;
+    TileCall call{.line_pitch = spec.vertical.dilation * line_stride * kFloat,
+                  .lines = end_tap - first_tap,
+                  .weights = frame.buffers[spec.weights] + first_tap * spec.horizontal.count * kernel_.lanes * kFloat,
+                  .sums = frame.scratch};
+    for (int64_t position = positions.begin; position < positions.end; position += kTilePixels) {
+      const int64_t count = std::min(kTilePixels, positions.end - position);
+      const int64_t x = position * spec.horizontal.stride - left;
+      const int64_t span =
+          (count - 1) * spec.horizontal.stride + (spec.horizontal.count - 1) * spec.horizontal.dilation + 1;
+      call.input = frame.buffers[image_.buffer] + (start + x * pixel_stride) * kFloat;
+      call.first_column = std::max<int64_t>(-x, 0);
+      call.column_count = std::max<int64_t>(std::min(span, width - x) - call.first_column, 0);
+      kernel_.tile(call);
+      const int64_t pixel = line * line_pixels + position;
+      epilogue_.run({frame.buffers, frame.scratch + sum_bytes_}, {pixel, pixel + count}, {0, image_.channels},
+                    {reinterpret_cast<const float*>(frame.scratch), pitch_});
+    }
+  }
+
+  const DepthwiseKernel& kernel_;
+  ImageWindows<int64_t> image_;
+  BoundLoop epilogue_;
+  int64_t pitch_;
+  int64_t sum_bytes_;
+};
+
+std::unique_ptr<runtime::BoundKernel> DepthwiseKernel::bind(const SizeValues& sizes) const {
+  return std::make_unique<BoundDepthwise>(*this, sizes);
+}
+
+}  // namespace
+
+std::unique_ptr<runtime::Kernel> make_depthwise_kernel(Depthwise depthwise, LoopNest epilogue,
+                                                       std::span<const runtime::Buffer> buffers, CodeLibrary& code) {
+  return std::make_unique<DepthwiseKernel>(depthwise, std::move(epilogue), buffers, code);
+}
+
+}  // namespace fusewright::native

@@ -1,0 +1,101 @@
+#include "engines/native/kernels/panels.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "engines/native/kernels/transpose.h"
+
+namespace fusewright::native {
+namespace {
+
+constexpr int64_t kFloat = sizeof(float);
+
+class BoundPacking final : public runtime::BoundKernel {
+ public:
+  BoundPacking(Packer packer, BufferId from, BufferId to) : packer_(std::move(packer)), from_(from), to_(to) {
+    rows = packer_.matrices();
+    columns = packer_.panels();
+    cycles = static_cast<double>(packer_.offset(rows, 0)) / 2;
+  }
+
+  void run(const runtime::Frame& frame, Range matrices, Range panels) const override {
+    auto* const packed = reinterpret_cast<float*>(frame.buffers[to_]);
+    for (int64_t matrix = matrices.begin; matrix < matrices.end; ++matrix) {
+      for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+        packer_.pack(frame.buffers[from_], matrix, panel, packed + packer_.offset(matrix, panel));
+      }
+    }
+  }
+
+ private:
+  Packer packer_;
+  BufferId from_;
+  BufferId to_;
+};
+
+class PackingKernel final : public runtime::Kernel {
+ public:
+  PackingKernel(Packing packing, BufferId packed) : packing_(std::move(packing)) {
+    reads = {{packing_.matrices.buffer}};
+    writes = {{packed}};
+  }
+  std::unique_ptr<runtime::BoundKernel> bind(const SizeValues& sizes) const override {
+    return std::make_unique<BoundPacking>(Packer(packing_, sizes), reads[0].buffer, writes[0].buffer);
+  }
+  std::string describe(const SizeValues& sizes) const override {
+    const Packer packer(packing_, sizes);
+    return fmt::format("pack {}x{}x{}", packer.matrices(), packer.depth(), sizes(packing_.columns.extent));
+  }
+
+ private:
+  Packing packing_;
+};
+
+}  // namespace
+
+PanelShape PanelShape::for_columns(const Target& target, Dim columns) {
+  const int most = target.tile_vectors;
+  if (!columns.is_static()) return {target.lanes, most};
+  const int64_t vectors = ceil_div(columns.hint(), int64_t{target.lanes});
+  if (vectors <= most) return {target.lanes, static_cast<int>(vectors)};
+  const bool narrower_fits = most > 2 && vectors % most != 0 && (vectors % (most - 1) == 0 || vectors == most + 1);
+  return {target.lanes, narrower_fits ? most - 1 : most};
+}
+
+Packer::Packer(const Packing& packing, const SizeValues& sizes)
+    : matrices_(packing.matrices.layout, sizes),
+      depth_(packing.depth, sizes),
+      offset_(sizes(packing.matrices.offset)),
+      columns_(sizes(packing.columns.extent)),
+      column_stride_(sizes(packing.columns.stride)),
+      shape_(packing.panels) {}
+
+void Packer::pack(const std::byte* buffer, int64_t matrix, int64_t panel, float* packed) const {
+  const int64_t first = panel * shape_.width();
+  const int64_t pitch = width(panel);
+  const int64_t count = std::min(pitch, columns_ - first);
+  const std::byte* const start = buffer + (offset_ + matrices_.offset(matrix) + first * column_stride_) * kFloat;
+  const auto [length, stride] = depth_.innermost();
+  if (count < pitch) std::fill_n(packed, depth() * pitch, 0.0F);
+  for (int64_t run = 0; run < depth(); run += length) {
+    const std::byte* const from = start + depth_.offset(run) * kFloat;
+    float* const to = packed + run * pitch;
+    if (column_stride_ == 1) {
+      for (int64_t k = 0; k < length; ++k) std::memcpy(to + k * pitch, from + k * stride * kFloat, count * kFloat);
+    } else if (stride == 1) {
+      transpose_words(from, column_stride_, reinterpret_cast<std::byte*>(to), pitch, count, length);
+    } else {
+      for (int64_t column = 0; column < count; ++column) {
+        for (int64_t k = 0; k < length; ++k) {
+          std::memcpy(to + k * pitch + column, from + (column * column_stride_ + k * stride) * kFloat, kFloat);
+        }
+      }
+    }
+  }
+}
+
+std::unique_ptr<runtime::Kernel> make_packing_kernel(Packing packing, BufferId packed) {
+  return std::make_unique<PackingKernel>(std::move(packing), packed);
+}
+
+}  // namespace fusewright::native

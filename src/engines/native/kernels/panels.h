@@ -1,0 +1,58 @@
+#pragma once
+
+#include "engines/native/codegen/target.h"
+#include "engines/native/loops/layout.h"
+
+namespace fusewright::native {
+
+/// How the right operand of a contraction is packed: matrix by matrix, each cut into panels of `vectors` vectors (the
+/// last as few as hold the rest, padded with zeros), each panel stored depth by depth.
+struct PanelShape {
+  int lanes;
+  int vectors;
+
+  /// The shape that leaves the fewest narrow panels.
+  static PanelShape for_columns(const Target& target, Dim columns);
+  int64_t width() const { return int64_t{lanes} * vectors; }
+  Dim padded(Dim columns) const { return ceil_div(columns, Dim(lanes)) * lanes; }
+};
+
+/// float32 matrices to pack.
+struct Packing {
+  Access matrices;  ///< The start of each.
+  Layout depth;
+  Run columns;
+  PanelShape panels;
+
+  Dim packed_elements() const { return count_of(matrices.layout) * count_of(depth) * panels.padded(columns.extent); }
+};
+
+/// A packing with its sizes settled. Constant weights go through it once; other operands on each run.
+class Packer {
+ public:
+  Packer(const Packing& packing, const SizeValues& sizes);
+
+  int64_t matrices() const { return matrices_.count(); }
+  int64_t panels() const { return ceil_div(columns_, shape_.width()); }
+  int64_t depth() const { return depth_.count(); }
+  int64_t width(int64_t panel) const { return std::min(shape_.width(), padded_columns() - panel * shape_.width()); }
+  int64_t padded_columns() const { return round_up(columns_, shape_.lanes); }
+  /// Where a panel lies among the packed elements.
+  int64_t offset(int64_t matrix, int64_t panel) const {
+    return (matrix * padded_columns() + panel * shape_.width()) * depth();
+  }
+  /// `buffer` need not be aligned.
+  void pack(const std::byte* buffer, int64_t matrix, int64_t panel, float* packed) const;
+
+ private:
+  BoundLayout matrices_;
+  BoundLayout depth_;
+  int64_t offset_;
+  int64_t columns_;
+  int64_t column_stride_;
+  PanelShape shape_;
+};
+
+std::unique_ptr<runtime::Kernel> make_packing_kernel(Packing packing, BufferId packed);
+
+}  // namespace fusewright::native

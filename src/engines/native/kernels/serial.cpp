@@ -1,0 +1,71 @@
+#include "engines/native/kernels/serial.h"
+
+#include "base/check.h"
+#include "primitives/serial_kernels.h"
+
+namespace fusewright::native {
+namespace {
+
+class SerialKernel final : public runtime::Kernel {
+ public:
+  SerialKernel(prim::Operation operation, std::vector<DenseOperand> operands, DenseOperand result, std::string origin)
+      : operation_(std::move(operation)), tensors_(std::move(operands)), origin_(std::move(origin)) {
+    for (const DenseOperand& operand : tensors_) reads.push_back({operand.buffer});
+    writes = {{result.buffer}};
+    tensors_.push_back(std::move(result));
+  }
+  std::unique_ptr<runtime::BoundKernel> bind(const SizeValues& sizes) const override {
+    return std::make_unique<Bound>(*this, sizes);
+  }
+  std::string describe(const SizeValues& sizes) const override {
+    const char* name = std::holds_alternative<prim::Scan>(operation_) ? "scan" : "sort";
+    if (std::holds_alternative<prim::Scatter>(operation_)) name = "scatter";
+    return fmt::format("{} {}", name, fmt::join(sizes(tensors_[0].shape), "x"));
+  }
+
+ private:
+  class Bound final : public runtime::BoundKernel {
+   public:
+    Bound(const SerialKernel& kernel, const SizeValues& sizes) : kernel_(kernel) {
+      for (const DenseOperand& tensor : kernel.tensors_) {
+        places_.emplace_back(sizes(tensor.offset) * static_cast<int64_t>(size_of(tensor.type)), sizes(tensor.shape));
+      }
+    }
+
+    void run(const runtime::Frame& frame, Range /*rows*/, Range /*columns*/) const override {
+      std::vector<Tensor> tensors;
+      for (const auto& [offset, shape] : places_) {
+        const DenseOperand& tensor = kernel_.tensors_[tensors.size()];
+        tensors.emplace_back(tensor.type, shape, frame.buffers[tensor.buffer] + offset);
+      }
+      const auto compute = [&] {
+        if (const auto* scatter = std::get_if<prim::Scatter>(&kernel_.operation_)) {
+          prim::run_scatter(*scatter, std::span(tensors).first(tensors.size() - 1), tensors.back());
+        } else if (const auto* scan = std::get_if<prim::Scan>(&kernel_.operation_)) {
+          prim::run_scan(*scan, tensors[0], tensors[1]);
+        } else {
+          prim::run_sort(std::get<prim::Sort>(kernel_.operation_), tensors[0], tensors[1]);
+        }
+      };
+      in_context([&] { return kernel_.origin_; }, compute);
+    }
+
+   private:
+    const SerialKernel& kernel_;
+    std::vector<std::pair<int64_t, Shape>> places_;
+  };
+
+  prim::Operation operation_;
+  std::vector<DenseOperand> tensors_;  // The operands, then the result.
+  std::string origin_;
+};
+
+}  // namespace
+
+std::unique_ptr<runtime::Kernel> make_serial_kernel(prim::Operation operation, std::vector<DenseOperand> operands,
+                                                    DenseOperand result, std::string origin) {
+  return std::make_unique<SerialKernel>(std::move(operation), std::move(operands), std::move(result),
+                                        std::move(origin));
+}
+
+}  // namespace fusewright::native

@@ -1,0 +1,203 @@
+#include "engines/native/kernels/winograd.h"
+
+#include <algorithm>
+#include <array>
+
+#include "engines/native/kernels/winograd_matrices.h"
+#include "engines/native/kernels/winograd_transforms.h"
+
+namespace fusewright::native {
+namespace {
+
+constexpr int64_t kFloat = sizeof(float);
+constexpr size_t kMaxPositions = 36;
+
+/// The tiles of a batch of images, with their sizes settled.
+class BoundTiles : public runtime::BoundKernel {
+ protected:
+  BoundTiles(const Winograd& spec, const SizeValues& sizes, int64_t channels)
+      : image_(bind_sizes(spec.image, sizes)),
+        m_(spec.m),
+        channels_(channels),
+        pitch_(spec.tile_pitch(channels) * kFloat),
+        across_(ceil_div(image_.horizontal.positions, m_)),
+        down_(ceil_div(image_.vertical.positions, m_)) {
+    rows = image_.images * down_ * across_;
+    cycles = static_cast<double>(rows * pitch_) / 8;
+  }
+
+  /// The first result of a tile.
+  struct Corner {
+    int64_t image;
+    int64_t y;
+    int64_t x;
+  };
+  Corner corner(int64_t tile) const {
+    return {tile / across_ / down_, tile / across_ % down_ * m_, tile % across_ * m_};
+  }
+
+  ImageWindows<int64_t> image_;
+  int64_t m_;
+  int64_t channels_;
+  int64_t pitch_;
+
+ private:
+  int64_t across_;
+  int64_t down_;
+};
+
+class InputKernel final : public runtime::Kernel {
+ public:
+  InputKernel(const Winograd& spec, BufferId transformed, CodeLibrary& code)
+      : spec_(spec),
+        transform_(request_input_transform(code, spec.m, spec.image.channels)),
+        zeros_(spec.image.channels) {
+    rows = spec.tiles();
+    reads = {{spec.image.buffer}};
+    writes = {{transformed, true}};
+  }
+  std::unique_ptr<runtime::BoundKernel> bind(const SizeValues& sizes) const override {
+    return std::make_unique<Bound>(*this, sizes);
+  }
+  std::string describe(const SizeValues& /*sizes*/) const override { return fmt::format("to F({},3)", spec_.m); }
+
+ private:
+  class Bound final : public BoundTiles {
+   public:
+    Bound(const InputKernel& kernel, const SizeValues& sizes)
+        : BoundTiles(kernel.spec_, sizes, kernel.spec_.image.channels), kernel_(kernel) {}
+
+    void run(const runtime::Frame& frame, Range tiles, Range /*columns*/) const override {
+      std::array<const std::byte*, kMaxPositions> pixels{};
+      const auto* const zeros = reinterpret_cast<const std::byte*>(kernel_.zeros_.data());
+      const auto& [height, line_stride, top, lines] = image_.vertical;
+      const auto& [width, pixel_stride, left, line_pixels] = image_.horizontal;
+      for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
+        const Corner at = corner(tile);
+        const std::byte* const image =
+            frame.buffers[image_.buffer] + (image_.offset + at.image * image_.image_stride) * kFloat;
+        size_t position = 0;
+        for (int64_t y = at.y - top; y < at.y - top + m_ + 2; ++y) {
+          for (int64_t x = at.x - left; x < at.x - left + m_ + 2; ++x) {
+            const bool inside = y >= 0 && y < height && x >= 0 && x < width;
+            pixels[position++] = inside ? image + (y * line_stride + x * pixel_stride) * kFloat : zeros;
+          }
+        }
+        kernel_.transform_(InputTransformCall{pixels.data(), frame.buffers[kernel_.writes[0].buffer] + tile * pitch_});
+      }
+    }
+
+   private:
+    const InputKernel& kernel_;
+  };
+
+  Winograd spec_;
+  Routine transform_;
+  std::vector<float> zeros_;
+};
+
+class OutputKernel final : public runtime::Kernel {
+ public:
+  OutputKernel(const Winograd& spec, BufferId products, LoopNest epilogue, std::span<const runtime::Buffer> buffers,
+               CodeLibrary& code)
+      : spec_(spec),
+        transform_(request_output_transform(code, spec.m, spec.result_channels)),
+        epilogue_(std::move(epilogue), code) {
+    rows = spec.tiles();
+    record_uses(epilogue_.nest(), buffers, *this);
+    // The epilogue's rows are pixels, not tiles.
+    for (auto* uses : {&reads, &writes}) {
+      for (runtime::Use& use : *uses) use.by_rows = false;
+    }
+    reads.insert(reads.begin(), {products, true});
+  }
+  std::unique_ptr<runtime::BoundKernel> bind(const SizeValues& sizes) const override {
+    return std::make_unique<Bound>(*this, sizes);
+  }
+  std::string describe(const SizeValues& /*sizes*/) const override {
+    return fmt::format("from F({},3) + {}", spec_.m, summarize(epilogue_.nest()));
+  }
+
+ private:
+  class Bound final : public BoundTiles {
+   public:
+    Bound(const OutputKernel& kernel, const SizeValues& sizes)
+        : BoundTiles(kernel.spec_, sizes, kernel.spec_.result_channels),
+          kernel_(kernel),
+          epilogue_(kernel.epilogue_.bind(sizes)),
+          result_bytes_(round_up(m_ * m_ * channels_ * kFloat, kCacheLine)) {
+      scratch_bytes = result_bytes_ + epilogue_.scratch_bytes();
+    }
+
+    void run(const runtime::Frame& frame, Range tiles, Range /*columns*/) const override {
+      const int64_t lines = image_.vertical.positions;
+      const int64_t line_pixels = image_.horizontal.positions;
+      const auto* const results = reinterpret_cast<const float*>(frame.scratch);
+      for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
+        kernel_.transform_(OutputTransformCall{frame.buffers[kernel_.reads[0].buffer] + tile * pitch_, frame.scratch});
+        const Corner at = corner(tile);
+        for (int64_t line = 0; line < std::min(m_, lines - at.y); ++line) {
+          const int64_t pixel = (at.image * lines + at.y + line) * line_pixels + at.x;
+          epilogue_.run({frame.buffers, frame.scratch + result_bytes_},
+                        {pixel, pixel + std::min(m_, line_pixels - at.x)}, {0, channels_},
+                        {results + line * m_ * channels_, channels_ * kFloat});
+        }
+      }
+    }
+
+   private:
+    const OutputKernel& kernel_;
+    BoundLoop epilogue_;
+    int64_t result_bytes_;
+  };
+
+  Winograd spec_;
+  Routine transform_;
+  LoopRoutine epilogue_;
+};
+
+}  // namespace
+
+Dim Winograd::tiles() const {
+  return image.images * ceil_div(image.vertical.positions, Dim(m)) * ceil_div(image.horizontal.positions, Dim(m));
+}
+
+void pack_winograd_weights(int m, const Packer& packer, const std::byte* buffer, int64_t panel, float* packed) {
+  const WinogradMatrices::Matrix matrix = WinogradMatrices(m).weights;
+  const int64_t width = packer.width(panel);
+  const int64_t channels = packer.depth() / 9;
+  std::vector<float> taps(packer.depth() * width);
+  packer.pack(buffer, 0, panel, taps.data());
+  std::vector<double> half(3 * width);
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    const float* const window = &taps[channel * 9 * width];
+    float* to = packed + packer.offset(0, panel) / 9 + channel * width;
+    for (const std::vector<double>& down : matrix) {
+      for (int64_t index = 0; index < 3 * width; ++index) {
+        half[index] =
+            down[0] * window[index] + down[1] * window[3 * width + index] + down[2] * window[6 * width + index];
+      }
+      for (const std::vector<double>& across : matrix) {
+        for (int64_t column = 0; column < width; ++column) {
+          to[column] = static_cast<float>(across[0] * half[column] + across[1] * half[width + column] +
+                                          across[2] * half[2 * width + column]);
+        }
+        to += channels * packer.padded_columns();
+      }
+    }
+  }
+}
+
+std::unique_ptr<runtime::Kernel> make_winograd_input_kernel(const Winograd& winograd, BufferId transformed,
+                                                            CodeLibrary& code) {
+  return std::make_unique<InputKernel>(winograd, transformed, code);
+}
+
+std::unique_ptr<runtime::Kernel> make_winograd_output_kernel(const Winograd& winograd, BufferId products,
+                                                             LoopNest epilogue,
+                                                             std::span<const runtime::Buffer> buffers,
+                                                             CodeLibrary& code) {
+  return std::make_unique<OutputKernel>(winograd, products, std::move(epilogue), buffers, code);
+}
+
+}  // namespace fusewright::native

@@ -1,0 +1,393 @@
+#include "engines/native/loops/loop_generator.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+
+#include "engines/native/codegen/maths.h"
+#include "engines/native/loops/loop_passes.h"
+
+namespace fusewright::native {
+namespace {
+
+using ir::Address;
+using ir::address_argument;
+using ir::argument;
+using ir::Value;
+using ir::Variable;
+using prim::ScalarOp;
+using Op = LoopNest::Op;
+using Kind = Op::Kind;
+
+/// A long sum is taken in blocks of this many steps, so that its rounding error does not grow with its length.
+constexpr int64_t kStepsPerSumBlock = 256;
+
+int64_t bytes_of(DType type) { return static_cast<int64_t>(size_of(type)); }
+
+/// Ops that do not vary along the lanes are scalars, computed outside the loops that they do not depend on.
+class LoopGenerator {
+ public:
+  LoopGenerator(const LoopNest& nest, const LoopSignature& signature)
+      : nest_(nest), signature_(signature), plan_(nest), bases_(nest.ops.size()) {
+    const Address parameters = address_argument(offsetof(LoopArguments, parameters));
+    for (int64_t index = 0; index < std::ssize(signature.parameters()); ++index) {
+      parameters_.push_back(ir::load(parameters + 8 * index, DType::Int64));
+    }
+    scope_.values.resize(nest.ops.size());
+    scope_.offsets.resize(nest.ops.size());
+    const Address buffers = address_argument(offsetof(LoopArguments, buffers));
+    for (int index = 0; index < std::ssize(nest.ops); ++index) {
+      const Op& op = nest.ops[index];
+      if (op.kind == Kind::Map && ir::works_lane_by_lane(op.scalar_op, op.type)) wide_ = ir::target().lanes;
+      if (op.strides.empty()) continue;
+      const Value offset = parameters_[signature.parameter_of_op(index) + 1];
+      scope_.offsets[index] = op.touches_memory() ? 0 : offset;
+      if (!op.touches_memory()) continue;
+      bases_[index] =
+          ir::load_address(buffers + parameters_[signature.parameter_of_op(index)] * 8) + offset * bytes_of(op.type);
+    }
+  }
+
+  void generate() {
+    for_each_row([&] {
+      if (nest_.reduces_lanes()) {
+        run_passes();
+        return;
+      }
+      compute_ahead([](const LoopPasses::Facts& facts) { return !facts.varies_by_lane && !facts.varies_by_reduced; });
+      along_lanes(columns_begin_, argument(offsetof(LoopArguments, columns.end)), [&] { run_passes(); });
+    });
+  }
+
+ private:
+  /// What is known at one place in the loops.
+  struct Scope {
+    std::vector<Value> values;   // By op.
+    std::vector<Value> offsets;  // By op: in elements, for the first lane.
+    Value row;
+    Value position;  // Of the first lane.
+    int lanes = 1;
+    Value mask;
+  };
+
+  Value size(Dim dim) const { return dim.is_static() ? dim.hint() : parameters_[signature_.parameter_of(dim)]; }
+
+  /// Emits `body` with `axis` at `index`, and forgets what it computed.
+  void at(size_t axis, Value index, const std::function<void()>& body) {
+    const Scope outside = scope_;
+    for (size_t op = 0; op < nest_.ops.size(); ++op) {
+      const Dims& strides = nest_.ops[op].strides;
+      if (!strides.empty() && strides[axis] != 0) scope_.offsets[op] = scope_.offsets[op] + index * size(strides[axis]);
+    }
+    body();
+    scope_ = outside;
+  }
+
+  /// Divides only at the start of each line of the innermost row axis.
+  void for_each_row(const std::function<void()>& body) {
+    std::vector<size_t> axes;
+    for (size_t axis = 0; axis < nest_.axes.size(); ++axis) {
+      if (nest_.is_row_axis(axis)) axes.push_back(axis);
+    }
+    const Value end = argument(offsetof(LoopArguments, rows.end));
+    scope_.row = rows_begin_;
+    if (axes.empty()) {
+      body();
+      return;
+    }
+    const auto along_line = [&](Value first_row, Value last_row, Value line_start) {
+      ir::for_loop(first_row, last_row, 1, [&](Value row) {
+        scope_.row = row;
+        at(axes.back(), row - line_start, body);
+      });
+    };
+    if (axes.size() == 1) {
+      along_line(rows_begin_, end, 0);
+      return;
+    }
+    const Value length = size(nest_.axes[axes.back()].extent);
+    const Variable next_line(rows_begin_ / length);
+    ir::while_loop([&] { return next_line.get() * length < end; },
+                   [&] {
+                     const Value line = next_line.get();
+                     const Value start = line * length;
+                     at_line(std::span(axes).first(axes.size() - 1), line,
+                             [&] { along_line(ir::max(start, rows_begin_), ir::min(start + length, end), start); });
+                     next_line.set(line + 1);
+                   });
+  }
+
+  void at_line(std::span<const size_t> axes, Value line, const std::function<void()>& body) {
+    if (axes.size() == 1) {
+      at(axes[0], line, body);
+      return;
+    }
+    const Value extent = size(nest_.axes[axes.back()].extent);
+    const Value outer = line / extent;
+    at(axes.back(), line - outer * extent, [&] { at_line(axes.first(axes.size() - 1), outer, body); });
+  }
+
+  /// Wide steps, then single vectors, the last of them masked.
+  void along_lanes(Value begin, Value end, const std::function<void()>& body) {
+    const int narrow = ir::target().lanes;
+    const auto step = [&](Value position, int lanes, Value mask) {
+      at(nest_.axes.size() - 1, position, [&] {
+        scope_.position = position;
+        scope_.lanes = lanes;
+        scope_.mask = mask;
+        body();
+      });
+    };
+    Value position = begin;
+    for (const int lanes : std::set<int, std::greater<>>{wide_, narrow}) {
+      const Value stop = position + ((end - position) & -lanes);
+      ir::for_loop(position, stop, lanes, [&](Value first) { step(first, lanes, {}); });
+      position = stop;
+    }
+    ir::when(position < end, [&] {
+      step(position, narrow, ir::lane_numbers(DType::Int32, narrow) < ir::convert(end - position, DType::Int32));
+    });
+  }
+
+  /// Computes now every op that `invariant` accepts and whose reductions have ended.
+  void compute_ahead(const std::function<bool(const LoopPasses::Facts&)>& invariant) {
+    for (int index = 0; index < std::ssize(nest_.ops); ++index) {
+      const LoopPasses::Facts& facts = plan_.facts[index];
+      if (nest_.ops[index].kind != Kind::Store && invariant(facts) && facts.reductions_before <= pass_) value(index);
+    }
+  }
+
+  /// A reduction's partial results: one for each width of step, and the sum of the blocks that have ended.
+  struct Accumulator {
+    int op;
+    std::map<int, Variable> by_lanes;
+    Variable total;
+  };
+
+  void run_passes() {
+    const int lanes = nest_.reduces_lanes() ? ir::target().lanes : scope_.lanes;
+    for (pass_ = 0; pass_ < std::ssize(plan_.passes); ++pass_) {
+      compute_ahead([](const LoopPasses::Facts& facts) { return !facts.varies_by_reduced; });
+      std::vector<Accumulator> accumulators;
+      for (const int target : plan_.passes[pass_]) {
+        if (nest_.ops[target].kind != Kind::Reduce) continue;
+        const Value start = identity(target);
+        accumulators.push_back({target, {}, Variable(ir::spread(start, lanes))});
+        for (const int width : {lanes, nest_.reduces_lanes() ? wide_ : lanes}) {
+          accumulators.back().by_lanes.try_emplace(width, ir::spread(start, width));
+        }
+      }
+      along_reduced(0, accumulators);
+      if (!blocked_axis(accumulators)) end_block(accumulators);
+      for (const Accumulator& accumulator : accumulators) {
+        scope_.values[accumulator.op] =
+            fold(accumulator.op, accumulator.total.get(), nest_.reduces_lanes() ? 1 : lanes);
+      }
+    }
+    for (const int target : plan_.final_stores) store(target);
+    pass_ = 0;
+  }
+
+  /// The longest reduced axis, if sums along it may be long.
+  std::optional<size_t> blocked_axis(std::span<const Accumulator> accumulators) const {
+    const auto is_float_sum = [&](const Accumulator& accumulator) {
+      return is_float(nest_.ops[accumulator.op].type) && nest_.ops[accumulator.op].scalar_op == ScalarOp::Add;
+    };
+    if (std::ranges::none_of(accumulators, is_float_sum)) return std::nullopt;
+    std::optional<size_t> longest;
+    int64_t most_steps = kStepsPerSumBlock;
+    for (size_t axis = 0; axis < nest_.axes.size(); ++axis) {
+      const auto& [extent, reduced] = nest_.axes[axis];
+      const int64_t steps = (extent.is_static() ? extent.hint() : INT32_MAX) / step_of(axis);
+      if (reduced && steps > most_steps) std::tie(longest, most_steps) = std::pair(axis, steps);
+    }
+    return longest;
+  }
+
+  int64_t step_of(size_t axis) const { return axis + 1 == nest_.axes.size() ? wide_ : 1; }
+
+  void along_reduced(size_t axis, std::span<const Accumulator> accumulators) {
+    while (axis < nest_.axes.size() && !nest_.axes[axis].reduced) ++axis;
+    if (axis == nest_.axes.size()) {
+      run_pass_body(accumulators);
+      return;
+    }
+    const auto inner = [&] { along_reduced(axis + 1, accumulators); };
+    const auto along = [&](Value begin, Value end) {
+      if (axis + 1 == nest_.axes.size()) {
+        along_lanes(begin, end, inner);
+      } else {
+        ir::for_loop(begin, end, 1, [&](Value index) { at(axis, index, inner); });
+      }
+    };
+    const Value extent = size(nest_.axes[axis].extent);
+    if (blocked_axis(accumulators) != axis) {
+      along(0, extent);
+      return;
+    }
+    const int64_t block = kStepsPerSumBlock * step_of(axis);
+    ir::for_loop(0, extent, block, [&](Value begin) {
+      along(begin, ir::min(begin + block, extent));
+      end_block(accumulators);
+    });
+  }
+
+  void run_pass_body(std::span<const Accumulator> accumulators) {
+    for (const Accumulator& accumulator : accumulators) {
+      const Variable& partial = accumulator.by_lanes.at(scope_.lanes);
+      const Op& op = nest_.ops[accumulator.op];
+      const Value before = partial.get();
+      const Value after = op.scalar_op == ScalarOp::Add && is_fusable_product(op.operands[0])
+                              ? fused_product(op.operands[0], false, before)
+                              : combine(accumulator.op, before, value(op.operands[0]));
+      partial.set(scope_.mask && nest_.reduces_lanes() ? ir::select(scope_.mask, after, before) : after);
+    }
+    for (const int target : plan_.passes[pass_]) {
+      if (nest_.ops[target].kind == Kind::Store) store(target);
+    }
+  }
+
+  void end_block(std::span<const Accumulator> accumulators) const {
+    for (const Accumulator& accumulator : accumulators) {
+      Value total = blocked_axis(accumulators) ? accumulator.total.get() : Value();
+      for (const auto& [lanes, partial] : accumulator.by_lanes) {
+        const Value part = fold(accumulator.op, partial.get(), accumulator.by_lanes.begin()->first);
+        total = total ? combine(accumulator.op, total, part) : part;
+        partial.set(identity(accumulator.op));
+      }
+      accumulator.total.set(total);
+    }
+  }
+
+  Value identity(int reduction) const {
+    return ir::identity(nest_.ops[reduction].scalar_op, nest_.ops[reduction].type);
+  }
+  Value combine(int reduction, Value a, Value b) const {
+    return ir::apply(nest_.ops[reduction].scalar_op, nest_.ops[reduction].type, {{a, b}});
+  }
+  Value fold(int reduction, Value x, int lanes) const {
+    for (int half = x.lanes() / 2; half >= lanes; half /= 2) {
+      x = combine(reduction, ir::take_lanes(x, 0, half), ir::take_lanes(x, half, half));
+    }
+    return x;
+  }
+
+  Value value(int index) {
+    if (scope_.values[index]) return scope_.values[index];
+    const LoopPasses::Facts& facts = plan_.facts[index];
+    const auto kept_at = [&] {
+      const Value pitch = (size(nest_.axes.back().extent) + (kWidestStep - 1)) & -kWidestStep;
+      return scratch_ + (pitch * facts.scratch_row + scope_.position) * 4 + kCacheLine;
+    };
+    const bool kept_earlier = facts.kept_from_pass >= 0 && facts.kept_from_pass < pass_;
+    const Value result = kept_earlier ? ir::load(kept_at(), DType::Float32, scope_.lanes) : compute(index);
+    if (facts.kept_from_pass == pass_) ir::store(kept_at(), ir::spread(result, scope_.lanes));
+    scope_.values[index] = result;
+    return result;
+  }
+
+  Value compute(int index) {
+    const Op& op = nest_.ops[index];
+    if (op.kind == Kind::Constant) {
+      return is_float(op.type) ? ir::constant(ir::register_type(op.type), op.number)
+                               : ir::integer_constant(op.type, op.integer);
+    }
+    if (op.kind == Kind::Tile) {
+      const Address row = tile_ + (scope_.row - rows_begin_) * tile_pitch_;
+      return ir::load(row + (scope_.position - columns_begin_) * 4, DType::Float32, scope_.lanes, scope_.mask);
+    }
+    if (op.kind == Kind::Load) return load(index);
+    if (op.scalar_op == ScalarOp::Add || op.scalar_op == ScalarOp::Sub) {
+      const int a = op.operands[0];
+      const int b = op.operands[1];
+      const bool subtract = op.scalar_op == ScalarOp::Sub;
+      if (is_fusable_product(b)) return fused_product(b, subtract, value(a));
+      if (is_fusable_product(a)) return fused_product(a, false, subtract ? -value(b) : value(b));
+    }
+    std::vector<Value> operands;
+    operands.reserve(op.operands.size());
+    for (const int operand : op.operands) operands.push_back(value(operand));
+    return ir::apply(op.scalar_op, op.type, operands);
+  }
+
+  /// Only a product with one use skips its rounding: two uses, such as x and max(x), must see the same bits.
+  bool is_fusable_product(int index) const {
+    const Op& op = nest_.ops[index];
+    const LoopPasses::Facts& facts = plan_.facts[index];
+    return op.kind == Kind::Map && op.scalar_op == ScalarOp::Mul && is_float(op.type) && facts.uses == 1 &&
+           facts.kept_from_pass < 0;
+  }
+  Value fused_product(int product, bool negate, Value addend) {
+    const Value a = value(nest_.ops[product].operands[0]);
+    const Value b = value(nest_.ops[product].operands[1]);
+    return ir::multiply_add(negate ? -a : a, b, addend);
+  }
+
+  /// In elements: a vector if the lanes are not side by side, or if `each_lane` asks for one.
+  Value offset(int index, bool each_lane) const {
+    const Dim stride = nest_.ops[index].strides.back();
+    if (stride == 0 || (stride == 1 && !each_lane)) return scope_.offsets[index];
+    return scope_.offsets[index] + ir::lane_numbers(DType::Int64, scope_.lanes) * size(stride);
+  }
+
+  Value load(int index) {
+    const Op& op = nest_.ops[index];
+    const bool varies = plan_.facts[index].varies_by_lane;
+    Value chosen = 0;
+    for (size_t axis = 0; axis < op.indexed.size(); ++axis) {
+      chosen = chosen + checked_index(index, axis) * size(op.indexed[axis].stride);
+    }
+    const Value where = offset(index, !op.touches_memory() || chosen.lanes() > 1) + chosen;
+    if (!op.touches_memory()) return where;
+    if (!varies || (where.lanes() == 1 && op.strides.back() == 0)) {
+      return ir::load_element(bases_[index] + where * bytes_of(op.type), op.type, 1, {});
+    }
+    return ir::load_element(bases_[index] + where * bytes_of(op.type), op.type, scope_.lanes, scope_.mask);
+  }
+
+  Value checked_index(int gather, size_t axis) {
+    const Op& op = nest_.ops[gather];
+    const Value extent = size(op.indexed[axis].extent);
+    Value index = value(op.operands[axis]);
+    if (scope_.mask && index.lanes() > 1) index = ir::select(scope_.mask, index, 0);
+    const Value bad = (index < -extent) | (index >= extent);
+    ir::when(ir::any_lane(bad), [&] {
+      Value culprit = 0;
+      for (int lane = index.lanes() - 1; lane >= 0; --lane) {
+        culprit = ir::select(ir::take_lanes(bad, lane, 1), ir::take_lanes(index, lane, 1), culprit);
+      }
+      ir::store(scratch_ + int64_t{offsetof(BadIndex, index)}, culprit);
+      ir::store(scratch_ + int64_t{offsetof(BadIndex, extent)}, extent);
+      ir::leave(gather + 1);
+    });
+    return ir::select(index < 0, index + extent, index);
+  }
+
+  void store(int index) {
+    const Op& op = nest_.ops[index];
+    const bool varies = op.strides.back() != 0;
+    const Value stored = value(op.operands[0]);
+    ir::store_element(bases_[index] + offset(index, false) * bytes_of(op.type), op.type,
+                      varies ? ir::spread(stored, scope_.lanes) : stored, varies ? scope_.mask : Value());
+  }
+
+  const LoopNest& nest_;
+  const LoopSignature& signature_;
+  const LoopPasses plan_;
+  const Value rows_begin_ = argument(offsetof(LoopArguments, rows.begin));
+  const Value columns_begin_ = argument(offsetof(LoopArguments, columns.begin));
+  const Address scratch_ = address_argument(offsetof(LoopArguments, scratch));
+  const Address tile_ = address_argument(offsetof(LoopArguments, tile));
+  const Value tile_pitch_ = argument(offsetof(LoopArguments, tile_pitch));
+  std::vector<Value> parameters_;
+  std::vector<Address> bases_;  // By op.
+  int wide_ = ir::target().lanes * ir::target().interleave();
+  int pass_ = 0;
+  Scope scope_;
+};
+
+}  // namespace
+
+void generate_loop(const LoopNest& nest, const LoopSignature& signature) { LoopGenerator(nest, signature).generate(); }
+
+}  // namespace fusewright::native

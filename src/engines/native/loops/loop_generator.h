@@ -1,0 +1,52 @@
+#pragma once
+
+#include <string>
+
+#include "engines/native/loops/loop_nest.h"
+
+namespace fusewright::native {
+
+/// The most elements that a nest's code handles in one step, on any target.
+constexpr int64_t kWidestStep = 64;
+
+/// What a nest's routine takes. It returns zero, or one plus the op that met a `BadIndex`, left at `scratch`.
+struct LoopArguments {
+  std::byte* const* buffers;
+  const int64_t* parameters;
+  std::byte* scratch;
+  Range rows;  ///< Not empty.
+  Range columns;
+  const float* tile;
+  int64_t tile_pitch;
+};
+
+struct BadIndex {
+  int64_t index;
+  int64_t extent;
+};
+
+/// Splits a nest into what its code is made from and what is passed to that code.
+class LoopSignature {
+ public:
+  explicit LoopSignature(const LoopNest& nest);
+
+  /// Equal for nests that can share code.
+  const std::string& key() const { return key_; }
+  const Dims& parameters() const { return parameters_; }
+  /// The parameter that holds a symbolic extent or stride.
+  int64_t parameter_of(Dim dim) const;
+  /// The parameters that hold a load's or store's buffer and, next, its offset.
+  int64_t parameter_of_op(int op) const { return of_op_[op]; }
+
+ private:
+  void add(Dim dim);
+
+  std::string key_;
+  Dims parameters_;
+  std::vector<int64_t> of_op_;
+};
+
+/// Emits the nest's vector code for a CPU.
+void generate_loop(const LoopNest& nest, const LoopSignature& signature);
+
+}  // namespace fusewright::native

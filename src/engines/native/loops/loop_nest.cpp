@@ -1,0 +1,59 @@
+#include "engines/native/loops/loop_nest.h"
+
+#include <algorithm>
+
+namespace fusewright::native {
+
+using Kind = LoopNest::Op::Kind;
+
+Dim LoopNest::rows() const {
+  Dim count = 1;
+  for (size_t axis = 0; axis < axes.size(); ++axis) {
+    if (is_row_axis(axis)) count = count * axes[axis].extent;
+  }
+  return count;
+}
+
+Dim LoopNest::points() const {
+  Dim count = 1;
+  for (const Axis& axis : axes) count = count * axis.extent;
+  return count;
+}
+
+std::string summarize(const LoopNest& nest) {
+  std::vector<std::string> names;
+  for (const LoopNest::Op& op : nest.ops) {
+    std::string name;
+    if (op.kind == Kind::Map) name = prim::name_of(op.scalar_op);
+    if (op.kind == Kind::Reduce) name = fmt::format("reduce-{}", prim::name_of(op.scalar_op));
+    if (!op.indexed.empty()) name = "gather";
+    if (!name.empty() && std::ranges::find(names, name) == names.end()) names.push_back(name);
+  }
+  return names.empty() ? "copy" : fmt::format("{}", fmt::join(names, ","));
+}
+
+void record_uses(const LoopNest& nest, std::span<const runtime::Buffer> buffers, runtime::Kernel& kernel) {
+  for (const LoopNest::Op& op : nest.ops) {
+    if (!op.touches_memory()) continue;
+    Layout rows;
+    Layout within;
+    for (size_t axis = 0; axis < nest.axes.size(); ++axis) {
+      (nest.is_row_axis(axis) ? rows : within).push_back({nest.axes[axis].extent, op.strides[axis]});
+    }
+    runtime::Use use = use_of({op.buffer, op.offset, coalesce(rows)}, within, buffers);
+    use.by_rows &= op.indexed.empty() && kernel.rows == nest.rows();
+    (op.kind == Kind::Load ? kernel.reads : kernel.writes).push_back(use);
+  }
+}
+
+double cycles_per_vector(const LoopNest& nest) {
+  double cycles = 0;
+  for (const LoopNest::Op& op : nest.ops) {
+    const bool transcendental = op.scalar_op >= prim::ScalarOp::Sqrt && op.scalar_op <= prim::ScalarOp::Atanh;
+    if (op.touches_memory()) cycles += 3;
+    if (op.kind == Kind::Map || op.kind == Kind::Reduce) cycles += transcendental ? 16 : 1;
+  }
+  return cycles;
+}
+
+}  // namespace fusewright::native

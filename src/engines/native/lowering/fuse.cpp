@@ -1,0 +1,183 @@
+#include "engines/native/lowering/fuse.h"
+
+#include <algorithm>
+
+#include "runtime/grouping.h"
+
+namespace fusewright::native {
+namespace {
+
+using Kind = Stage::Kind;
+
+/// Bounds the code of one loop, and the time to check a fusion.
+constexpr size_t kMaxStages = 64;
+/// A value that goes into many concatenations would otherwise keep all of them alive from the start.
+constexpr int kMaxCopies = 2;
+
+/// Rewrites a layout over a reduction's results as one over its whole index.
+std::optional<Layout> lift(Layout layout, const Layout& reduction) {
+  Layout lifted;
+  for (auto run = reduction.rbegin(); run != reduction.rend(); ++run) {
+    const std::optional<Layout> part = run->stride == 0 ? Layout{*run} : take_inner(layout, run->extent);
+    if (!part) return std::nullopt;
+    lifted.insert(lifted.begin(), part->begin(), part->end());
+  }
+  return coalesce(lifted);
+}
+
+class Fuser {
+ public:
+  Fuser(StageGraph& graph, Trace& trace) : graph_(graph), trace_(trace), writers_(graph.buffers.size()) {}
+
+  std::vector<FusedGroup> run() {
+    for (int index = 0; index < std::ssize(graph_.stages); ++index) {
+      place(index);
+      writers_[graph_.stages[index].write.buffer].push_back(index);
+    }
+    std::vector<FusedGroup> ordered;
+    for (const int group : grouping_.order()) {
+      ordered.push_back(groups_[group]);
+      ordered.back().stages = grouping_.items(group);
+    }
+    return ordered;
+  }
+
+ private:
+  void place(int index) {
+    const Stage& stage = graph_.stages[index];
+    std::vector<int> sources;
+    for (const Access& read : stage.reads) {
+      if (read.buffer != kOffsetsBuffer)
+        sources.insert(sources.end(), writers_[read.buffer].begin(), writers_[read.buffer].end());
+    }
+    std::vector<int> producers = grouping_.groups_of(sources);
+    if (stage.kind != Kind::Tiles && stage.kind != Kind::Opaque) {
+      // A kernel's epilogue is the cheapest place, and plain loops can follow the stage into it.
+      std::ranges::stable_partition(producers, [&](int group) { return !is_plain(group); });
+      for (const int group : producers) {
+        if (!grouping_.can_join(group, producers) || !try_join(group, index)) continue;
+        absorb_plain_producers(group, index, producers);
+        grouping_.join(group, index, producers);
+        return;
+      }
+    }
+    grouping_.start(index, producers);
+    groups_.push_back({{}, stage.count, stage.kind == Kind::Reduce ? std::optional(stage.write.layout) : std::nullopt});
+  }
+
+  const Stage* kernel_of(std::span<const int> stages) const {
+    const auto found =
+        std::ranges::find_if(stages, [&](int index) { return graph_.stages[index].kind >= Kind::Tiles; });
+    return found == stages.end() ? nullptr : &graph_.stages[*found];
+  }
+
+  bool is_plain(int group) const { return !groups_[group].reduction && kernel_of(grouping_.items(group)) == nullptr; }
+
+  /// Leaves the stage lifted and the group updated if it succeeds.
+  bool try_join(int group, int index) {
+    Stage& stage = graph_.stages[index];
+    FusedGroup joined = groups_[group];
+    const std::vector<Access> reads = stage.reads;
+    const Access write = stage.write;
+    std::vector<int> stages = grouping_.items(group);
+    stages.push_back(index);
+    if (adopt_index(stage, joined) && reads_in_step(stage, group) && can_share_loop(stages, joined) &&
+        (stage.kind != Kind::Copy || is_cheap_store(stage, stages)) && allow(stage)) {
+      groups_[group] = joined;
+      return true;
+    }
+    stage.reads = reads;
+    stage.write = write;
+    return false;
+  }
+
+  static bool adopt_index(Stage& stage, FusedGroup& group) {
+    if (stage.kind == Kind::Reduce) {
+      if (!group.reduction) group.reduction = stage.write.layout;
+      return stage.count == group.count && group.reduction == stage.write.layout;
+    }
+    if (stage.count == group.count) return true;
+    if (!group.reduction || stage.count != span_of(*group.reduction) + 1) return false;
+    const auto lift_access = [&](Access& access) {
+      const std::optional<Layout> lifted = lift(access.layout, *group.reduction);
+      if (lifted) access.layout = *lifted;
+      return lifted.has_value();
+    };
+    return std::ranges::all_of(stage.reads, lift_access) && lift_access(stage.write);
+  }
+
+  /// Whether all that the stage reads from the group is the element just made.
+  bool reads_in_step(const Stage& stage, int group) const {
+    for (const Access& read : stage.reads) {
+      if (read.buffer == kOffsetsBuffer) continue;
+      const bool indexed = stage.kind == Kind::Gather && &read == stage.reads.data();
+      for (const int writer : writers_[read.buffer]) {
+        if (grouping_.group_of(writer) == group && (indexed || read != graph_.stages[writer].write)) return false;
+      }
+    }
+    return true;
+  }
+
+  bool can_share_loop(std::span<const int> stages, const FusedGroup& group) const {
+    const Stage* const kernel = kernel_of(stages);
+    if (stages.size() > kMaxStages || (kernel != nullptr && kernel->kind == Kind::Opaque)) return false;
+    if (kernel == nullptr || !group.reduction) return loop_axes(graph_, stages, kernel).has_value();
+    // The kernel will store its plain result, and one loop will do the rest, row by row.
+    return group.reduction->back() == Run{kernel->columns, 0} && loop_axes(graph_, stages, nullptr);
+  }
+
+  bool is_cheap_store(const Stage& copy, std::span<const int> stages) const {
+    const auto copies = std::ranges::count(stages, Kind::Copy, [&](int index) { return graph_.stages[index].kind; });
+    return copies <= kMaxCopies &&
+           (copy.write.layout.empty() || copy.write.layout.back().stride == 1 || copy.write.layout.back().stride == 0);
+  }
+
+  void absorb_plain_producers(int group, int index, std::vector<int>& producers) {
+    const Stage& stage = graph_.stages[index];
+    for (const int other : std::vector(producers)) {
+      if (other == group || !grouping_.is_unread(group) || !grouping_.is_unread(other) || !is_plain(other) ||
+          groups_[other].count != groups_[group].count || !reads_in_step(stage, other)) {
+        continue;
+      }
+      std::vector<int> stages = grouping_.items(group);
+      stages.insert(stages.end(), grouping_.items(other).begin(), grouping_.items(other).end());
+      stages.push_back(index);
+      if (!can_share_loop(stages, groups_[group]) || !allow(stage)) continue;
+      grouping_.absorb(group, other);
+      std::erase(producers, other);
+    }
+  }
+
+  bool allow(const Stage& stage) {
+    return trace_.allow_rewrite("fuse", stage.origin < 0 ? "" : graph_.origins[stage.origin]);
+  }
+
+  StageGraph& graph_;
+  Trace& trace_;
+  std::vector<std::vector<int>> writers_;  // By buffer.
+  runtime::Grouping grouping_;
+  std::vector<FusedGroup> groups_;  // By `grouping_`'s numbers, without their stages.
+};
+
+}  // namespace
+
+std::vector<FusedGroup> fuse(StageGraph& graph, Trace& trace) { return Fuser(graph, trace).run(); }
+
+std::optional<Dims> loop_axes(const StageGraph& graph, std::span<const int> stages, const Stage* epilogue_of) {
+  std::vector<Layout> layouts;
+  const auto add = [&](const Layout& layout) {
+    if (std::ranges::find(layouts, layout) == layouts.end()) layouts.push_back(layout);
+  };
+  for (const int index : stages) {
+    const Stage& stage = graph.stages[index];
+    add(stage.write.layout);
+    if (stage.kind == Kind::Tiles) continue;
+    for (const Access& read : stage.reads) add(read.layout);
+  }
+  if (epilogue_of == nullptr || epilogue_of->columns == 1) return common_axes(layouts);
+  add(coalesce({{exact_div(epilogue_of->count, epilogue_of->columns).value(), 0}, {epilogue_of->columns, 1}}));
+  std::optional<Dims> axes = common_axes(layouts);
+  return axes && axes->back() == epilogue_of->columns ? axes : std::nullopt;
+}
+
+}  // namespace fusewright::native

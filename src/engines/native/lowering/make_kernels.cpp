@@ -1,0 +1,194 @@
+#include "engines/native/lowering/make_kernels.h"
+
+#include <algorithm>
+
+#include "engines/native/loops/loop_routine.h"
+#include "primitives/elements.h"
+
+namespace fusewright::native {
+namespace {
+
+using Op = LoopNest::Op;
+using runtime::Buffer;
+
+/// An innermost axis shorter than this leaves most lanes idle.
+constexpr int64_t kShortAxis = 4;
+
+/// Writes the stages of one group as a loop nest.
+class NestBuilder {
+ public:
+  NestBuilder(const StageGraph& graph, Dims axes, const std::optional<Layout>& reduction)
+      : graph_(graph), axes_(std::move(axes)) {
+    const Dims result_strides = reduction ? strides_on(*reduction, axes_) : Dims(axes_.size(), 1);
+    for (size_t axis = 0; axis < axes_.size(); ++axis) nest_.axes.push_back({axes_[axis], result_strides[axis] == 0});
+  }
+
+  void add(const Stage& stage, bool stored) {
+    const int result = compute(stage);
+    known_.emplace_back(stage.write, result);
+    if (stored) push(accessing(Op::Kind::Store, stage.write, {result}));
+  }
+
+  /// For a nest whose lanes have no axis of their own.
+  void add_unit_axis() {
+    nest_.axes.push_back({1});
+    for (Op& op : nest_.ops) {
+      if (op.kind == Op::Kind::Load || op.kind == Op::Kind::Store)
+        op.strides.emplace_back(op.kind == Op::Kind::Store ? 1 : 0);
+    }
+  }
+
+  /// Where the innermost axis is very short, gathering along a longer one is the lesser evil.
+  void choose_lane_axis() {
+    const auto is_short = [](const LoopNest::Axis& axis) {
+      return axis.extent.is_static() && axis.extent.hint() < kShortAxis;
+    };
+    const auto longer = std::find_if(nest_.axes.rbegin(), nest_.axes.rend(),
+                                     [&](const LoopNest::Axis& axis) { return !is_short(axis) && !axis.reduced; });
+    if (!is_short(nest_.axes.back()) || !nest_.axes.back().reduced || longer == nest_.axes.rend()) return;
+    const auto axis = nest_.axes.rend() - longer - 1;
+    const auto move_last = [axis](auto& list) {
+      std::rotate(list.begin() + axis, list.begin() + axis + 1, list.end());
+    };
+    move_last(nest_.axes);
+    for (Op& op : nest_.ops) {
+      if (!op.strides.empty()) move_last(op.strides);
+    }
+  }
+
+  LoopNest take() { return std::move(nest_); }
+
+ private:
+  int push(Op op) {
+    nest_.ops.push_back(std::move(op));
+    return static_cast<int>(nest_.ops.size()) - 1;
+  }
+
+  Op accessing(Op::Kind kind, const Access& access, std::vector<int> operands) const {
+    return {.kind = kind,
+            .type = graph_.type_of(access.buffer),
+            .operands = std::move(operands),
+            .buffer = access.buffer,
+            .offset = access.offset,
+            .strides = strides_on(access.layout, axes_)};
+  }
+
+  int read(const Access& access) {
+    const auto known = std::ranges::find(known_, access, &std::pair<Access, int>::first);
+    if (known != known_.end()) return known->second;
+    Op op = accessing(Op::Kind::Load, access, {});
+    const auto literal = graph_.literals.find(access.buffer);
+    if (literal != graph_.literals.end() && access.offset.is_static() && op.strides == Dims(axes_.size())) {
+      const std::byte* const element = static_cast<const std::byte*>(literal->second.tensor.data()) +
+                                       access.offset.hint() * static_cast<int64_t>(size_of(op.type));
+      op = is_float(op.type)
+               ? Op{.kind = Op::Kind::Constant, .type = op.type, .number = prim::load_number(op.type, element)}
+               : Op{.kind = Op::Kind::Constant, .type = op.type, .integer = prim::load_integer(op.type, element)};
+    }
+    return known_.emplace_back(access, push(std::move(op))).second;
+  }
+
+  int compute(const Stage& stage) {
+    const DType type = graph_.type_of(stage.write.buffer);
+    if (stage.kind == Stage::Kind::Tiles) return push({Op::Kind::Tile, type});
+    std::vector<int> operands;
+    for (const Access& access : std::span(stage.reads).subspan(stage.kind == Stage::Kind::Gather ? 1 : 0)) {
+      operands.push_back(read(access));
+    }
+    if (stage.kind == Stage::Kind::Copy) return operands[0];
+    if (stage.kind == Stage::Kind::Map) return push({Op::Kind::Map, type, operands, stage.op});
+    if (stage.kind == Stage::Kind::Reduce) {
+      if (operands.size() > 1) operands = {push({Op::Kind::Map, type, operands, prim::ScalarOp::Mul})};
+      return push({Op::Kind::Reduce, type, operands, stage.op});
+    }
+    Op gather = accessing(Op::Kind::Load, stage.reads[0], operands);
+    gather.indexed = stage.indexed;
+    gather.origin = stage.origin < 0 ? "" : graph_.origins[stage.origin];
+    return push(std::move(gather));
+  }
+
+  const StageGraph& graph_;
+  Dims axes_;
+  LoopNest nest_;
+  std::vector<std::pair<Access, int>> known_;
+};
+
+class KernelMaker {
+ public:
+  KernelMaker(StageGraph& graph, std::span<const FusedGroup> groups, Compilation& compilation)
+      : graph_(graph), compilation_(compilation), readers_(graph.buffers.size()) {
+    for (const FusedGroup& group : groups) {
+      for (const int index : group.stages) {
+        for (const Access& read : graph.stages[index].reads) {
+          if (read.buffer != kOffsetsBuffer) readers_[read.buffer].insert(&group);
+        }
+      }
+    }
+    for (const FusedGroup& group : groups) add(group);
+  }
+
+  std::vector<std::unique_ptr<runtime::Kernel>> kernels;
+
+ private:
+  void add(const FusedGroup& group) {
+    std::vector<int> stages = group.stages;
+    const auto found =
+        std::ranges::find_if(stages, [&](int index) { return graph_.stages[index].kind >= Stage::Kind::Tiles; });
+    if (found != stages.end()) {
+      const int index = *found;
+      Stage& kernel = graph_.stages[index];
+      if (kernel.kind == Stage::Kind::Opaque) {
+        finish(std::move(kernel.kernel), stages);
+        return;
+      }
+      if (!group.reduction) {
+        finish(kernel.make_kernel(make_nest(stages, &group, &kernel), graph_.buffers), stages);
+        return;
+      }
+      finish(kernel.make_kernel(make_nest({{index}}, nullptr, &kernel), graph_.buffers), {{index}});
+      stages.erase(found);
+    }
+    finish(make_loop_kernel(make_nest(stages, &group, nullptr), graph_.buffers, compilation_.code), stages);
+  }
+
+  /// Without a group, everything is stored.
+  LoopNest make_nest(std::span<const int> stages, const FusedGroup* group, const Stage* epilogue_of) const {
+    const Dims axes = loop_axes(graph_, stages, epilogue_of).value();
+    NestBuilder nest(graph_, axes, group == nullptr ? std::nullopt : group->reduction);
+    for (const int index : stages) {
+      const BufferId result = graph_.stages[index].write.buffer;
+      nest.add(graph_.stages[index], graph_.buffers[result].kind == Buffer::Kind::Output ||
+                                         readers_[result].size() > readers_[result].count(group));
+    }
+    if (epilogue_of == nullptr ? axes.empty() : epilogue_of->columns == 1) {
+      nest.add_unit_axis();
+    } else if (epilogue_of == nullptr) {
+      nest.choose_lane_axis();
+    }
+    return nest.take();
+  }
+
+  void finish(std::unique_ptr<runtime::Kernel> kernel, std::span<const int> stages) {
+    for (const int index : stages) kernel->origins.insert(graph_.stages[index].origin);
+    for (const runtime::Use& read : kernel->reads) {
+      Buffer& buffer = graph_.buffers[read.buffer];
+      if (buffer.kind == Buffer::Kind::Constant && buffer.data == nullptr) {
+        buffer.data = compilation_.weights.copy(graph_.literals.at(read.buffer));
+      }
+    }
+    kernels.push_back(std::move(kernel));
+  }
+
+  StageGraph& graph_;
+  Compilation& compilation_;
+  std::vector<std::set<const FusedGroup*>> readers_;  // By buffer.
+};
+
+}  // namespace
+
+runtime::KernelGraph make_kernels(StageGraph graph, std::span<const FusedGroup> groups, Compilation& compilation) {
+  KernelMaker maker(graph, groups, compilation);
+  return {std::move(graph.buffers), std::move(maker.kernels), std::move(graph.origins)};
+}
+
+}  // namespace fusewright::native

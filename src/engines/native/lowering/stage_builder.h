@@ -1,0 +1,63 @@
+#pragma once
+
+#include "engines/native/codegen/code_library.h"
+#include "engines/native/lowering/stages.h"
+#include "engines/native/lowering/strided.h"
+#include "engines/native/lowering/weight_store.h"
+#include "primitives/trace.h"
+
+namespace fusewright::native {
+
+/// What one compilation works with.
+struct Compilation {
+  CodeLibrary& code;
+  WeightStore& weights;
+  Trace& trace;
+  int threads;
+};
+
+/// Appends buffers and stages, and moves elements between layouts.
+class StageBuilder {
+ public:
+  StageBuilder(StageGraph& graph, Compilation& compilation) : graph(graph), compilation(compilation) {}
+
+  StageGraph& graph;
+  Compilation& compilation;
+  /// The node that new stages are attributed to.
+  int origin = -1;
+
+  std::string origin_label() const { return origin < 0 ? "" : graph.origins[origin]; }
+
+  BufferId add_buffer(runtime::Buffer buffer);
+  Strided temporary(DType type, const Dims& shape, const AxisOrder& order);
+  Strided literal(const Constant& constant, const Dims& shape);
+  /// The constant behind x, if it is one and x's sizes are static.
+  const Constant* static_constant(const Strided& x) const;
+  /// A constant buffer that `fill` makes from `source`, once for all variants.
+  BufferId derived_constant(const Constant& source, const std::string& form, DType type, int64_t elements,
+                            const std::function<void(std::byte*)>& fill);
+
+  void add(Stage stage);
+  void add(std::unique_ptr<runtime::Kernel> kernel);
+  /// Adds a kernel that makes `result`, walked in `order`, in rows of `columns` from the buffers in `reads`.
+  void add_tiles(const Strided& result, const AxisOrder& order, Dim columns, const std::vector<BufferId>& reads,
+                 decltype(Stage::make_kernel) make_kernel);
+
+  void copy(const Strided& from, const Strided& to);
+  /// x itself if it is dense in this order, else a copy that is.
+  Strided dense(const Strided& x, const AxisOrder& order);
+  Strided reshape(const Strided& x, const Dims& shape);
+  /// A copy in this order with `fill`, a scalar, around it.
+  Strided padded(const Strided& x, const Dims& before, const Dims& after, const Strided& fill, const AxisOrder& order);
+  /// Folds the product of the factors over `axes`, walking in `order`.
+  Strided reduce(prim::ScalarOp op, std::span<const Strided> factors, std::span<const int> axes,
+                 const AxisOrder& order);
+
+ private:
+  bool try_transpose(const Strided& from, const Strided& to);
+};
+
+/// Tells apart the ways in which a constant can be walked.
+std::string describe_walk(const Access& access);
+
+}  // namespace fusewright::native

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "engines/native/loops/loop_nest.h"
+
+namespace fusewright::native {
+
+/// One computing step before fusion: for each linear index below `count`, it reads its accesses and writes one.
+struct Stage {
+  enum class Kind : uint8_t {
+    Copy,
+    Map,
+    Reduce,  ///< Folds the product of its reads. Its write has stride zero along what is reduced.
+    Gather,  ///< Reads the data, then the indices.
+    Tiles,   ///< A kernel that makes rows of `columns` results, and hands them to an epilogue tile by tile.
+    Opaque,  ///< A kernel that fuses with nothing.
+  };
+
+  Kind kind;
+  Dim count;
+  std::vector<Access> reads;  ///< For the two kinds of kernel, only the buffers matter.
+  Access write;
+  prim::ScalarOp op = prim::ScalarOp::Cast;
+  std::vector<LoopNest::IndexedAxis> indexed;
+  Dim columns;
+  std::function<std::unique_ptr<runtime::Kernel>(LoopNest epilogue, std::span<const runtime::Buffer>)> make_kernel;
+  std::unique_ptr<runtime::Kernel> kernel;
+  int origin = -1;
+};
+
+/// Stages in topological order. Several may write one buffer, each its own part, before any reads it.
+struct StageGraph {
+  std::vector<Stage> stages;
+  std::vector<runtime::Buffer> buffers;
+  /// The elements of constant buffers that are as the model has them. They have no `data` yet.
+  std::map<BufferId, Constant> literals;
+  std::vector<std::string> origins;
+
+  DType type_of(BufferId buffer) const { return buffer == kOffsetsBuffer ? DType::Int64 : buffers[buffer].type; }
+};
+
+/// One line, each access written as buffer[extent:stride]...
+std::string to_string(const StageGraph& graph, const Stage& stage);
+
+}  // namespace fusewright::native

@@ -1,0 +1,107 @@
+#include "engines/native/lowering/strided.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace fusewright::native {
+
+AxisOrder row_major(size_t rank) {
+  AxisOrder order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}
+
+int Strided::moving_axes() const {
+  return static_cast<int>(std::ranges::count_if(row_major(rank()), [this](int axis) { return moves(axis); }));
+}
+
+bool Strided::is_broadcast() const { return moving_axes() + std::ranges::count(shape, Dim(1)) < std::ssize(shape); }
+
+AxisOrder Strided::order() const {
+  AxisOrder order = row_major(rank());
+  AxisOrder moving;
+  std::ranges::copy_if(order, std::back_inserter(moving), [this](int axis) { return moves(axis); });
+  std::ranges::stable_sort(moving, std::greater<>(), [this](int axis) { return std::abs(strides[axis].hint()); });
+  auto next = moving.begin();
+  for (int& axis : order) {
+    if (moves(axis)) axis = *next++;
+  }
+  return order;
+}
+
+Access Strided::access(const AxisOrder& order) const {
+  Layout runs;
+  for (const int axis : order) runs.push_back({shape[axis], strides[axis]});
+  return {buffer, offset, coalesce(runs)};
+}
+
+Strided dense_in(BufferId buffer, DType type, const Dims& shape, const AxisOrder& order) {
+  Strided dense{buffer, type, 0, shape, Dims(shape.size())};
+  Dim stride = 1;
+  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
+    dense.strides[*axis] = stride;
+    stride = stride * shape[*axis];
+  }
+  return dense;
+}
+
+Strided viewed(const Strided& x, const prim::View& view, const Dims& shape) {
+  Strided result{x.buffer, x.type, x.offset, shape, {}};
+  for (size_t axis = 0; axis < x.rank(); ++axis) result.offset = result.offset + view.starts[axis] * x.strides[axis];
+  for (const auto& [source, step] : view.axes) {
+    result.strides.push_back(source == prim::View::kBroadcast ? 0 : x.strides[source] * step);
+  }
+  return result;
+}
+
+Strided part_of(Strided x, size_t axis, Dim start, Dim count) {
+  x.offset = x.offset + start * x.strides[axis];
+  x.shape[axis] = count;
+  return x;
+}
+
+std::optional<Strided> reshaped(const Strided& x, const Dims& shape) {
+  Strided result{x.buffer, x.type, x.offset, shape, Dims(shape.size())};
+  Layout rest = x.access(row_major(x.rank())).layout;
+  Dim taken = 1;
+  for (size_t axis = shape.size(); axis-- > 0 && !rest.empty();) {
+    // The outermost run takes all that is left, since the counts are equal even where their expressions differ.
+    const bool outermost = rest.size() == 1;
+    result.strides[axis] = rest.back().stride * taken;
+    taken = taken * shape[axis];
+    if (!outermost && taken == rest.back().extent) {
+      rest.pop_back();
+      taken = 1;
+    }
+  }
+  return rest.size() <= 1 ? std::optional(result) : std::nullopt;
+}
+
+AxisOrder order_for_reshape(const Strided& x, const Dims& shape) {
+  // Runs of axes that map onto whole axes of the new shape may lie in any order among themselves.
+  struct Group {
+    AxisOrder axes;
+    int64_t finest = INT64_MAX;
+  };
+  Dims ends;
+  std::partial_sum(shape.begin(), shape.end(), std::back_inserter(ends), std::multiplies<>());
+  std::vector<Group> groups(1);
+  Dim count = 1;
+  for (int axis = 0; axis < std::ssize(x.shape); ++axis) {
+    groups.back().axes.push_back(axis);
+    if (x.moves(axis)) groups.back().finest = std::min(groups.back().finest, std::abs(x.strides[axis].hint()));
+    count = count * x.shape[axis];
+    if (std::ranges::find(ends, count) != ends.end()) groups.emplace_back();
+  }
+  std::ranges::stable_sort(groups, std::greater<>(), &Group::finest);
+  AxisOrder order;
+  for (const Group& group : groups) order.insert(order.end(), group.axes.begin(), group.axes.end());
+  return order;
+}
+
+int innermost_axis(const Dims& shape, const AxisOrder& order) {
+  const auto found = std::find_if(order.rbegin(), order.rend(), [&](int axis) { return shape[axis] != 1; });
+  return found == order.rend() ? -1 : *found;
+}
+
+}  // namespace fusewright::native

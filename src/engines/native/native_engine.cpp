@@ -1,0 +1,92 @@
+#include "engines/native/native_engine.h"
+
+#include "engines/native/lowering/lower.h"
+#include "engines/native/lowering/make_kernels.h"
+#include "ops/lower.h"
+#include "primitives/rewrite.h"
+#include "runtime/launch_plan.h"
+
+namespace fusewright {
+namespace native {
+namespace {
+
+std::string describe(const StageGraph& graph, std::span<const FusedGroup> groups) {
+  std::string text;
+  for (const FusedGroup& group : groups) {
+    text += fmt::format("loop over {}\n", fusewright::to_string(group.count));
+    for (const int stage : group.stages) text += "  " + to_string(graph, graph.stages[stage]);
+  }
+  return text;
+}
+
+class NativeExecutable final : public Executable {
+ public:
+  NativeExecutable(runtime::KernelGraph graph, Trace& trace, int threads, runtime::ArenaPool& arenas)
+      : graph_(std::move(graph)), threads_(threads), arenas_(arenas) {
+    chains_ = runtime::form_chains(graph_, [&](const runtime::Kernel& kernel) {
+      const int origin = *kernel.origins.rbegin();
+      return trace.allow_rewrite("chain", origin < 0 ? "" : graph_.origins[origin]);
+    });
+  }
+
+  std::unique_ptr<Plan> bind(const SizeValues& sizes) const override {
+    return runtime::make_launch_plan(graph_, chains_, sizes, threads_, arenas_);
+  }
+
+ private:
+  runtime::KernelGraph graph_;
+  std::vector<runtime::Chain> chains_;
+  int threads_;
+  runtime::ArenaPool& arenas_;
+};
+
+class NativeEngine final : public Engine {
+ public:
+  explicit NativeEngine(int threads) : threads_(threads) {}
+
+  std::optional<std::string> refusal(const Graph& graph, const Node& node) const override {
+    return ops::refusal(graph, node);
+  }
+
+  std::unique_ptr<Executable> compile(Cluster cluster, Trace& trace) override {
+    CodeLibrary code(target_);
+    Compilation compilation{code, weights_, trace, threads_};
+
+    const prim::Program program = prim::rewrite(cluster.program, trace);
+    trace.after_pass("rewriting", [&] { return prim::to_string(program); });
+    StageGraph stages = lower(program, compilation);
+    trace.after_pass("layout", [&] {
+      std::string text;
+      for (const Stage& stage : stages.stages) text += to_string(stages, stage);
+      return text;
+    });
+    const std::vector<FusedGroup> groups = fuse(stages, trace);
+    trace.after_pass("fusion", [&] { return describe(stages, groups); });
+    runtime::KernelGraph kernels = make_kernels(std::move(stages), groups, compilation);
+    code.compile(threads_);
+    return std::make_unique<NativeExecutable>(std::move(kernels), trace, threads_, arenas_);
+  }
+
+ private:
+  const Target& target_ = chosen_target();
+  int threads_;
+  WeightStore weights_;
+  runtime::ArenaPool arenas_;
+};
+
+}  // namespace
+}  // namespace native
+
+std::unique_ptr<Engine> make_native_engine(int threads) { return std::make_unique<native::NativeEngine>(threads); }
+
+std::vector<std::string> runnable_instruction_sets() {
+  std::vector<std::string> names;
+  for (const native::Target& target : native::runnable_targets()) names.emplace_back(target.name);
+  return names;
+}
+
+std::string chosen_instruction_set() { return std::string(native::chosen_target().name); }
+
+int64_t generated_routine_count() { return native::CodeLibrary::generated_count(); }
+
+}  // namespace fusewright

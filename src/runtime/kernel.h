@@ -1,0 +1,82 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/numbers.h"
+#include "sizes/size_context.h"
+
+namespace fusewright::runtime {
+
+/// An index into `KernelGraph::buffers`.
+using BufferId = int;
+
+struct Buffer {
+  enum class Kind : uint8_t { Temporary, Input, Output, Constant };
+  Kind kind;
+  DType type;
+  Dim elements;
+  int index = 0;                    ///< Which input or output.
+  const std::byte* data = nullptr;  ///< A constant's elements.
+};
+
+/// What one thread's call of a kernel works on.
+struct Frame {
+  std::byte* const* buffers;  ///< By `BufferId`.
+  std::byte* scratch;         ///< The thread's own, aligned to a cache line.
+};
+
+/// A kernel with its sizes settled: a grid of independent cells, any rectangle of which can be computed on its own.
+/// The bits of a result do not depend on how the grid is cut.
+class BoundKernel {
+ public:
+  virtual ~BoundKernel() = default;
+  virtual void run(const Frame& frame, Range rows, Range columns) const = 0;
+
+  int64_t rows = 1;
+  int64_t columns = 1;
+  int64_t scratch_bytes = 0;
+  /// A rough time on one core, which decides how finely the grid is cut.
+  double cycles = 0;
+  /// Floating-point operations in contractions.
+  double operations = 0;
+  /// Bytes that every row of a group of `sharing_rows` reads in full, so that thin bands of rows cost more.
+  int64_t shared_bytes = 0;
+  int64_t sharing_rows = 1;
+  /// Whether cutting between columns moves less data than cutting between rows.
+  bool prefers_column_cuts = false;
+};
+
+/// A kernel's reading or writing of a buffer.
+struct Use {
+  BufferId buffer;
+  /// Whether the buffer divides evenly among the kernel's rows, each touching only its own part.
+  bool by_rows = false;
+  /// A bound on the elements touched, where that may be far from all.
+  std::optional<Dim> most_elements;
+};
+
+/// One step of a program, for all sizes of a variant.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+  virtual std::unique_ptr<BoundKernel> bind(const SizeValues& sizes) const = 0;
+  virtual std::string describe(const SizeValues& sizes) const = 0;
+
+  Dim rows = 1;
+  std::vector<Use> reads;
+  std::vector<Use> writes;
+  std::set<int> origins;  ///< Indices into `KernelGraph::origins`.
+};
+
+/// Kernels in an order that respects their uses. Several may write one buffer, each its own part, before any reads it.
+struct KernelGraph {
+  std::vector<Buffer> buffers;
+  std::vector<std::unique_ptr<Kernel>> kernels;
+  std::vector<std::string> origins;
+};
+
+}  // namespace fusewright::runtime

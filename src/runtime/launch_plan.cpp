@@ -1,0 +1,153 @@
+#include "runtime/launch_plan.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "base/check.h"
+#include "base/thread_pool.h"
+#include "runtime/launch.h"
+#include "runtime/packing.h"
+
+namespace fusewright::runtime {
+namespace {
+
+/// The buffers that a launch reads or writes outside its own scratch.
+std::vector<BufferId> shared_buffers(const Launch& launch) {
+  std::vector<BufferId> buffers;
+  for (const Launch::Step& step : launch.steps) {
+    for (const auto* uses : {&step.kernel->reads, &step.kernel->writes}) {
+      for (const Use& use : *uses) {
+        if (!std::ranges::binary_search(launch.locals, use.buffer, {}, &Launch::LocalBuffer::buffer)) {
+          buffers.push_back(use.buffer);
+        }
+      }
+    }
+  }
+  return buffers;
+}
+
+/// The arena holds the temporaries, and then for each thread a table of buffer addresses and its scratch.
+class LaunchPlan final : public Plan {
+ public:
+  LaunchPlan(const KernelGraph& graph, std::span<const Chain> chains, const SizeValues& sizes, int threads,
+             ArenaPool& arenas)
+      : graph_(graph),
+        sizes_(sizes),
+        arenas_(arenas),
+        launches_(plan_launches(graph, chains, sizes, threads)),
+        lifetimes_(graph.buffers.size()),
+        table_bytes_(round_up(std::ssize(graph.buffers) * int64_t{sizeof(std::byte*)} + 1, kCacheLine)) {
+    int64_t scratch_bytes = 0;
+    for (int index = 0; index < std::ssize(launches_); ++index) {
+      scratch_bytes = std::max(scratch_bytes, launches_[index].scratch_bytes());
+      threads_ = static_cast<int>(std::clamp<int64_t>(launches_[index].tasks(), threads_, threads));
+      for (const BufferId buffer : shared_buffers(launches_[index])) {
+        if (graph.buffers[buffer].kind != Buffer::Kind::Temporary) continue;
+        if (lifetimes_[buffer].bytes == 0) lifetimes_[buffer] = {bytes_of(buffer), index};
+        lifetimes_[buffer].last = index;
+      }
+    }
+    temporary_bytes_ = pack_lifetimes(lifetimes_);
+    thread_bytes_ = table_bytes_ + round_up(scratch_bytes, kCacheLine);
+  }
+
+  void run(std::span<const void* const> inputs, std::span<void* const> outputs) const override {
+    execute(inputs, outputs, [] {});
+  }
+
+  std::vector<KernelProfile> profile(std::span<const void* const> inputs,
+                                     std::span<void* const> outputs) const override {
+    std::vector<std::chrono::steady_clock::time_point> marks;
+    marks.reserve(launches_.size() + 1);
+    execute(inputs, outputs, [&] { marks.push_back(std::chrono::steady_clock::now()); });
+    std::vector<KernelProfile> profiles;
+    for (size_t index = 0; index < launches_.size(); ++index) {
+      profiles.push_back(describe(launches_[index]));
+      profiles.back().seconds = std::chrono::duration<double>(marks[index + 1] - marks[index]).count();
+    }
+    return profiles;
+  }
+
+ private:
+  int64_t bytes_of(BufferId id) const {
+    const Buffer& buffer = graph_.buffers[id];
+    return count_elements({sizes_(buffer.elements)}) * static_cast<int64_t>(size_of(buffer.type));
+  }
+
+  /// Calls `mark` before each launch and after the last.
+  template <class Mark>
+  void execute(std::span<const void* const> inputs, std::span<void* const> outputs, const Mark& mark) const {
+    const ArenaPool::Loan arena(arenas_, temporary_bytes_ + threads_ * thread_bytes_);
+    const auto region = [&](int thread) { return arena.data() + temporary_bytes_ + thread * thread_bytes_; };
+    const auto table = [&](int thread) { return reinterpret_cast<std::byte**>(region(thread)); };
+    for (size_t id = 0; id < graph_.buffers.size(); ++id) {
+      const Buffer& buffer = graph_.buffers[id];
+      const void* address = buffer.data;
+      if (buffer.kind == Buffer::Kind::Temporary) address = arena.data() + lifetimes_[id].offset;
+      if (buffer.kind == Buffer::Kind::Input) address = inputs[buffer.index];
+      if (buffer.kind == Buffer::Kind::Output) address = outputs[buffer.index];
+      table(0)[id] = static_cast<std::byte*>(const_cast<void*>(address));
+    }
+    for (int thread = 1; thread < threads_; ++thread) std::copy_n(table(0), graph_.buffers.size(), table(thread));
+
+    Team team(threads_);
+    for (const Launch& launch : launches_) {
+      mark();
+      team.parallel_for(launch.tasks(), [&](int64_t task, int thread) {
+        launch.run_task(task, table(thread), region(thread) + table_bytes_);
+      });
+    }
+    mark();
+  }
+
+  KernelProfile describe(const Launch& launch) const {
+    KernelProfile profile;
+    std::set<int> origins;
+    for (const Launch::Step& step : launch.steps) {
+      profile.description += (profile.description.empty() ? "" : " | ") + step.kernel->describe(sizes_);
+      profile.operations += step.bound->operations;
+      origins.insert(step.kernel->origins.begin(), step.kernel->origins.end());
+    }
+    for (const int origin : origins) {
+      if (origin >= 0) profile.nodes.push_back(graph_.origins[origin]);
+    }
+    const std::vector<BufferId> buffers = shared_buffers(launch);
+    for (const BufferId buffer : std::set(buffers.begin(), buffers.end())) {
+      const bool constant = graph_.buffers[buffer].kind == Buffer::Kind::Constant;
+      (constant ? profile.weight_bytes : profile.activation_bytes) +=
+          static_cast<double>(touched_bytes(launch, buffer));
+    }
+    return profile;
+  }
+
+  int64_t touched_bytes(const Launch& launch, BufferId buffer) const {
+    int64_t elements = 0;
+    for (const Launch::Step& step : launch.steps) {
+      for (const auto* uses : {&step.kernel->reads, &step.kernel->writes}) {
+        for (const Use& use : *uses) {
+          if (use.buffer == buffer) elements += sizes_(use.most_elements.value_or(graph_.buffers[buffer].elements));
+        }
+      }
+    }
+    return std::min(bytes_of(buffer), elements * static_cast<int64_t>(size_of(graph_.buffers[buffer].type)));
+  }
+
+  const KernelGraph& graph_;
+  SizeValues sizes_;
+  ArenaPool& arenas_;
+  std::vector<Launch> launches_;
+  std::vector<Lifetime> lifetimes_;  // By buffer.
+  int threads_ = 1;
+  int64_t table_bytes_;
+  int64_t temporary_bytes_ = 0;
+  int64_t thread_bytes_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Plan> make_launch_plan(const KernelGraph& graph, std::span<const Chain> chains, const SizeValues& sizes,
+                                       int threads, ArenaPool& arenas) {
+  return std::make_unique<LaunchPlan>(graph, chains, sizes, threads, arenas);
+}
+
+}  // namespace fusewright::runtime
