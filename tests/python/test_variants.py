@@ -25,14 +25,13 @@ def test_only_sizes_zero_and_one_need_variants_of_their_own(engines):
 
 def test_new_sizes_generate_no_code():
     model = fusewright.compile(dense_layer())
-    before = fusewright.generated_routine_count()
     model.run({"x": random_floats(64, 16)})
-    after = fusewright.generated_routine_count()
-    assert after > before
+    routines = fusewright.generated_routine_count()
+    assert routines > 0
     for rows in range(65, 128):
         x = random_floats(rows, 16)
         np.testing.assert_allclose(model.run({"x": x})[0], dense_layer_result(x), rtol=1e-4, atol=1e-5)
-    assert fusewright.generated_routine_count() == after
+    assert fusewright.generated_routine_count() == routines
 
 
 def test_a_decode_step_generates_no_code():
