@@ -18,7 +18,7 @@ from random_graphs.generate import random_graph
 from random_graphs.graph import Graph
 from random_graphs.shrink import shrink
 
-SEEDS = range(*map(int, os.environ.get("FUSEWRIGHT_SEEDS", "0:150").split(":")))
+SEEDS = range(*map(int, os.environ.get("FUSEWRIGHT_SEEDS", "0:250").split(":")))
 
 
 @pytest.fixture(scope="module")
