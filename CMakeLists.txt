@@ -1,5 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
-project(fusewright VERSION 0.1.0 LANGUAGES C CXX)
+file(STRINGS pyproject.toml version_line REGEX "^version = ")
+string(REGEX MATCH "[0-9.]+" version "${version_line}")
+project(fusewright VERSION ${version} LANGUAGES C CXX)
 
 option(FUSEWRIGHT_PYTHON "Build the Python package" ON)
 option(FUSEWRIGHT_TESTS "Build the tests and the example" ON)

@@ -82,7 +82,7 @@ std::string file_stem(std::string_view tensor_name) {
   std::string stem(tensor_name.substr(0, kLongest));
   const auto unsafe = [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '.' && letter != '-'; };
   std::ranges::replace_if(stem, unsafe, '_');
-  if (stem.empty() || stem.front() == '.' || stem.front() == '-') stem.insert(0, "_");
+  if (stem.empty() || stem.front() == '.' || stem.front() == '-') stem.insert(stem.begin(), '_');
   return stem;
 }
 
