@@ -31,7 +31,7 @@ set(package_dir ${PROJECT_BINARY_DIR}/python/fusewright)
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
-llvm_map_components_to_libnames(llvm_libraries executionengine runtimedyld nativecodegen)
+llvm_map_components_to_libnames(llvm_libraries executionengine runtimedyld native)
 
 # LLVM is linked statically with its symbols hidden, since other libraries in a process bring their own.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)

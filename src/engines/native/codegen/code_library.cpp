@@ -43,6 +43,7 @@ ProcessCode& process_code() {
   static auto* const kCode = [] {
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
+    llvm::InitializeNativeTargetAsmParser();
     return new ProcessCode;
   }();
   return *kCode;

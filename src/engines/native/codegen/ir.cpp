@@ -3,6 +3,7 @@
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/Dominators.h>
 #include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/Module.h>
 #include <llvm/TargetParser/Host.h>
 #include <llvm/Transforms/Utils/PromoteMemToReg.h>
@@ -252,6 +253,16 @@ Value load(Address address, DType type, int lanes, Value mask) {
   return {builder().CreateAlignedLoad(result, address.raw(), alignment), type};
 }
 
+Value load_spread(Address address, DType type) {
+  if (!target().has_spare_adders) return spread(load(address, type), target().lanes);
+  // On Zen 4, vbroadcastss takes a turn on an arithmetic pipe and vpbroadcastd does not. LLVM would pick the former.
+  auto* const signature = llvm::FunctionType::get(llvm_type(type, target().lanes), {builder().getPtrTy()}, false);
+  llvm::CallInst* const load =
+      builder().CreateCall(llvm::InlineAsm::get(signature, "vpbroadcastd $1, $0", "=v,*m", false), {address.raw()});
+  load->addParamAttr(0, llvm::Attribute::get(builder().getContext(), llvm::Attribute::ElementType, element_type(type)));
+  return {load, type};
+}
+
 Address load_address(Address address) { return Address(builder().CreateLoad(builder().getPtrTy(), address.raw())); }
 
 void store(Address address, Value value, Value mask) {
@@ -284,16 +295,22 @@ Value Variable::get() const { return {builder().CreateLoad(initial_.raw()->getTy
 void Variable::set(Value value) const { builder().CreateStore(spread(value, initial_.lanes()).raw(), slot_); }
 
 void when(Value condition, const std::function<void()>& body) {
+  choose(condition, body, [] {});
+}
+
+void choose(Value condition, const std::function<void()>& if_true, const std::function<void()>& if_false) {
   if (const std::optional<int64_t> known = condition.known()) {
-    if (*known != 0) body();
+    (*known != 0 ? if_true : if_false)();
     return;
   }
-  llvm::BasicBlock* const inside = new_block();
+  const std::array branches{std::pair(new_block(), &if_true), std::pair(new_block(), &if_false)};
   llvm::BasicBlock* const after = new_block();
-  builder().CreateCondBr(condition.raw(), inside, after);
-  builder().SetInsertPoint(inside);
-  body();
-  builder().CreateBr(after);
+  builder().CreateCondBr(condition.raw(), branches[0].first, branches[1].first);
+  for (const auto& [block, body] : branches) {
+    builder().SetInsertPoint(block);
+    (*body)();
+    builder().CreateBr(after);
+  }
   builder().SetInsertPoint(after);
 }
 

@@ -112,6 +112,8 @@ Value argument(size_t offset);
 Address address_argument(size_t offset);
 /// Lanes outside a mask are not touched and read as zero. A bool takes a byte in memory.
 Value load(Address address, DType type, int lanes = 1, Value mask = {});
+/// One 32-bit element in every lane of a vector, by the load that leaves all arithmetic pipes free.
+Value load_spread(Address address, DType type);
 Address load_address(Address address);
 void store(Address address, Value value, Value mask = {});
 enum class CacheLevel : uint8_t { First, Second };
@@ -131,6 +133,7 @@ class Variable {
 };
 
 void when(Value condition, const std::function<void()>& body);
+void choose(Value condition, const std::function<void()>& if_true, const std::function<void()>& if_false);
 void while_loop(const std::function<Value()>& condition, const std::function<void()>& body);
 /// For begin, begin + step, ... while below `end`.
 void for_loop(Value begin, Value end, Value step, const std::function<void(Value)>& body);

@@ -12,10 +12,12 @@ struct Target {
   int lanes;         ///< 32-bit elements in a vector register.
   int registers;     ///< Vector registers.
   int tile_vectors;  ///< The most vectors in a row of a contraction's register tile.
+  /// Whether additions have pipes of their own beside the multiply-adds, which paired products put to work.
+  bool has_spare_adders = false;
 
   /// Vectors that element-wise code works on together, to hide their latency.
   int interleave() const { return registers / 8; }
-  bool has_scale_by_power_of_two() const { return name == "avx512"; }
+  bool has_scale_by_power_of_two() const { return lanes == 16; }
 };
 
 /// Those that this CPU can run, best first.

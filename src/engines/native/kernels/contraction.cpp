@@ -52,7 +52,7 @@ class ContractionKernel final : public runtime::Kernel {
     for (int vectors = 1; vectors <= widest; ++vectors) {
       if (spec.columns.is_static() && vectors != widest && vectors != last) continue;
       for (int count = 1; count <= std::min<int64_t>(most_rows, max_tile_rows(target, widest)); ++count) {
-        tiles[vectors - 1][count - 1] = request_register_tile(code, count, vectors);
+        tiles[vectors - 1][count - 1] = request_register_tile(code, spec.paired ? Products::Paired : Products::Plain, count, vectors);
       }
     }
   }
@@ -62,7 +62,7 @@ class ContractionKernel final : public runtime::Kernel {
   std::string describe(const SizeValues& sizes) const override {
     const int64_t per_batch = sizes(spec.rows_per_batch);
     const int64_t matrices = sizes(rows) / per_batch * sizes(spec.groups.extent);
-    return fmt::format("{} {}{}x{}x{}{}", spec.name, matrices > 1 ? fmt::format("{}*", matrices) : "", per_batch,
+    return fmt::format("{} {}{}x{}x{}{}", (spec.paired ? "paired " : "") + spec.name, matrices > 1 ? fmt::format("{}*", matrices) : "", per_batch,
                        BoundLayout(spec.depth, sizes).count(), sizes(spec.columns),
                        epilogue ? " + " + summarize(epilogue->nest()) : "");
   }
@@ -89,12 +89,20 @@ class BoundContraction final : public runtime::BoundKernel {
         strip_width_(kStripColumns / panel_width_ * panel_width_),
         strips_per_group_(ceil_div(group_columns_, strip_width_)),
         tile_rows_(max_tile_rows(kernel.target, kernel.spec.panels.vectors)) {
-    cut_depth(BoundLayout(kernel.spec.depth, sizes));
+    if (kernel.spec.paired) {
+      adopt_blocks(*kernel.spec.paired);
+    } else {
+      cut_depth(BoundLayout(kernel.spec.depth, sizes));
+    }
     rows = a_rows_.count();
     columns = groups_ * strips_per_group_;
     sharing_rows = sizes(kernel.spec.rows_per_batch);
     shared_bytes = groups_ * depth_ * padded_columns_ * kFloat;
-    operations = 2.0 * static_cast<double>(rows * groups_ * group_columns_) * static_cast<double>(depth_);
+    int64_t multiplications = depth_;
+    if (kernel.spec.paired) {
+      for (const DepthBlock& block : blocks_) multiplications -= block.run_length / kPairedChunk * kPairedThird;
+    }
+    operations = 2.0 * static_cast<double>(rows * groups_ * group_columns_) * static_cast<double>(multiplications);
     constexpr double kWeightBytesPerCycle = 8;
     cycles = operations / (2 * kernel.target.lanes) + static_cast<double>(shared_bytes) / kWeightBytesPerCycle;
     prefers_column_cuts = rows == sharing_rows && group_columns_ * knob_cols >= rows * 4;
@@ -153,6 +161,14 @@ class BoundContraction final : public runtime::BoundKernel {
     }
   }
 
+  void adopt_blocks(const PairedFormat& format) {
+    depth_ = format.depth;
+    for (const auto& [depth, row_offset] : format.blocks) {
+      blocks_.push_back({depth.begin, std::ssize(run_offsets_), 1, depth.size()});
+      run_offsets_.push_back(row_offset * kFloat);
+    }
+  }
+
   void run_block(const runtime::Frame& frame, int64_t batch, Range block, Range strips, bool prefetch) const {
     std::array<const std::byte*, kMaxBlockRows> a_rows;  // NOLINT(*-member-init): filled as far as it is read.
     const auto [line_length, stride] = a_rows_.innermost();
@@ -172,16 +188,22 @@ class BoundContraction final : public runtime::BoundKernel {
         ++group;
         column = 0;
       }
-      const std::byte* const b =
-          frame.buffers[kernel_.spec.b] + ((batch * groups_ + group) * padded_columns_ + column) * depth_ * kFloat;
-      const int64_t first = group * group_columns_ + column;
-      run_strip(frame, a_rows.data(), b, block, {first, first + std::min(strip_width_, group_columns_ - column)},
-                prefetch);
+      run_strip(frame, a_rows.data(), {batch * groups_ + group, column}, block, group * group_columns_ + column, prefetch);
     }
   }
 
-  void run_strip(const runtime::Frame& frame, const std::byte* const* a_rows, const std::byte* b, Range block,
-                 Range strip, bool prefetch) const {
+  /// A strip's place among the weights.
+  struct Place {
+    int64_t matrix;
+    int64_t column;
+  };
+
+  void run_strip(const runtime::Frame& frame, const std::byte* const* a_rows, Place place, Range block,
+                 int64_t first_column, bool prefetch) const {
+    const std::optional<PairedFormat>& paired = kernel_.spec.paired;
+    const std::byte* const weights = frame.buffers[kernel_.spec.b];
+    const std::byte* const b = weights + (place.matrix * padded_columns_ + place.column) * depth_ * kFloat;
+    const Range strip{first_column, first_column + std::min(strip_width_, group_columns_ - place.column)};
     const int lanes = kernel_.spec.panels.lanes;
     const int64_t width = (strip.size() + lanes - 1) & -lanes;
     const bool in_place = kernel_.plain_store && width == strip.size();
@@ -211,6 +233,10 @@ class BoundContraction final : public runtime::BoundKernel {
           call.b = panel + depth.first_k * panel_width * kFloat;
           call.prefetch = next + tile * steps_per_tile * panel_width * kFloat;
           call.c = c + column * kFloat;
+          if (paired) {
+            call.row_terms = (paired->row_terms + 2 * depth.first_run) * kFloat;
+            call.column_terms = weights + paired->column_terms(place.matrix, place.column + column, depth.first_run) * kFloat;
+          }
           kernel_.tiles[(panel_width >> std::countr_zero(unsigned(lanes))) - 1][band.size() - 1](call);
         }
         if (last && !in_place) finish(frame, band, strip, reinterpret_cast<const float*>(c));

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engines/native/kernels/panels.h"
+#include "engines/native/kernels/paired_products.h"
 #include "engines/native/loops/loop_routine.h"
 
 namespace fusewright::native {
@@ -14,9 +14,11 @@ struct Contraction {
   Dim rows_per_batch;
   Run groups;    ///< With A's stride.
   Layout depth;  ///< A's offset for each k.
-  BufferId b;
   Dim columns;
+  BufferId b;
   PanelShape panels;
+  /// If set, A holds scaled rows and B paired weights, in this format.
+  std::optional<PairedFormat> paired;
 };
 
 /// The epilogue's rows are (batch, row) and its columns are (group, column).

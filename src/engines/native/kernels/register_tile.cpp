@@ -8,6 +8,7 @@
 #include "base/knob.h"
 #include "base/numbers.h"
 #include "engines/native/codegen/ir.h"
+#include "engines/native/kernels/paired_products.h"
 
 namespace fusewright::native {
 namespace {
@@ -36,60 +37,128 @@ class TileGenerator {
     for (int sum = 0; sum < rows * vectors; ++sum) sums_.emplace_back(ir::spread(ir::constant(dot.sum, 0), lanes_));
   }
 
-  void generate() const {
-    const int64_t unroll = std::clamp<int64_t>(knob("UNR", 512) / step_bytes(), 2, 4);
-    const Address offsets = ir::address_argument(offsetof(TileArguments, run_offsets));
-    const Value length = ir::argument(offsetof(TileArguments, run_length));
+  void generate_plain() const {
     ir::for_loop(0, ir::argument(offsetof(TileArguments, run_count)), 1, [&](Value run) {
-      const Value begin = ir::load(offsets + run * 8, DType::Int64);
-      const Value middle = begin + (length - length % unroll) * kWord;
-      ir::for_loop(begin, middle, unroll * kWord, [&](Value position) { steps(position, unroll); });
-      ir::for_loop(middle, begin + length * kWord, kWord, [&](Value position) { steps(position, 1); });
+      const Value begin = ir::load(run_offsets_ + run * 8, DType::Int64);
+      plain_run(begin, begin + run_length_ * kWord);
     });
-    const Address c = ir::address_argument(offsetof(TileArguments, c));
-    const Value pitch = ir::argument(offsetof(TileArguments, c_pitch));
-    const auto for_each_sum = [&](const std::function<void(Address, Value)>& body) {
-      for (int sum = 0; sum < rows_ * vectors_; ++sum) {
-        body(c + pitch * (sum / vectors_) + sum % vectors_ * lanes_ * kWord, sums_[sum].get());
-      }
+    store_sums([](int, int, Value sum, Value before) { return before ? sum + before : sum; });
+  }
+
+  void generate_paired() const {
+    const auto row_term = [&](int row, int term) {
+      return ir::load_spread(a_rows_[row] + ir::argument(offsetof(TileArguments, row_terms)) + term * kWord, dot_.sum);
     };
-    ir::when(ir::argument(offsetof(TileArguments, accumulate)) > 0, [&] {
-      for_each_sum([&](Address at, Value sum) { ir::store(at, sum + ir::load(at, dot_.sum, lanes_)); });
-      ir::leave(0);
+    const auto column_terms = [&](int term) {
+      return load_vectors(ir::address_argument(offsetof(TileArguments, column_terms)) + term * step_bytes());
+    };
+    const std::vector<Value> corrections = column_terms(0);
+    for (int row = 0; row < rows_; ++row) {
+      const Value correction = row_term(row, 0);
+      for (int vector = 0; vector < vectors_; ++vector) sum(row, vector).set(correction + corrections[vector]);
+    }
+
+    const Value begin = ir::load(run_offsets_, DType::Int64);
+    const Value paired_end = begin + (run_length_ - run_length_ % kPairedChunk) * kWord;
+    ir::for_loop(begin, paired_end, kPairedChunk * kWord, [&](Value chunk) {
+      ir::for_loop(chunk, chunk + kPairedThird * kWord, kWord, [&](Value position) { paired_step(position); });
     });
-    for_each_sum([](Address at, Value sum) { ir::store(at, sum); });
+    plain_run(paired_end, begin + run_length_ * kWord);
+
+    const std::vector<Value> column_scales = column_terms(1);
+    Value row_scale;
+    store_sums([&](int row, int vector, Value sum, Value before) {
+      if (vector == 0) row_scale = row_term(row, 1);
+      const Value scale = row_scale * column_scales[vector];
+      return before ? ir::multiply_add(sum, scale, before) : sum * scale;
+    });
   }
 
  private:
   int64_t step_bytes() const { return kWord * vectors_ * lanes_; }
+  const Variable& sum(int row, int vector) const { return sums_[row * vectors_ + vector]; }
 
-  void steps(Value position, int64_t count) const {
-    const Address b = b_ + b_offset_.get();
+  std::vector<Value> load_vectors(Address start) const {
+    std::vector<Value> vectors(vectors_);
+    for (int vector = 0; vector < vectors_; ++vector) {
+      vectors[vector] = ir::load(start + kWord * vector * lanes_, dot_.word, lanes_);
+    }
+    return vectors;
+  }
+
+  /// B's vectors for step `index` of those that will be consumed together, with the prefetches that fall due.
+  std::vector<Value> load_b(int64_t index) const {
+    for (int64_t due = index * step_bytes() / kBytesPerPrefetch; due < (index + 1) * step_bytes() / kBytesPerPrefetch;
+         ++due) {
+      ir::prefetch(prefetch_ + prefetch_offset_.get(), ir::CacheLevel::Second);
+      prefetch_offset_.set(prefetch_offset_.get() + prefetch_step_);
+    }
+    return load_vectors(b_ + b_offset_.get() + index * step_bytes());
+  }
+
+  void consume_b(int64_t steps) const { b_offset_.set(b_offset_.get() + steps * step_bytes()); }
+
+  void plain_run(Value begin, Value end) const {
+    const int64_t unroll = std::clamp<int64_t>(knob("UNR", 512) / step_bytes(), 2, 4);
+    const Value middle = end - (end - begin) % (unroll * kWord);
+    ir::for_loop(begin, middle, unroll * kWord, [&](Value position) { plain_steps(position, unroll); });
+    ir::for_loop(middle, end, kWord, [&](Value position) { plain_steps(position, 1); });
+  }
+
+  void plain_steps(Value position, int64_t count) const {
     for (int64_t step = 0; step < count; ++step) {
-      for (int64_t due = step * step_bytes() / kBytesPerPrefetch; due < (step + 1) * step_bytes() / kBytesPerPrefetch;
-           ++due) {
-        ir::prefetch(prefetch_ + prefetch_offset_.get(), ir::CacheLevel::Second);
-        prefetch_offset_.set(prefetch_offset_.get() + prefetch_step_);
-      }
-      std::vector<Value> columns(vectors_);
-      for (int vector = 0; vector < vectors_; ++vector) {
-        columns[vector] = ir::load(b + (step * step_bytes() + kWord * vector * lanes_), dot_.word, lanes_);
-      }
+      const std::vector<Value> b = load_b(step);
       for (int row = 0; row < rows_; ++row) {
-        const Value a = ir::spread(ir::load(a_rows_[row] + position + step * kWord, dot_.word), lanes_);
+        const Value a = ir::load_spread(a_rows_[row] + position + step * kWord, dot_.word);
         for (int vector = 0; vector < vectors_; ++vector) {
-          const Variable& sum = sums_[row * vectors_ + vector];
-          sum.set(dot_.step(a, columns[vector], sum.get()));
+          sum(row, vector).set(dot_.step(a, b[vector], sum(row, vector).get()));
         }
       }
     }
-    b_offset_.set(b_offset_.get() + count * step_bytes());
+    consume_b(count);
+  }
+
+  /// Three products from two multiply-adds and two additions.
+  void paired_step(Value position) const {
+    const std::array b{load_b(0), load_b(1), load_b(2)};
+    for (int row = 0; row < rows_; ++row) {
+      const auto third = [&](int64_t index) {
+        return ir::load_spread(a_rows_[row] + position + index * kPairedThird * kWord, dot_.word);
+      };
+      const std::array a{third(0), third(1), third(2)};
+      for (int vector = 0; vector < vectors_; ++vector) {
+        const Value single = ir::multiply_add(a[2], b[2][vector], sum(row, vector).get());
+        sum(row, vector).set(ir::multiply_add(a[0] + b[1][vector], a[1] + b[0][vector], single));
+      }
+    }
+    consume_b(3);
+  }
+
+  /// Stores `finish(row, vector, sum, before)`, where `before` is what C held, if it counts.
+  void store_sums(const std::function<Value(int, int, Value, Value)>& finish) const {
+    const Address c = ir::address_argument(offsetof(TileArguments, c));
+    const Value pitch = ir::argument(offsetof(TileArguments, c_pitch));
+    const auto store_all = [&](bool accumulate) {
+      for (int row = 0; row < rows_; ++row) {
+        for (int vector = 0; vector < vectors_; ++vector) {
+          const Address at = c + pitch * row + kWord * vector * lanes_;
+          ir::store(at, finish(row, vector, sum(row, vector).get(), accumulate ? ir::load(at, dot_.sum, lanes_) : Value()));
+        }
+      }
+    };
+    ir::when(ir::argument(offsetof(TileArguments, accumulate)) > 0, [&] {
+      store_all(true);
+      ir::leave(0);
+    });
+    store_all(false);
   }
 
   DotStep dot_;
   int rows_;
   int vectors_;
   int lanes_ = ir::target().lanes;
+  Address run_offsets_ = ir::address_argument(offsetof(TileArguments, run_offsets));
+  Value run_length_ = ir::argument(offsetof(TileArguments, run_length));
   Address b_ = ir::address_argument(offsetof(TileArguments, b));
   Address prefetch_ = ir::address_argument(offsetof(TileArguments, prefetch));
   Value prefetch_step_ = ir::argument(offsetof(TileArguments, prefetch_step));
@@ -107,9 +176,12 @@ int max_tile_rows(const Target& target, int vectors) {
 
 int64_t prefetch_step(int64_t slowdown) { return ceil_div(kBytesPerPrefetch, slowdown); }
 
-Routine request_register_tile(CodeLibrary& code, int rows, int vectors) {
-  return code.request(fmt::format("tile {}x{}", rows, vectors),
-                      [=] { TileGenerator(kFloat32Step, rows, vectors).generate(); });
+Routine request_register_tile(CodeLibrary& code, Products products, int rows, int vectors) {
+  const bool paired = products == Products::Paired;
+  return code.request(fmt::format("{} tile {}x{}", paired ? "paired" : "plain", rows, vectors), [=] {
+    const TileGenerator generator(kFloat32Step, rows, vectors);
+    paired ? generator.generate_paired() : generator.generate_plain();
+  });
 }
 
 }  // namespace fusewright::native

@@ -20,6 +20,9 @@ struct TileArguments {
   /// the rate at which it reads B, so that that many calls together fetch a block as large as theirs.
   const std::byte* prefetch;
   int64_t prefetch_step;  ///< From `prefetch_step(slowdown)`; zero for none.
+  // For paired products, whose depth is one run:
+  int64_t row_terms;         ///< Bytes from each row to its correction and scale.
+  const void* column_terms;  ///< The panel's corrections and then its scales.
 };
 
 constexpr int kMaxTileRows = 8;
@@ -28,6 +31,11 @@ constexpr int kMaxTileVectors = 4;
 /// The most rows whose sums fit the registers.
 int max_tile_rows(const Target& target, int vectors);
 int64_t prefetch_step(int64_t slowdown);
-Routine request_register_tile(CodeLibrary& code, int rows, int vectors);
+
+enum class Products : uint8_t {
+  Plain,
+  Paired,  ///< See paired_products.h.
+};
+Routine request_register_tile(CodeLibrary& code, Products products, int rows, int vectors);
 
 }  // namespace fusewright::native

@@ -4,10 +4,10 @@
 #include <cstring>
 
 #include "base/knob.h"
-#include "base/thread_pool.h"
-#include "engines/native/kernels/contraction.h"
+
 #include "engines/native/kernels/depthwise.h"
 #include "engines/native/kernels/winograd.h"
+#include "engines/native/lowering/contraction_stages.h"
 
 namespace fusewright::native {
 namespace {
@@ -22,41 +22,6 @@ constexpr int64_t kWinogradChannels = 16;
 /// where fetching and arithmetic balance on a machine that does about eight operations for each byte from memory.
 const int64_t kPixelsForLargeTiles = knob("W4", 128);
 constexpr int64_t kPixelsForSmallTiles = 16;
-
-std::string describe(const Packing& packing) {
-  return fmt::format("panels {}x{} {} {} {}:{}", packing.panels.lanes, packing.panels.vectors,
-                     describe_walk(packing.matrices), describe_walk({0, 0, packing.depth}), packing.columns.extent,
-                     packing.columns.stride);
-}
-
-/// Packs constant weights now, and anything else on each run. `source` is what `packing` walks.
-BufferId pack(StageBuilder& builder, const Strided& source, const Packing& packing) {
-  const Constant* const constant = builder.static_constant(source);
-  if (constant == nullptr || !packing.packed_elements().is_static()) {
-    const BufferId packed = builder.add_buffer({Buffer::Kind::Temporary, DType::Float32, packing.packed_elements()});
-    builder.add(make_packing_kernel(packing, packed));
-    return packed;
-  }
-  const auto fill = [&](std::byte* to) {
-    const Packer packer(packing, {});
-    Team(builder.compilation.threads).parallel_for(packer.matrices() * packer.panels(), [&](int64_t task, int) {
-      const int64_t matrix = task / packer.panels();
-      const int64_t panel = task % packer.panels();
-      packer.pack(static_cast<const std::byte*>(constant->tensor.data()), matrix, panel,
-                  reinterpret_cast<float*>(to) + packer.offset(matrix, panel));
-    });
-  };
-  return builder.derived_constant(*constant, describe(packing), DType::Float32, packing.packed_elements().hint(), fill);
-}
-
-void add_contraction(StageBuilder& builder, const Contraction& contraction, const Strided& result,
-                     const AxisOrder& order) {
-  builder.add_tiles(
-      result, order, contraction.groups.extent * contraction.columns, {contraction.a.buffer, contraction.b},
-      [contraction, &code = builder.compilation.code](LoopNest epilogue, std::span<const Buffer> buffers) {
-        return make_contraction_kernel(contraction, std::move(epilogue), buffers, code);
-      });
-}
 
 Strided with_axis(Strided x, size_t axis, Dim extent, Dim stride) {
   x.shape.insert(x.shape.begin() + static_cast<int>(axis), extent);
@@ -155,22 +120,13 @@ class ConvLowering {
     for (int& axis : filter_axes) axis -= spatial_rank();
 
     const Dim columns = filters.shape[1];
-    const PanelShape panels = PanelShape::for_columns(target(), columns);
-    const BufferId packed =
-        pack(builder_, filters,
-             {filters.access({0}), filters.access(filter_axes).layout, {columns, filters.strides[1]}, panels});
     const Access rows = windows.access(row_axes);
     Strided result = builder_.temporary(DType::Float32, shape_, channels_last_);
-    add_contraction(builder_,
-                    {"conv",
-                     rows,
-                     count_of(rows.layout),
-                     {conv_.groups, windows.strides[1]},
-                     windows.access(depth_axes).layout,
-                     packed,
-                     columns,
-                     panels},
-                    result, channels_last_);
+    add_contraction(
+        builder_,
+        {"conv", rows, count_of(rows.layout), {conv_.groups, windows.strides[1]}, windows.access(depth_axes).layout, columns},
+        {filters, {filters.access({0}), filters.access(filter_axes).layout, {columns, filters.strides[1]}}}, result,
+        channels_last_);
     return result;
   }
 
@@ -197,9 +153,7 @@ class ConvLowering {
     };
     AxisOrder window = row_major(weights_.rank());
     window.erase(window.begin());
-    const BufferId packed = pack(
-        builder_, weights_,
-        {weights_.access({}), weights_.access(window).layout, {results(), weights_.strides[0]}, {target().lanes, 1}});
+    const BufferId packed = pack(builder_, {weights_, {weights_.access({}), weights_.access(window).layout, {results(), weights_.strides[0]}, {target().lanes, 1}}});
     const Depthwise spec{image, taps(spatial_rank() - 2), taps(spatial_rank() - 1), packed};
     Strided result = builder_.temporary(DType::Float32, shape_, channels_last_);
     builder_.add_tiles(result, channels_last_, results(), {image.buffer, packed},
@@ -229,21 +183,6 @@ class ConvLowering {
   Strided winograd(int m) {
     const Winograd spec{m, image_of(x_), results()};
     const int64_t channels = group_channels();
-    const PanelShape panels = PanelShape::for_columns(target(), results());
-    const Packing packing{
-        weights_.access({}), weights_.access({1, 2, 3}).layout, {results(), weights_.strides[0]}, panels};
-    const Constant& source = *builder_.static_constant(weights_);
-    const auto fill = [&](std::byte* to) {
-      const Packer packer(packing, {});
-      Team(builder_.compilation.threads).parallel_for(packer.panels(), [&](int64_t panel, int) {
-        pack_winograd_weights(m, packer, static_cast<const std::byte*>(source.tensor.data()), panel,
-                              reinterpret_cast<float*>(to));
-      });
-    };
-    const BufferId packed =
-        builder_.derived_constant(source, fmt::format("winograd {} {}", m, describe(packing)), DType::Float32,
-                                  packing.packed_elements().hint() / 9 * spec.positions(), fill);
-
     const auto tile_rows = [&](int64_t width) {
       const Strided whole = builder_.temporary(DType::Float32, {spec.tiles(), spec.tile_pitch(width)}, {0, 1});
       return part_of(whole, 1, 0, spec.positions() * width);
@@ -257,10 +196,8 @@ class ConvLowering {
                      transformed.access({0}),
                      spec.tiles(),
                      {spec.positions(), channels},
-                     dense_layout(channels),
-                     packed,
-                     results(),
-                     panels},
+                     dense_layout(channels), results()},
+{weights_, {weights_.access({}), weights_.access({1, 2, 3}).layout, {results(), weights_.strides[0]}}, m},
                     products, {0, 1});
     Strided result = builder_.temporary(DType::Float32, shape_, channels_last_);
     builder_.add_tiles(result, channels_last_, results(), {products.buffer},
@@ -293,16 +230,12 @@ Strided lower_matmul(StageBuilder& builder, Strided a, Strided b) {
   }
 
   if (a.shape.back() != 1 && a.strides.back() != 1) a = builder.dense(a, row_major(a.rank()));
-  const PanelShape panels = PanelShape::for_columns(builder.compilation.code.target(), columns);
-  const BufferId packed =
-      pack(builder, b, {b.access(batch_axes), b.access({m}).layout, {columns, b.strides.back()}, panels});
-  const Contraction contraction{"matmul", a.access(order), rows_per_batch, {1, 0}, a.access({m + 1}).layout,
-                                packed,   columns,         panels};
+  const Contraction contraction{"matmul", a.access(order), rows_per_batch, {1, 0}, a.access({m + 1}).layout, columns};
   Dims shape = a.shape;
   shape.back() = columns;
   order.push_back(m + 1);
   Strided result = builder.temporary(DType::Float32, shape, order);
-  add_contraction(builder, contraction, result, order);
+  add_contraction(builder, contraction, {b, {b.access(batch_axes), b.access({m}).layout, {columns, b.strides.back()}}}, result, order);
   return result;
 }
 

@@ -145,7 +145,7 @@ Strided StageBuilder::padded(const Strided& x, const Dims& before, const Dims& a
   Strided inside = result;
   for (const int axis : order) {
     const auto fill_slab = [&](Dim start, Dim count) {
-      if (guard_equal(count, 0)) return;
+      if (count == 0) return;
       const Strided slab = part_of(inside, axis, start, count);
       copy({fill.buffer, fill.type, fill.offset, slab.shape, Dims(x.rank())}, slab);
     };

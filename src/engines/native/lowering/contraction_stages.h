@@ -1,0 +1,24 @@
+#pragma once
+
+#include "engines/native/kernels/contraction.h"
+#include "engines/native/lowering/stage_builder.h"
+
+namespace fusewright::native {
+
+/// The right operand of a contraction as the model has it.
+struct RightOperand {
+  Strided source;
+  Packing packing;  ///< Walks `source`. Its panels are chosen later.
+  /// The m of F(m,3), if the packing's matrix is to become one for each of Winograd's positions.
+  int winograd_tile = 0;
+};
+
+/// Packs constant weights now, and anything else on each run.
+BufferId pack(StageBuilder& builder, const RightOperand& b);
+
+/// Chooses the panels and the kind of products, fills them into `contraction` with its `b`, and adds the stages that
+/// make `result`, walked in `order`.
+void add_contraction(StageBuilder& builder, Contraction contraction, RightOperand b, const Strided& result,
+                     const AxisOrder& order);
+
+}  // namespace fusewright::native
