@@ -73,24 +73,24 @@ class Team::Crew {
 
   void release() { led_.store(false, std::memory_order_release); }
 
-  void run(int64_t tasks, const void* context, TaskFunction function) {
-    context_ = context;
-    function_ = function;
-    sharers_ = static_cast<int>(std::min<int64_t>(members_, tasks));
-    for (int member = 0; member < sharers_; ++member) {
-      const Range share = Range{0, tasks}.part(member, sharers_);
-      seats_[member].next.store(share.begin, std::memory_order_relaxed);
-      seats_[member].end = share.end;
+  void run(int64_t tasks, const Job& job) {
+    const auto sharers = static_cast<int>(std::min<int64_t>(members_, tasks));
+    for (int member = sharers - 1; member >= 0; --member) {
+      Seat& seat = seats_[member];
+      seat.job = job;
+      seat.tasks = tasks;
+      seat.sharers = sharers;
+      if (tasks > sharers) seat.next.store(Range{0, tasks}.part(member, sharers).begin, std::memory_order_relaxed);
     }
-    for (int member = 1; member < sharers_; ++member) {
+    for (int member = 1; member < sharers; ++member) {
       if (seats_[member].state.exchange(kInvited) == kAsleep) seats_[member].state.notify_one();
     }
-    work(0);
-    for (int member = 1; member < sharers_; ++member) {
-      // A worker that has not begun is uninvited rather than waited for: its tasks are done.
+    work(0, 0);
+    for (int member = 1; member < sharers; ++member) {
+      // A worker that has not begun is uninvited rather than waited for.
       std::atomic<int>& state = seats_[member].state;
       int expected = kInvited;
-      if (state.load() == kInvited && state.compare_exchange_strong(expected, kIdle)) continue;
+      if (state.load() == kInvited && state.compare_exchange_strong(expected, kIdle)) work(member, 0);
       while (!spin_until([&] { return state.load(std::memory_order_acquire) != kWorking; })) std::this_thread::yield();
     }
     if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
@@ -101,8 +101,10 @@ class Team::Crew {
 
   struct alignas(2 * kCacheLine) Seat {
     std::atomic<int> state{kIdle};
+    int sharers = 0;
+    int64_t tasks = 0;
     std::atomic<int64_t> next{0};
-    int64_t end = 0;
+    Job job{};
   };
 
   /// Never destroyed, since its detached workers outlive static destructors. A forked child starts a new one.
@@ -111,13 +113,24 @@ class Team::Crew {
     return crew;
   }
 
-  void work(int member) {
+  /// With one task a seat nothing is left to help with, and no other seat's line is touched.
+  void work(int own_seat, int member) {
+    const Seat& own = seats_[own_seat];
+    const Job job = own.job;
+    const int64_t tasks = own.tasks;
+    const int sharers = own.sharers;
     try {
-      for (int turn = 0; turn < sharers_; ++turn) {
-        Seat& seat = seats_[(member + turn) % sharers_];
-        while (seat.next.load(std::memory_order_relaxed) < seat.end) {
-          const int64_t task = seat.next.fetch_add(1, std::memory_order_relaxed);
-          if (task < seat.end) function_(context_, task, member);
+      if (tasks == sharers) {
+        job.call(job.body.data(), own_seat, member);
+        return;
+      }
+      for (int turn = 0; turn < sharers; ++turn) {
+        const int seat = (own_seat + turn) % sharers;
+        const int64_t end = Range{0, tasks}.part(seat, sharers).end;
+        std::atomic<int64_t>& next = seats_[seat].next;
+        while (next.load(std::memory_order_relaxed) < end) {
+          const int64_t task = next.fetch_add(1, std::memory_order_relaxed);
+          if (task < end) job.call(job.body.data(), task, member);
         }
       }
     } catch (...) {
@@ -136,15 +149,12 @@ class Team::Crew {
       }
       expected = kInvited;
       if (!state.compare_exchange_strong(expected, kWorking)) continue;
-      work(member);
+      work(member, member);
       state.store(kIdle, std::memory_order_release);
     }
   }
 
-  std::vector<Seat> seats_{kMaxMembers};
-  const void* context_ = nullptr;
-  TaskFunction function_ = nullptr;
-  int sharers_ = 0;
+  std::vector<Seat> seats_ = std::vector<Seat>(kMaxMembers);
   int members_ = 1;
   int started_ = 1;
   std::atomic<bool> led_{false};
@@ -166,6 +176,6 @@ Team::~Team() {
   if (crew_ != nullptr) crew_->release();
 }
 
-void Team::run(int64_t tasks, const void* context, TaskFunction function) { crew_->run(tasks, context, function); }
+void Team::run(int64_t tasks, const Job& job) { crew_->run(tasks, job); }
 
 }  // namespace fusewright

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <cstring>
+#include <type_traits>
 
 namespace fusewright {
 
@@ -25,15 +28,24 @@ class Team {
       for (int64_t task = 0; task < tasks; ++task) body(task, 0);
       return;
     }
-    run(tasks, &body,
-        [](const void* context, int64_t task, int member) { (*static_cast<const Body*>(context))(task, member); });
+    if constexpr (sizeof(Body) <= sizeof(Job::body) && std::is_trivially_copyable_v<Body>) {
+      Job job{[](const void* copy, int64_t task, int member) { (*static_cast<const Body*>(copy))(task, member); }};
+      std::memcpy(job.body.data(), &body, sizeof body);
+      run(tasks, job);
+    } else {
+      parallel_for(tasks, [&body](int64_t task, int member) { body(task, member); });
+    }
   }
 
-  using TaskFunction = void (*)(const void* context, int64_t task, int member);
+  /// A small body travels to each worker in the cache line that wakes it.
+  struct Job {
+    void (*call)(const void* body, int64_t task, int member);
+    std::array<void*, 3> body;
+  };
   class Crew;
 
  private:
-  void run(int64_t tasks, const void* context, TaskFunction function);
+  void run(int64_t tasks, const Job& job);
 
   Crew* crew_ = nullptr;
 };

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/numbers.h"
+#include "runtime/lookahead.h"
 #include "sizes/size_context.h"
 
 namespace fusewright::runtime {
@@ -27,6 +28,10 @@ struct Buffer {
 struct Frame {
   std::byte* const* buffers;  ///< By `BufferId`.
   std::byte* scratch;         ///< The thread's own, aligned to a cache line.
+  Lookahead& lookahead;
+
+  /// For a part of a kernel that has its scratch this many bytes further on.
+  Frame beyond(int64_t bytes) const { return {buffers, scratch + bytes, lookahead}; }
 };
 
 /// A kernel with its sizes settled: a grid of independent cells, any rectangle of which can be computed on its own.

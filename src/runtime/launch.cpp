@@ -19,7 +19,9 @@ const int64_t kMaxTasksPerThread = knob("MAXT", 8);
 const int64_t kBandBytes = knob("BAND", 256) << 10;
 const int64_t kResidentWeightBytes = knob("RES", 512) << 10;
 /// Weights that do not stay in that cache are fetched for each band, which this many rows pay for.
-const int64_t kRowsToStreamWeights = knob("STREAM", 96);
+const int64_t kRowsToStreamWeights = knob("STREAM", 48);
+const int64_t kLookaheadBytes = knob("LOOK", 512) << 10;
+const int64_t kLookMin = knob("LMIN", 256) << 10;
 const int64_t kMinBandRows = knob("MINB", 24);
 
 int64_t task_count(double cycles, int threads) {
@@ -98,10 +100,10 @@ class LaunchPlanner {
   }
 
   void finish(Launch launch) {
-    if (launch.steps.size() == 1) {
-      cut_grid(launch, threads_);
-    } else {
+    if (launch.steps.size() == 1) cut_grid(launch, threads_);
+    if (launch.steps.size() > 1 || (launch.column_parts == 1 && has_rows_for_bands(launch) && launch.steps[0].bound->operations > 0)) {
       cut_bands(launch);
+      choose_streams(launch);
     }
     launches.push_back(std::move(launch));
   }
@@ -149,6 +151,27 @@ class LaunchPlanner {
     for (size_t index = 0; index < lifetimes.size(); ++index) launch.locals[index].offset = lifetimes[index].offset;
   }
 
+  void choose_streams(Launch& launch) const {
+    int64_t bytes = 0;
+    for (const Launch::Step& step : launch.steps) {
+      launch.operations += step.bound->operations;
+      for (const auto* uses : {&step.kernel->reads, &step.kernel->writes}) {
+        for (const Use& use : *uses) {
+          const Buffer& buffer = graph_.buffers[use.buffer];
+          const int64_t elements = sizes_(buffer.elements);
+          if (buffer.kind == Buffer::Kind::Constant || launch.is_local(use.buffer) ||
+              2 * sizes_(use.most_elements.value_or(elements)) < elements ||
+              std::ranges::count(launch.streams, use.buffer, &Launch::Stream::buffer) > 0) {
+            continue;
+          }
+          launch.streams.push_back({use.buffer, elements * static_cast<int64_t>(size_of(buffer.type))});
+          bytes += launch.streams.back().bytes;
+        }
+      }
+    }
+    if (bytes / launch.row_parts > kLookaheadBytes || bytes < kLookMin * threads_) launch.streams.clear();
+  }
+
   const KernelGraph& graph_;
   const SizeValues& sizes_;
   int threads_;
@@ -156,6 +179,8 @@ class LaunchPlanner {
 };
 
 }  // namespace
+
+bool Launch::is_local(BufferId buffer) const { return std::ranges::binary_search(locals, buffer, {}, &LocalBuffer::buffer); }
 
 int64_t Launch::scratch_bytes() const {
   int64_t most = 0;
@@ -168,8 +193,13 @@ void Launch::run_task(int64_t task, std::byte** buffers, std::byte* scratch) con
   // Kernels address a local buffer as if it were whole, so its start lies before the band.
   for (const LocalBuffer& local : locals)
     buffers[local.buffer] = scratch + (local.offset - rows.begin * local.row_bytes);
+  Lookahead lookahead(operations / static_cast<double>(row_parts));
+  for (const auto& [buffer, bytes] : std::span(streams).first(task + 1 < row_parts ? streams.size() : 0)) {
+    const Range next = Range{0, bytes}.part(task + 1, row_parts);
+    lookahead.add({buffers[buffer] + next.begin, buffers[buffer] + next.end});
+  }
   for (const Step& step : steps) {
-    step.bound->run({buffers, scratch + local_bytes}, rows,
+    step.bound->run({buffers, scratch + local_bytes, lookahead}, rows,
                     Range{0, step.bound->columns}.part(task / row_parts, column_parts));
   }
 }

@@ -17,13 +17,22 @@ struct Launch {
     int64_t offset;
   };
 
+  /// A buffer that the launch works through from start to end as it goes through its rows.
+  struct Stream {
+    BufferId buffer;
+    int64_t bytes;
+  };
+
   std::vector<Step> steps;
   int64_t row_parts = 1;
   int64_t column_parts = 1;
   std::vector<LocalBuffer> locals;
   int64_t local_bytes = 0;
+  std::vector<Stream> streams;  ///< Those worth fetching a band ahead.
+  double operations = 0;
 
   int64_t tasks() const { return row_parts * column_parts; }
+  bool is_local(BufferId buffer) const;
   int64_t scratch_bytes() const;
   /// `buffers` is the thread's own table, in which the local buffers are set here.
   void run_task(int64_t task, std::byte** buffers, std::byte* scratch) const;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
-#include "base/check.h"
+
 #include "base/thread_pool.h"
 #include "runtime/launch.h"
 #include "runtime/packing.h"
@@ -17,9 +17,7 @@ std::vector<BufferId> shared_buffers(const Launch& launch) {
   for (const Launch::Step& step : launch.steps) {
     for (const auto* uses : {&step.kernel->reads, &step.kernel->writes}) {
       for (const Use& use : *uses) {
-        if (!std::ranges::binary_search(launch.locals, use.buffer, {}, &Launch::LocalBuffer::buffer)) {
-          buffers.push_back(use.buffer);
-        }
+        if (!launch.is_local(use.buffer)) buffers.push_back(use.buffer);
       }
     }
   }
@@ -93,8 +91,9 @@ class LaunchPlan final : public Plan {
     Team team(threads_);
     for (const Launch& launch : launches_) {
       mark();
-      team.parallel_for(launch.tasks(), [&](int64_t task, int thread) {
-        launch.run_task(task, table(thread), region(thread) + table_bytes_);
+      team.parallel_for(launch.tasks(), [this, &launch, first = region(0)](int64_t task, int thread) {
+        std::byte* const own = first + thread * thread_bytes_;
+        launch.run_task(task, reinterpret_cast<std::byte**>(own), own + table_bytes_);
       });
     }
     mark();

@@ -13,6 +13,7 @@ namespace {
 constexpr int64_t kFloat = sizeof(float);
 /// A strip is as many panels as fit this width: the unit of the grid's columns and of a call to the epilogue.
 constexpr int64_t kStripColumns = 64;
+constexpr int kMaxStripPanels = 16;
 /// The depth summed in registers before it is added to the result. It bounds the weights in use, and the rounding.
 const int64_t kDepthBlock = knob("KC", 256);
 /// Rows that pass over one block of weights. Weights that stay in cache need few, which keeps the output's lines whole.
@@ -52,7 +53,8 @@ class ContractionKernel final : public runtime::Kernel {
     for (int vectors = 1; vectors <= widest; ++vectors) {
       if (spec.columns.is_static() && vectors != widest && vectors != last) continue;
       for (int count = 1; count <= std::min<int64_t>(most_rows, max_tile_rows(target, widest)); ++count) {
-        tiles[vectors - 1][count - 1] = request_register_tile(code, spec.paired ? Products::Paired : Products::Plain, count, vectors);
+        tiles[vectors - 1][count - 1] =
+            request_register_tile(code, spec.paired ? Products::Paired : Products::Plain, count, vectors);
       }
     }
   }
@@ -62,7 +64,8 @@ class ContractionKernel final : public runtime::Kernel {
   std::string describe(const SizeValues& sizes) const override {
     const int64_t per_batch = sizes(spec.rows_per_batch);
     const int64_t matrices = sizes(rows) / per_batch * sizes(spec.groups.extent);
-    return fmt::format("{} {}{}x{}x{}{}", (spec.paired ? "paired " : "") + spec.name, matrices > 1 ? fmt::format("{}*", matrices) : "", per_batch,
+    return fmt::format("{} {}{}x{}x{}{}", (spec.paired ? "paired " : "") + spec.name,
+                       matrices > 1 ? fmt::format("{}*", matrices) : "", per_batch,
                        BoundLayout(spec.depth, sizes).count(), sizes(spec.columns),
                        epilogue ? " + " + summarize(epilogue->nest()) : "");
   }
@@ -99,9 +102,7 @@ class BoundContraction final : public runtime::BoundKernel {
     sharing_rows = sizes(kernel.spec.rows_per_batch);
     shared_bytes = groups_ * depth_ * padded_columns_ * kFloat;
     int64_t multiplications = depth_;
-    if (kernel.spec.paired) {
-      for (const DepthBlock& block : blocks_) multiplications -= block.run_length / kPairedChunk * kPairedThird;
-    }
+    for (const DepthBlock& block : blocks_) multiplications -= block.paired_length / 3;
     operations = 2.0 * static_cast<double>(rows * groups_ * group_columns_) * static_cast<double>(multiplications);
     constexpr double kWeightBytesPerCycle = 8;
     cycles = operations / (2 * kernel.target.lanes) + static_cast<double>(shared_bytes) / kWeightBytesPerCycle;
@@ -135,10 +136,11 @@ class BoundContraction final : public runtime::BoundKernel {
 
  private:
   struct DepthBlock {
-    int64_t first_k;
+    Range depth;
     int64_t first_run;  // In `run_offsets_`.
     int64_t run_count;
     int64_t run_length;
+    int64_t paired_length = 0;
   };
 
   /// Long runs of adjacent elements are split, and short ones gathered, into blocks of about equal depth.
@@ -156,15 +158,16 @@ class BoundContraction final : public runtime::BoundKernel {
     int64_t k = 0;
     for (int64_t block = 0; block < blocks; ++block) {
       const Range members = Range{0, runs * pieces}.part(block, blocks);
-      blocks_.push_back({k, members.begin, members.size(), Range{0, length}.part(block % pieces, pieces).size()});
-      k += blocks_.back().run_count * blocks_.back().run_length;
+      const int64_t run_length = Range{0, length}.part(block % pieces, pieces).size();
+      blocks_.push_back({{k, k + members.size() * run_length}, members.begin, members.size(), run_length});
+      k = blocks_.back().depth.end;
     }
   }
 
   void adopt_blocks(const PairedFormat& format) {
     depth_ = format.depth;
     for (const auto& [depth, row_offset] : format.blocks) {
-      blocks_.push_back({depth.begin, std::ssize(run_offsets_), 1, depth.size()});
+      blocks_.push_back({depth, std::ssize(run_offsets_), 1, depth.size(), depth.size() / kPairedChunk * kPairedChunk});
       run_offsets_.push_back(row_offset * kFloat);
     }
   }
@@ -188,7 +191,8 @@ class BoundContraction final : public runtime::BoundKernel {
         ++group;
         column = 0;
       }
-      run_strip(frame, a_rows.data(), {batch * groups_ + group, column}, block, group * group_columns_ + column, prefetch);
+      run_strip(frame, a_rows.data(), {batch * groups_ + group, column}, block, group * group_columns_ + column,
+                prefetch);
     }
   }
 
@@ -196,6 +200,11 @@ class BoundContraction final : public runtime::BoundKernel {
   struct Place {
     int64_t matrix;
     int64_t column;
+  };
+
+  struct PanelWork {
+    const Routine* by_rows;
+    int64_t prefetched_bytes;  // By each tile.
   };
 
   void run_strip(const runtime::Frame& frame, const std::byte* const* a_rows, Place place, Range block,
@@ -210,34 +219,46 @@ class BoundContraction final : public runtime::BoundKernel {
     const int64_t tiles = ceil_div(block.size(), tile_rows_);
     const int64_t short_rows = block.size() / tiles;
     const int64_t long_tiles = block.size() % tiles;
-    TileArguments call{.c_pitch = (in_place ? store_pitch_ : kStripColumns) * kFloat,
-                       .prefetch_step = prefetch ? prefetch_step(tiles) : 0};
-    for (const DepthBlock& depth : blocks_) {
-      const bool last = &depth == &blocks_.back();
-      const int64_t steps = depth.run_count * depth.run_length;
-      const int64_t steps_per_tile = steps / tiles;
-      call.run_offsets = &run_offsets_[depth.first_run];
-      call.run_count = depth.run_count;
-      call.run_length = depth.run_length;
-      call.accumulate = depth.first_k;
+    const int panels = static_cast<int>(ceil_div(width, panel_width_));
+    std::array<TileArguments, kMaxStripPanels> calls;  // NOLINT(*-member-init): filled as far as it is read.
+    std::array<PanelWork, kMaxStripPanels> work;       // NOLINT(*-member-init)
+    const int64_t c_pitch = (in_place ? store_pitch_ : kStripColumns) * kFloat;
+    for (const DepthBlock& present : blocks_) {
+      const bool last = &present == &blocks_.back();
+      const Range next = (last ? blocks_.front() : *(&present + 1)).depth;
+      const int64_t step = prefetch ? prefetch_step(next.size(), tiles * present.depth.size()) : 0;
+      const int64_t next_per_tile = prefetch ? next.size() / tiles : 0;
+      for (int panel = 0; panel < panels; ++panel) {
+        const int64_t column = panel * panel_width_;
+        const int64_t pitch = std::min(panel_width_, width - column) * kFloat;
+        const std::byte* const start = b + column * depth_ * kFloat;
+        calls[panel] = {.run_offsets = &run_offsets_[present.first_run],
+                        .run_count = present.run_count,
+                        .run_length = present.run_length,
+                        .b = start + present.depth.begin * pitch,
+                        .c_pitch = c_pitch,
+                        .accumulate = present.depth.begin,
+                        .prefetch = start + (last ? width * depth_ * kFloat : next.begin * pitch),
+                        .prefetch_step = step,
+                        .paired_length = present.paired_length};
+        if (paired) {
+          calls[panel].row_terms = (paired->row_terms + 2 * present.first_run) * kFloat;
+          calls[panel].column_terms = weights + paired->column_terms(place.matrix, place.column + column, present.first_run) * kFloat;
+        }
+        work[panel] = {kernel_.tiles[(pitch >> std::countr_zero(static_cast<unsigned>(lanes * kFloat))) - 1].data(), next_per_tile * pitch};
+      }
+      const int64_t operations_per_row = 2 * strip.size() * (present.depth.size() - present.paired_length / 3);
       for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
         const Range band{block.begin + row, block.begin + row + short_rows + (tile < long_tiles ? 1 : 0)};
         std::byte* const c = in_place ? stored_at(frame, band.begin, strip.begin)
-                                      : frame.scratch + (blocks_.size() > 1 ? row * call.c_pitch : 0);
-        call.a_rows = a_rows + row;
-        for (int64_t column = 0; column < width; column += panel_width_) {
-          const int64_t panel_width = std::min(panel_width_, width - column);
-          const std::byte* const panel = b + column * depth_ * kFloat;
-          const std::byte* const next =
-              panel + (last ? width * depth_ : (depth.first_k + steps) * panel_width) * kFloat;
-          call.b = panel + depth.first_k * panel_width * kFloat;
-          call.prefetch = next + tile * steps_per_tile * panel_width * kFloat;
-          call.c = c + column * kFloat;
-          if (paired) {
-            call.row_terms = (paired->row_terms + 2 * depth.first_run) * kFloat;
-            call.column_terms = weights + paired->column_terms(place.matrix, place.column + column, depth.first_run) * kFloat;
-          }
-          kernel_.tiles[(panel_width >> std::countr_zero(unsigned(lanes))) - 1][band.size() - 1](call);
+                                      : frame.scratch + (blocks_.size() > 1 ? row * c_pitch : 0);
+        for (int panel = 0; panel < panels; ++panel) {
+          TileArguments& call = calls[panel];
+          call.a_rows = a_rows + row;
+          call.c = c + panel * panel_width_ * kFloat;
+          work[panel].by_rows[band.size() - 1](call);
+          call.prefetch += work[panel].prefetched_bytes;
+          if (panel + 1 == panels) frame.lookahead.advance(band.size() * operations_per_row);
         }
         if (last && !in_place) finish(frame, band, strip, reinterpret_cast<const float*>(c));
         row += band.size();
@@ -251,7 +272,7 @@ class BoundContraction final : public runtime::BoundKernel {
 
   void finish(const runtime::Frame& frame, Range band, Range strip, const float* sums) const {
     if (kernel_.epilogue) {
-      epilogue_.run({frame.buffers, frame.scratch + block_rows_ * kStripColumns * kFloat}, band, strip,
+      epilogue_.run(frame.beyond(block_rows_ * kStripColumns * kFloat), band, strip,
                     {sums, kStripColumns * kFloat});
       return;
     }

@@ -151,8 +151,9 @@ class BoundDepthwise final : public runtime::BoundKernel {
       call.first_column = std::max<int64_t>(-x, 0);
       call.column_count = std::max<int64_t>(std::min(span, width - x) - call.first_column, 0);
       kernel_.tile(call);
+      frame.lookahead.advance(2 * count * image_.channels * spec.vertical.count * spec.horizontal.count);
       const int64_t pixel = line * line_pixels + position;
-      epilogue_.run({frame.buffers, frame.scratch + sum_bytes_}, {pixel, pixel + count}, {0, image_.channels},
+      epilogue_.run(frame.beyond(sum_bytes_), {pixel, pixel + count}, {0, image_.channels},
                     {reinterpret_cast<const float*>(frame.scratch), pitch_});
     }
   }

@@ -44,7 +44,8 @@ struct PairedFormat {
   /// A panel's corrections and then its scales, for one block. `column` is the panel's first.
   int64_t column_terms(int64_t matrix, int64_t column, int64_t block) const {
     const int64_t width = std::min(panels.width(), padded_columns - column);
-    return matrices * padded_columns * depth + 2 * ((matrix * padded_columns + column) * std::ssize(blocks) + block * width);
+    return matrices * padded_columns * depth +
+           2 * ((matrix * padded_columns + column) * std::ssize(blocks) + block * width);
   }
   /// What A is multiplied by at each depth index, laid out as a scaled row.
   int64_t depth_factors(int64_t matrix) const { return column_terms(matrices, 0, 0) + matrix * row_elements; }

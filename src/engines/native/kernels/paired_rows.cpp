@@ -134,7 +134,8 @@ class RowScalingKernel final : public runtime::Kernel {
     writes = {{spec_.scaled, true}};
     for (const PairedFormat::Block& block : spec_.format.blocks) {
       const int64_t length = block.depth.size();
-      routines_.push_back(code.request(fmt::format("scale rows {}", length), [=] { ScaleGenerator(length).generate(); }));
+      routines_.push_back(
+          code.request(fmt::format("scale rows {}", length), [=] { ScaleGenerator(length).generate(); }));
     }
   }
   std::unique_ptr<runtime::BoundKernel> bind(const SizeValues& sizes) const override {
@@ -171,7 +172,8 @@ class RowScalingKernel final : public runtime::Kernel {
             const int64_t offset = format.blocks[block].row_offset;
             call.source = source + (group * group_stride_ + starts_[block]) * kFloat;
             call.factors = frame.buffers[spec.weights] + (format.depth_factors(group) + offset) * kFloat;
-            call.scaled = frame.buffers[spec.scaled] + row * call.scaled_pitch + (group * format.row_elements + offset) * kFloat;
+            call.scaled =
+                frame.buffers[spec.scaled] + row * call.scaled_pitch + (group * format.row_elements + offset) * kFloat;
             call.terms = (format.row_terms + 2 * block - offset) * kFloat;
             kernel_.routines_[block](call);
           }

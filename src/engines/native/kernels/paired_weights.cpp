@@ -29,7 +29,9 @@ constexpr int64_t kColumns = 4;
 Columns magnitude(Columns x) { return (Columns)((Counts)x & INT32_MAX); }
 Columns larger(Columns a, Columns b) { return a > b ? a : b; }
 /// The power of two at or below x, kept normal so that its reciprocal exists.
-float power_below(float x) { return std::bit_cast<float>(std::bit_cast<uint32_t>(std::max(x, 0x1p-126F)) & 0x7F800000U); }
+float power_below(float x) {
+  return std::bit_cast<float>(std::bit_cast<uint32_t>(std::max(x, 0x1p-126F)) & 0x7F800000U);
+}
 
 /// One panel of one matrix.
 class Panel {
@@ -58,7 +60,8 @@ class Panel {
     }
     for (int64_t k = 0; k < format_.depth; ++k) {
       Columns size{};
-      for (int64_t group = 0; group < groups_; ++group) size = larger(size, magnitude(at(k, group)) * inverse_sizes_[group]);
+      for (int64_t group = 0; group < groups_; ++group)
+        size = larger(size, magnitude(at(k, group)) * inverse_sizes_[group]);
       sizes[k] = std::max({sizes[k], size[0], size[1], size[2], size[3]});
     }
     return poison[0] + poison[1] + poison[2] + poison[3] == 0;
@@ -68,11 +71,13 @@ class Panel {
     std::array<Counts, kMostGroups> hiding{};
     for (int64_t k = 0; k < format_.depth; ++k) {
       const float least = std::abs(factors[k]) > kLeastFactor ? std::abs(factors[k]) * kHidingSize : 0;
-      for (int64_t group = 0; group < groups_; ++group) hiding[group] -= magnitude(at(k, group)) * inverse_sizes_[group] < least;
+      for (int64_t group = 0; group < groups_; ++group)
+        hiding[group] -= magnitude(at(k, group)) * inverse_sizes_[group] < least;
     }
     for (int64_t column = 0; column < groups_ * kColumns; ++column) {
       const bool all_zero = inverse_sizes_[column / kColumns][column % kColumns] == 0;
-      if (!all_zero && hiding[column / kColumns][column % kColumns] * kDepthPerHidingWeight > format_.depth) return false;
+      if (!all_zero && hiding[column / kColumns][column % kColumns] * kDepthPerHidingWeight > format_.depth)
+        return false;
     }
     return true;
   }
@@ -139,11 +144,16 @@ class Panel {
 
 }  // namespace
 
-PairedFormat::PairedFormat(int64_t matrices, int64_t runs, int64_t run_length, int64_t padded_columns, PanelShape panels)
+PairedFormat::PairedFormat(int64_t matrices, int64_t runs, int64_t run_length, int64_t padded_columns,
+                           PanelShape panels)
     : matrices(matrices), depth(runs * run_length), padded_columns(padded_columns), panels(panels), row_terms(0) {
   for (int64_t run = 0; run < depth; run += run_length) {
-    for (int64_t k = run; k < run + run_length; k += kBlockDepth) {
-      blocks.push_back({{k, std::min(k + kBlockDepth, run + run_length)}, row_terms});
+    // Even blocks of whole chunks, the last with whatever is over.
+    const int64_t chunks = ceil_div(run_length, kPairedChunk);
+    const int64_t count = ceil_div(run_length, kBlockDepth);
+    for (int64_t block = 0; block < count; ++block) {
+      const Range part = Range{0, chunks}.part(block, count);
+      blocks.push_back({{run + part.begin * kPairedChunk, run + std::min(part.end * kPairedChunk, run_length)}, row_terms});
       row_terms += round_up(blocks.back().depth.size(), panels.lanes);
     }
   }

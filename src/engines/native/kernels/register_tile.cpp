@@ -59,7 +59,7 @@ class TileGenerator {
     }
 
     const Value begin = ir::load(run_offsets_, DType::Int64);
-    const Value paired_end = begin + (run_length_ - run_length_ % kPairedChunk) * kWord;
+    const Value paired_end = begin + ir::argument(offsetof(TileArguments, paired_length)) * kWord;
     ir::for_loop(begin, paired_end, kPairedChunk * kWord, [&](Value chunk) {
       ir::for_loop(chunk, chunk + kPairedThird * kWord, kWord, [&](Value position) { paired_step(position); });
     });
@@ -99,8 +99,8 @@ class TileGenerator {
   void consume_b(int64_t steps) const { b_offset_.set(b_offset_.get() + steps * step_bytes()); }
 
   void plain_run(Value begin, Value end) const {
-    const int64_t unroll = std::clamp<int64_t>(knob("UNR", 512) / step_bytes(), 2, 4);
-    const Value middle = end - (end - begin) % (unroll * kWord);
+    const int64_t unroll = step_bytes() > 128 ? 2 : 4;
+    const Value middle = end - ((end - begin) & (unroll * kWord - 1));
     ir::for_loop(begin, middle, unroll * kWord, [&](Value position) { plain_steps(position, unroll); });
     ir::for_loop(middle, end, kWord, [&](Value position) { plain_steps(position, 1); });
   }
@@ -142,7 +142,8 @@ class TileGenerator {
       for (int row = 0; row < rows_; ++row) {
         for (int vector = 0; vector < vectors_; ++vector) {
           const Address at = c + pitch * row + kWord * vector * lanes_;
-          ir::store(at, finish(row, vector, sum(row, vector).get(), accumulate ? ir::load(at, dot_.sum, lanes_) : Value()));
+          ir::store(at,
+                    finish(row, vector, sum(row, vector).get(), accumulate ? ir::load(at, dot_.sum, lanes_) : Value()));
         }
       }
     };
@@ -174,7 +175,7 @@ int max_tile_rows(const Target& target, int vectors) {
   return std::min(kMaxTileRows, (target.registers - vectors - 1) / vectors);
 }
 
-int64_t prefetch_step(int64_t slowdown) { return ceil_div(kBytesPerPrefetch, slowdown); }
+int64_t prefetch_step(int64_t wanted, int64_t read) { return ceil_div(kBytesPerPrefetch * wanted, read); }
 
 Routine request_register_tile(CodeLibrary& code, Products products, int rows, int vectors) {
   const bool paired = products == Products::Paired;

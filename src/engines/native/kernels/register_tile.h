@@ -16,11 +16,11 @@ struct TileArguments {
   void* c;
   int64_t c_pitch;     ///< Bytes.
   int64_t accumulate;  ///< Whether to add to C. The sum over this call's depth always starts from zero.
-  /// Weights that a later call will need. While it works, the tile prefetches from here at `1 / prefetch_slowdown` of
-  /// the rate at which it reads B, so that that many calls together fetch a block as large as theirs.
+  /// Weights that a later call will need, which the tile prefetches while it works.
   const std::byte* prefetch;
-  int64_t prefetch_step;  ///< From `prefetch_step(slowdown)`; zero for none.
+  int64_t prefetch_step;  ///< From the function of that name; zero for none.
   // For paired products, whose depth is one run:
+  int64_t paired_length;  ///< The part of it that is whole chunks.
   int64_t row_terms;         ///< Bytes from each row to its correction and scale.
   const void* column_terms;  ///< The panel's corrections and then its scales.
 };
@@ -30,7 +30,8 @@ constexpr int kMaxTileVectors = 4;
 
 /// The most rows whose sums fit the registers.
 int max_tile_rows(const Target& target, int vectors);
-int64_t prefetch_step(int64_t slowdown);
+/// Makes tiles prefetch `wanted` depths of a panel while they work through `read`.
+int64_t prefetch_step(int64_t wanted, int64_t read);
 
 enum class Products : uint8_t {
   Plain,

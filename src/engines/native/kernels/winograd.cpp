@@ -138,7 +138,7 @@ class OutputKernel final : public runtime::Kernel {
         const Corner at = corner(tile);
         for (int64_t line = 0; line < std::min(m_, lines - at.y); ++line) {
           const int64_t pixel = (at.image * lines + at.y + line) * line_pixels + at.x;
-          epilogue_.run({frame.buffers, frame.scratch + result_bytes_},
+          epilogue_.run(frame.beyond(result_bytes_),
                         {pixel, pixel + std::min(m_, line_pixels - at.x)}, {0, channels_},
                         {results + line * m_ * channels_, channels_ * kFloat});
         }

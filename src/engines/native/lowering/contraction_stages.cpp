@@ -52,21 +52,22 @@ bool is_worth_pairing(const StageBuilder& builder, const Contraction& contractio
 /// Weights that cannot be paired are left plainly packed.
 void pack_for_pairing(StageBuilder& builder, Contraction& contraction, const RightOperand& b) {
   const int64_t run_length = contraction.depth.back().extent.hint();
-  const PairedFormat format(contraction.groups.extent.hint(), count_of(contraction.depth).hint() / run_length, run_length,
-                            contraction.panels.padded(contraction.columns).hint(), contraction.panels);
+  const PairedFormat format(contraction.groups.extent.hint(), count_of(contraction.depth).hint() / run_length,
+                            run_length, contraction.panels.padded(contraction.columns).hint(), contraction.panels);
   const Constant& weights = *constant_weights(builder, b);
-  contraction.b = builder.derived_constant(weights, fmt::format("paired {} {}", run_length, describe(b)), DType::Float32,
-                                           format.weight_elements(), [&](std::byte* to) {
-                                             pack_now(b, weights, builder.compilation.threads, reinterpret_cast<float*>(to));
-                                             pair_weights(format, reinterpret_cast<float*>(to), builder.compilation.threads);
-                                           });
+  contraction.b =
+      builder.derived_constant(weights, fmt::format("paired {} {}", run_length, describe(b)), DType::Float32,
+                               format.weight_elements(), [&](std::byte* to) {
+                                 pack_now(b, weights, builder.compilation.threads, reinterpret_cast<float*>(to));
+                                 pair_weights(format, reinterpret_cast<float*>(to), builder.compilation.threads);
+                               });
   if (reinterpret_cast<const float*>(builder.graph.buffers[contraction.b].data)[format.verdict()] == 0) return;
 
   const Strided scaled =
       builder.temporary(DType::Float32, {contraction.rows_per_batch, format.matrices * format.row_elements}, {0, 1});
   builder.add(make_row_scaling_kernel(
-      {contraction.a, contraction.groups, contraction.depth, contraction.b, scaled.buffer, format}, builder.graph.buffers,
-      builder.compilation.code));
+      {contraction.a, contraction.groups, contraction.depth, contraction.b, scaled.buffer, format},
+      builder.graph.buffers, builder.compilation.code));
   contraction.a = scaled.access({0});
   contraction.groups.stride = format.row_elements;
   contraction.depth = dense_layout(format.depth);
@@ -77,9 +78,9 @@ void pack_for_pairing(StageBuilder& builder, Contraction& contraction, const Rig
 
 BufferId pack(StageBuilder& builder, const RightOperand& b) {
   if (const Constant* const weights = constant_weights(builder, b)) {
-    return builder.derived_constant(*weights, describe(b), DType::Float32, packed_elements(b).hint(), [&](std::byte* to) {
-      pack_now(b, *weights, builder.compilation.threads, reinterpret_cast<float*>(to));
-    });
+    return builder.derived_constant(
+        *weights, describe(b), DType::Float32, packed_elements(b).hint(),
+        [&](std::byte* to) { pack_now(b, *weights, builder.compilation.threads, reinterpret_cast<float*>(to)); });
   }
   const BufferId packed = builder.add_buffer({Buffer::Kind::Temporary, DType::Float32, packed_elements(b)});
   builder.add(make_packing_kernel(b.packing, packed));
@@ -91,14 +92,15 @@ void add_contraction(StageBuilder& builder, Contraction contraction, RightOperan
   CodeLibrary& code = builder.compilation.code;
   const bool pair = is_worth_pairing(builder, contraction, b) &&
                     builder.compilation.trace.allow_rewrite("pair-products", builder.origin_label());
-  contraction.panels = b.packing.panels =
-      pair ? PanelShape{code.target().lanes, kPairedVectors} : PanelShape::for_columns(code.target(), contraction.columns);
+  contraction.panels = b.packing.panels = pair ? PanelShape{code.target().lanes, kPairedVectors}
+                                               : PanelShape::for_columns(code.target(), contraction.columns);
   if (pair) {
     pack_for_pairing(builder, contraction, b);
   } else {
     contraction.b = pack(builder, b);
   }
-  builder.add_tiles(result, order, contraction.groups.extent * contraction.columns, {contraction.a.buffer, contraction.b},
+  builder.add_tiles(result, order, contraction.groups.extent * contraction.columns,
+                    {contraction.a.buffer, contraction.b},
                     [contraction, &code](LoopNest epilogue, std::span<const Buffer> buffers) {
                       return make_contraction_kernel(contraction, std::move(epilogue), buffers, code);
                     });

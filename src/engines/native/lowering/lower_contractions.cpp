@@ -122,11 +122,15 @@ class ConvLowering {
     const Dim columns = filters.shape[1];
     const Access rows = windows.access(row_axes);
     Strided result = builder_.temporary(DType::Float32, shape_, channels_last_);
-    add_contraction(
-        builder_,
-        {"conv", rows, count_of(rows.layout), {conv_.groups, windows.strides[1]}, windows.access(depth_axes).layout, columns},
-        {filters, {filters.access({0}), filters.access(filter_axes).layout, {columns, filters.strides[1]}}}, result,
-        channels_last_);
+    add_contraction(builder_,
+                    {"conv",
+                     rows,
+                     count_of(rows.layout),
+                     {conv_.groups, windows.strides[1]},
+                     windows.access(depth_axes).layout,
+                     columns},
+                    {filters, {filters.access({0}), filters.access(filter_axes).layout, {columns, filters.strides[1]}}},
+                    result, channels_last_);
     return result;
   }
 
@@ -153,7 +157,10 @@ class ConvLowering {
     };
     AxisOrder window = row_major(weights_.rank());
     window.erase(window.begin());
-    const BufferId packed = pack(builder_, {weights_, {weights_.access({}), weights_.access(window).layout, {results(), weights_.strides[0]}, {target().lanes, 1}}});
+    const BufferId packed = pack(
+        builder_,
+        {weights_,
+         {weights_.access({}), weights_.access(window).layout, {results(), weights_.strides[0]}, {target().lanes, 1}}});
     const Depthwise spec{image, taps(spatial_rank() - 2), taps(spatial_rank() - 1), packed};
     Strided result = builder_.temporary(DType::Float32, shape_, channels_last_);
     builder_.add_tiles(result, channels_last_, results(), {image.buffer, packed},
@@ -191,14 +198,16 @@ class ConvLowering {
     const Strided products = tile_rows(results());
     CodeLibrary& code = builder_.compilation.code;
     builder_.add(make_winograd_input_kernel(spec, transformed.buffer, code));
-    add_contraction(builder_,
-                    {"products",
-                     transformed.access({0}),
-                     spec.tiles(),
-                     {spec.positions(), channels},
-                     dense_layout(channels), results()},
-{weights_, {weights_.access({}), weights_.access({1, 2, 3}).layout, {results(), weights_.strides[0]}}, m},
-                    products, {0, 1});
+    add_contraction(
+        builder_,
+        {"products",
+         transformed.access({0}),
+         spec.tiles(),
+         {spec.positions(), channels},
+         dense_layout(channels),
+         results()},
+        {weights_, {weights_.access({}), weights_.access({1, 2, 3}).layout, {results(), weights_.strides[0]}}, m},
+        products, {0, 1});
     Strided result = builder_.temporary(DType::Float32, shape_, channels_last_);
     builder_.add_tiles(result, channels_last_, results(), {products.buffer},
                        [spec, from = products.buffer, &code](LoopNest epilogue, std::span<const Buffer> buffers) {
@@ -235,7 +244,8 @@ Strided lower_matmul(StageBuilder& builder, Strided a, Strided b) {
   shape.back() = columns;
   order.push_back(m + 1);
   Strided result = builder.temporary(DType::Float32, shape, order);
-  add_contraction(builder, contraction, {b, {b.access(batch_axes), b.access({m}).layout, {columns, b.strides.back()}}}, result, order);
+  add_contraction(builder, contraction, {b, {b.access(batch_axes), b.access({m}).layout, {columns, b.strides.back()}}},
+                  result, order);
   return result;
 }
 
