@@ -21,7 +21,7 @@ const int64_t kResidentWeightBytes = knob("RES", 512) << 10;
 /// Weights that do not stay in that cache are fetched for each band, which this many rows pay for.
 const int64_t kRowsToStreamWeights = knob("STREAM", 48);
 const int64_t kLookaheadBytes = knob("LOOK", 512) << 10;
-const int64_t kLookMin = knob("LMIN", 256) << 10;
+const int64_t kLookMin = knob("LMIN", 8192) << 10;
 const int64_t kMinBandRows = knob("MINB", 24);
 
 int64_t task_count(double cycles, int threads) {
@@ -169,7 +169,7 @@ class LaunchPlanner {
         }
       }
     }
-    if (bytes / launch.row_parts > kLookaheadBytes || bytes < kLookMin * threads_) launch.streams.clear();
+    if (bytes / launch.row_parts > kLookaheadBytes || bytes < kLookMin) launch.streams.clear();
   }
 
   const KernelGraph& graph_;

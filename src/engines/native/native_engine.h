@@ -8,7 +8,7 @@ namespace fusewright {
 /// names at this call.
 std::unique_ptr<Engine> make_native_engine(int threads);
 
-/// The instruction sets that this CPU can run, best first: of "avx512", "avx2", "sse2" and "neon".
+/// The instruction sets that this CPU can run, best first: of "avx512-zen", "avx512", "avx2", "sse2" and "neon".
 std::vector<std::string> runnable_instruction_sets();
 /// The one that `make_native_engine` would use now.
 std::string chosen_instruction_set();

@@ -233,13 +233,9 @@ Value any_lane(Value mask) {
 
 Address Address::operator+(Value bytes) const { return Address(builder().CreatePtrAdd(raw_, bytes.raw())); }
 
-Value argument(size_t offset) {
-  return load(Address(current->function->getArg(0)) + static_cast<int64_t>(offset), DType::Int64);
-}
-
-Address address_argument(size_t offset) {
-  return load_address(Address(current->function->getArg(0)) + static_cast<int64_t>(offset));
-}
+Address arguments() { return Address(current->function->getArg(0)); }
+Value argument(size_t offset) { return load(arguments() + static_cast<int64_t>(offset), DType::Int64); }
+Address address_argument(size_t offset) { return load_address(arguments() + static_cast<int64_t>(offset)); }
 
 Value load(Address address, DType type, int lanes, Value mask) {
   if (type == DType::Bool) return convert(load(address, DType::UInt8, lanes, mask), DType::Bool);

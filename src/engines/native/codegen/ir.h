@@ -107,6 +107,8 @@ class Address {
   llvm::Value* raw_ = nullptr;
 };
 
+/// What the routine was given.
+Address arguments();
 /// The int64 or pointer at this offset of the routine's arguments.
 Value argument(size_t offset);
 Address address_argument(size_t offset);

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/knob.h"
+#include "engines/native/kernels/epilogue.h"
 #include "engines/native/kernels/register_tile.h"
 
 namespace fusewright::native {
@@ -13,39 +14,26 @@ namespace {
 constexpr int64_t kFloat = sizeof(float);
 /// A strip is as many panels as fit this width: the unit of the grid's columns and of a call to the epilogue.
 constexpr int64_t kStripColumns = 64;
-constexpr int kMaxStripPanels = 16;
+
 /// The depth summed in registers before it is added to the result. It bounds the weights in use, and the rounding.
 const int64_t kDepthBlock = knob("KC", 256);
 /// Rows that pass over one block of weights. Weights that stay in cache need few, which keeps the output's lines whole.
 constexpr int64_t kMaxBlockRows = 256;
-const int64_t kBlockRowsForCachedWeights = knob("MCS", 24);
+const int64_t kBlockRowsForCachedWeights = knob("MCS", 48);
 const int64_t kCachedWeightBytes = knob("CW", 256) << 10;
 const int64_t kLeftOperandBytes = knob("AB", 512) << 10;
 const int64_t kLeastRows = knob("LR", 132);
 
-/// Where results go when the epilogue only stores them, so that tiles can write them there.
-struct PlainStore {
-  BufferId buffer;
-  Dim offset;
-  Dim pitch;
-};
-
-std::optional<PlainStore> as_plain_store(const LoopNest& epilogue) {
-  if (epilogue.ops.size() != 2 || epilogue.axes.size() > 2 || epilogue.ops[1].strides.back() != 1) return std::nullopt;
-  const LoopNest::Op& store = epilogue.ops[1];
-  return PlainStore{store.buffer, store.offset, store.strides[0]};
-}
-
 class ContractionKernel final : public runtime::Kernel {
  public:
-  ContractionKernel(Contraction contraction, LoopNest nest, std::span<const runtime::Buffer> buffers, CodeLibrary& code)
-      : spec(std::move(contraction)), target(code.target()), plain_store(as_plain_store(nest)) {
+  ContractionKernel(Contraction contraction, const LoopNest& nest, std::span<const runtime::Buffer> buffers, CodeLibrary& code)
+      : spec(std::move(contraction)), target(code.target()), epilogue(nest, spec.panels.padded(spec.columns) != spec.columns, code) {
     rows = count_of(spec.a.layout);
     Layout within = spec.depth;
     within.push_back(spec.groups);
     reads = {use_of(spec.a, within, buffers), {spec.b}};
     record_uses(nest, buffers, *this);
-    if (!plain_store) epilogue.emplace(std::move(nest), code);
+    
 
     const int widest = spec.panels.vectors;
     const int64_t last = (spec.panels.padded(spec.columns).hint() / spec.panels.lanes - 1) % widest + 1;
@@ -67,13 +55,12 @@ class ContractionKernel final : public runtime::Kernel {
     return fmt::format("{} {}{}x{}x{}{}", (spec.paired ? "paired " : "") + spec.name,
                        matrices > 1 ? fmt::format("{}*", matrices) : "", per_batch,
                        BoundLayout(spec.depth, sizes).count(), sizes(spec.columns),
-                       epilogue ? " + " + summarize(epilogue->nest()) : "");
+                       epilogue.summary());
   }
 
   const Contraction spec;
   const Target& target;
-  const std::optional<PlainStore> plain_store;
-  std::optional<LoopRoutine> epilogue;
+  const Epilogue epilogue;
   std::array<std::array<Routine, kMaxTileRows>, kMaxTileVectors> tiles;  // By vectors and rows, less one.
 };
 
@@ -91,7 +78,7 @@ class BoundContraction final : public runtime::BoundKernel {
         panel_width_(kernel.spec.panels.width()),
         strip_width_(kStripColumns / panel_width_ * panel_width_),
         strips_per_group_(ceil_div(group_columns_, strip_width_)),
-        tile_rows_(max_tile_rows(kernel.target, kernel.spec.panels.vectors)) {
+        tile_rows_(max_tile_rows(kernel.target, kernel.spec.panels.vectors)), epilogue_(kernel.epilogue.bind(sizes)) {
     if (kernel.spec.paired) {
       adopt_blocks(*kernel.spec.paired);
     } else {
@@ -110,15 +97,8 @@ class BoundContraction final : public runtime::BoundKernel {
     block_rows_ = shared_bytes <= kCachedWeightBytes
                       ? kBlockRowsForCachedWeights
                       : std::clamp(kLeftOperandBytes / (depth_ * kFloat), kLeastRows, kMaxBlockRows);
-    scratch_bytes = block_rows_ * kStripColumns * kFloat;
-    if (kernel.epilogue) {
-      epilogue_ = kernel.epilogue->bind(sizes);
-      scratch_bytes += epilogue_.scratch_bytes();
-      cycles += static_cast<double>(rows * groups_ * group_columns_) * kernel.epilogue->cycles_per_point();
-    } else {
-      store_offset_ = sizes(kernel.plain_store->offset);
-      store_pitch_ = sizes(kernel.plain_store->pitch);
-    }
+    scratch_bytes = block_rows_ * kStripColumns * kFloat + epilogue_.general.scratch_bytes();
+    cycles += static_cast<double>(rows * groups_ * group_columns_) * kernel.epilogue.cycles_per_point();
   }
   static inline const int64_t knob_cols = knob("COLS", 4);
 
@@ -172,8 +152,25 @@ class BoundContraction final : public runtime::BoundKernel {
     }
   }
 
+  /// A block of rows, cut into tiles whose heights differ by at most one.
+  struct Tiling {
+    Range rows;
+    int64_t tiles;
+    int64_t least_height;
+    int64_t taller_tiles;
+    bool prefetches;
+    const std::byte* const* a_rows;
+
+    Range band(int64_t tile) const {
+      const auto start = [&](int64_t index) { return rows.begin + index * least_height + std::min(index, taller_tiles); };
+      return {start(tile), start(tile + 1)};
+    }
+  };
+
   void run_block(const runtime::Frame& frame, int64_t batch, Range block, Range strips, bool prefetch) const {
     std::array<const std::byte*, kMaxBlockRows> a_rows;  // NOLINT(*-member-init): filled as far as it is read.
+    const int64_t tiles = ceil_div(block.size(), tile_rows_);
+    const Tiling tiling{block, tiles, block.size() / tiles, block.size() % tiles, prefetch, a_rows.data()};
     const auto [line_length, stride] = a_rows_.innermost();
     int64_t group = strips.begin / strips_per_group_;
     const std::byte* const a = frame.buffers[kernel_.spec.a.buffer] + (a_offset_ + group * group_stride_) * kFloat;
@@ -191,8 +188,7 @@ class BoundContraction final : public runtime::BoundKernel {
         ++group;
         column = 0;
       }
-      run_strip(frame, a_rows.data(), {batch * groups_ + group, column}, block, group * group_columns_ + column,
-                prefetch);
+      run_strip(frame, tiling, {batch * groups_ + group, column}, group * group_columns_ + column);
     }
   }
 
@@ -202,82 +198,51 @@ class BoundContraction final : public runtime::BoundKernel {
     int64_t column;
   };
 
-  struct PanelWork {
-    const Routine* by_rows;
-    int64_t prefetched_bytes;  // By each tile.
-  };
-
-  void run_strip(const runtime::Frame& frame, const std::byte* const* a_rows, Place place, Range block,
-                 int64_t first_column, bool prefetch) const {
+  void run_strip(const runtime::Frame& frame, const Tiling& tiling, Place place, int64_t first_column) const {
     const std::optional<PairedFormat>& paired = kernel_.spec.paired;
     const std::byte* const weights = frame.buffers[kernel_.spec.b];
     const std::byte* const b = weights + (place.matrix * padded_columns_ + place.column) * depth_ * kFloat;
     const Range strip{first_column, first_column + std::min(strip_width_, group_columns_ - place.column)};
-    const int lanes = kernel_.spec.panels.lanes;
-    const int64_t width = (strip.size() + lanes - 1) & -lanes;
-    const bool in_place = kernel_.plain_store && width == strip.size();
-    const int64_t tiles = ceil_div(block.size(), tile_rows_);
-    const int64_t short_rows = block.size() / tiles;
-    const int64_t long_tiles = block.size() % tiles;
-    const int panels = static_cast<int>(ceil_div(width, panel_width_));
-    std::array<TileArguments, kMaxStripPanels> calls;  // NOLINT(*-member-init): filled as far as it is read.
-    std::array<PanelWork, kMaxStripPanels> work;       // NOLINT(*-member-init)
-    const int64_t c_pitch = (in_place ? store_pitch_ : kStripColumns) * kFloat;
-    for (const DepthBlock& present : blocks_) {
-      const bool last = &present == &blocks_.back();
-      const Range next = (last ? blocks_.front() : *(&present + 1)).depth;
-      const int64_t step = prefetch ? prefetch_step(next.size(), tiles * present.depth.size()) : 0;
-      const int64_t next_per_tile = prefetch ? next.size() / tiles : 0;
-      for (int panel = 0; panel < panels; ++panel) {
-        const int64_t column = panel * panel_width_;
-        const int64_t pitch = std::min(panel_width_, width - column) * kFloat;
-        const std::byte* const start = b + column * depth_ * kFloat;
-        calls[panel] = {.run_offsets = &run_offsets_[present.first_run],
-                        .run_count = present.run_count,
-                        .run_length = present.run_length,
-                        .b = start + present.depth.begin * pitch,
-                        .c_pitch = c_pitch,
-                        .accumulate = present.depth.begin,
-                        .prefetch = start + (last ? width * depth_ * kFloat : next.begin * pitch),
-                        .prefetch_step = step,
-                        .paired_length = present.paired_length};
-        if (paired) {
-          calls[panel].row_terms = (paired->row_terms + 2 * present.first_run) * kFloat;
-          calls[panel].column_terms = weights + paired->column_terms(place.matrix, place.column + column, present.first_run) * kFloat;
+    const int64_t width = std::min(strip_width_, padded_columns_ - place.column);
+    const BoundSimpleEpilogue* const simple = epilogue_.simple && width == strip.size() ? &*epilogue_.simple : nullptr;
+    const int lane_bits = std::countr_zero(static_cast<unsigned>(kernel_.spec.panels.lanes));
+    TileArguments call{.c_pitch = simple != nullptr ? simple->result_pitch() : kStripColumns * kFloat};
+    for (const DepthBlock& block : blocks_) {
+      const bool last = &block == &blocks_.back();
+      const Range next = (last ? blocks_.front() : *(&block + 1)).depth;
+      const int64_t next_per_tile = tiling.prefetches ? next.size() / tiling.tiles : 0;
+      const int64_t operations_per_row = 2 * strip.size() * (block.depth.size() - block.paired_length / 3);
+      call.run_offsets = &run_offsets_[block.first_run];
+      call.run_count = block.run_count;
+      call.run_length = block.run_length;
+      call.paired_length = block.paired_length;
+      call.row_terms = paired ? (paired->row_terms + 2 * block.first_run) * kFloat : 0;
+      call.accumulate = block.depth.begin;
+      call.prefetch_step = tiling.prefetches ? prefetch_step(next.size(), tiling.tiles * block.depth.size()) : 0;
+      for (int64_t tile = 0; tile < tiling.tiles; ++tile) {
+        const Range band = tiling.band(tile);
+        const int64_t row = band.begin - tiling.rows.begin;
+        std::byte* const c = simple != nullptr ? simple->result(frame, band.begin, strip.begin)
+                                               : frame.scratch + (blocks_.size() > 1 ? row * call.c_pitch : 0);
+        call.a_rows = &tiling.a_rows[row];
+        for (int64_t column = 0; column < width; column += panel_width_) {
+          const int64_t panel_width = std::min(panel_width_, width - column);
+          const std::byte* const panel = b + column * depth_ * kFloat;
+          call.b = panel + block.depth.begin * panel_width * kFloat;
+          call.prefetch = panel + ((last ? width * depth_ : 0) + (next.begin + tile * next_per_tile) * panel_width) * kFloat;
+          call.c = c + column * kFloat;
+          if (paired) {
+            call.column_terms = weights + paired->column_terms(place.matrix, place.column + column, block.first_run) * kFloat;
+          }
+          if (last && simple != nullptr) simple->describe_tile(frame, band.begin, strip.begin + column, call.finish);
+          kernel_.tiles[(panel_width >> lane_bits) - 1][band.size() - 1](call);
         }
-        work[panel] = {kernel_.tiles[(pitch >> std::countr_zero(static_cast<unsigned>(lanes * kFloat))) - 1].data(), next_per_tile * pitch};
-      }
-      const int64_t operations_per_row = 2 * strip.size() * (present.depth.size() - present.paired_length / 3);
-      for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
-        const Range band{block.begin + row, block.begin + row + short_rows + (tile < long_tiles ? 1 : 0)};
-        std::byte* const c = in_place ? stored_at(frame, band.begin, strip.begin)
-                                      : frame.scratch + (blocks_.size() > 1 ? row * c_pitch : 0);
-        for (int panel = 0; panel < panels; ++panel) {
-          TileArguments& call = calls[panel];
-          call.a_rows = a_rows + row;
-          call.c = c + panel * panel_width_ * kFloat;
-          work[panel].by_rows[band.size() - 1](call);
-          call.prefetch += work[panel].prefetched_bytes;
-          if (panel + 1 == panels) frame.lookahead.advance(band.size() * operations_per_row);
+        frame.lookahead.advance(band.size() * operations_per_row);
+        if (last && simple == nullptr) {
+          epilogue_.general.run(frame.beyond(block_rows_ * kStripColumns * kFloat), band, strip,
+                                {reinterpret_cast<const float*>(c), call.c_pitch});
         }
-        if (last && !in_place) finish(frame, band, strip, reinterpret_cast<const float*>(c));
-        row += band.size();
       }
-    }
-  }
-
-  std::byte* stored_at(const runtime::Frame& frame, int64_t row, int64_t column) const {
-    return frame.buffers[kernel_.plain_store->buffer] + (store_offset_ + row * store_pitch_ + column) * kFloat;
-  }
-
-  void finish(const runtime::Frame& frame, Range band, Range strip, const float* sums) const {
-    if (kernel_.epilogue) {
-      epilogue_.run(frame.beyond(block_rows_ * kStripColumns * kFloat), band, strip,
-                    {sums, kStripColumns * kFloat});
-      return;
-    }
-    for (int64_t row = 0; row < band.size(); ++row) {
-      std::memcpy(stored_at(frame, band.begin + row, strip.begin), sums + row * kStripColumns, strip.size() * kFloat);
     }
   }
 
@@ -292,13 +257,12 @@ class BoundContraction final : public runtime::BoundKernel {
   int64_t strip_width_;
   int64_t strips_per_group_;
   int64_t tile_rows_;
+  BoundEpilogue epilogue_;
   int64_t depth_ = 0;
   int64_t block_rows_ = 0;
   std::vector<int64_t> run_offsets_;
   std::vector<DepthBlock> blocks_;
-  BoundLoop epilogue_;
-  int64_t store_offset_ = 0;
-  int64_t store_pitch_ = 0;
+  
 };
 
 std::unique_ptr<runtime::BoundKernel> ContractionKernel::bind(const SizeValues& sizes) const {
@@ -307,9 +271,9 @@ std::unique_ptr<runtime::BoundKernel> ContractionKernel::bind(const SizeValues& 
 
 }  // namespace
 
-std::unique_ptr<runtime::Kernel> make_contraction_kernel(Contraction contraction, LoopNest epilogue,
+std::unique_ptr<runtime::Kernel> make_contraction_kernel(Contraction contraction, const LoopNest& epilogue,
                                                          std::span<const runtime::Buffer> buffers, CodeLibrary& code) {
-  return std::make_unique<ContractionKernel>(std::move(contraction), std::move(epilogue), buffers, code);
+  return std::make_unique<ContractionKernel>(std::move(contraction), epilogue, buffers, code);
 }
 
 }  // namespace fusewright::native

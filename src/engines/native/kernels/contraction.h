@@ -22,7 +22,7 @@ struct Contraction {
 };
 
 /// The epilogue's rows are (batch, row) and its columns are (group, column).
-std::unique_ptr<runtime::Kernel> make_contraction_kernel(Contraction contraction, LoopNest epilogue,
+std::unique_ptr<runtime::Kernel> make_contraction_kernel(Contraction contraction, const LoopNest& epilogue,
                                                          std::span<const runtime::Buffer> buffers, CodeLibrary& code);
 
 }  // namespace fusewright::native

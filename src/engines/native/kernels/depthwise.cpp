@@ -6,6 +6,7 @@
 
 #include "base/knob.h"
 #include "engines/native/kernels/channel_loop.h"
+#include "engines/native/kernels/epilogue.h"
 
 namespace fusewright::native {
 namespace {
@@ -25,14 +26,19 @@ struct TileCall {
   int64_t first_column;  // Of the input columns that the tile spans, those that exist and are needed.
   int64_t column_count;
   const std::byte* weights;  // From that same line of taps on.
-  std::byte* sums;           // Pixel by pixel, in whole vectors.
+  int64_t pixels;
+  std::byte* results;
+  int64_t result_pitch;
+  FinishArguments finish;
 };
 
 void generate_tile(int64_t channels, int64_t pixel_stride, int64_t height, Depthwise::Taps taps) {
   const int lanes = ir::target().lanes;
   const Address input = ir::address_argument(offsetof(TileCall, input));
   const Address weights = ir::address_argument(offsetof(TileCall, weights));
-  const Address results = ir::address_argument(offsetof(TileCall, sums));
+  const Address results = ir::address_argument(offsetof(TileCall, results));
+  const Value result_pitch = ir::argument(offsetof(TileCall, result_pitch));
+  const Value pixels = ir::argument(offsetof(TileCall, pixels));
   const Value line_pitch = ir::argument(offsetof(TileCall, line_pitch));
   const Value lines = ir::argument(offsetof(TileCall, lines));
   const Value first_column = ir::argument(offsetof(TileCall, first_column));
@@ -45,8 +51,11 @@ void generate_tile(int64_t channels, int64_t pixel_stride, int64_t height, Depth
   }
   const int64_t span = readers.rbegin()->first + 1;
   const auto sum_channels = [&](Value channel, Value mask, bool checked) {
-    std::vector<ir::Variable> sums;
-    for (int64_t pixel = 0; pixel < kTilePixels; ++pixel) sums.emplace_back(ir::spread(0.0F, lanes));
+    std::vector<TileSum> sums;
+    for (int64_t pixel = 0; pixel < kTilePixels; ++pixel) {
+      // A pixel beyond the last reads the last one's addends.
+      sums.push_back({ir::Variable(ir::spread(0.0F, lanes)), checked ? ir::min(pixel, pixels - 1) : pixel, channel * kFloat});
+    }
     ir::for_loop(0, lines, 1, [&](Value line) {
       std::vector<Value> factors(taps.count);
       for (int64_t tap = 0; tap < taps.count; ++tap) {
@@ -59,12 +68,14 @@ void generate_tile(int64_t channels, int64_t pixel_stride, int64_t height, Depth
         ir::when(checked ? exists : ir::constant(DType::Bool, 1), [&] {
           const Value x = ir::load(start + column * pixel_stride * kFloat, DType::Float32, lanes, mask);
           for (const auto& [pixel, tap] : meetings)
-            sums[pixel].set(ir::multiply_add(x, factors[tap], sums[pixel].get()));
+            { sums[pixel].value.set(ir::multiply_add(x, factors[tap], sums[pixel].value.get())); }
         });
       }
     });
-    for (int64_t pixel = 0; pixel < kTilePixels; ++pixel) {
-      ir::store(results + (channel + pixel * round_up(channels, lanes)) * kFloat, sums[pixel].get());
+    generate_simple_epilogue(ir::arguments() + int64_t{offsetof(TileCall, finish)}, sums, mask);
+    // Backwards, so that the last pixel overwrites those beyond it.
+    for (auto sum = sums.rbegin(); sum != sums.rend(); ++sum) {
+ ir::store(results + sum->row * result_pitch + sum->column_bytes, sum->value.get(), mask);
     }
   };
   ir::when(ir::equal(column_count, span), [&] {
@@ -76,12 +87,12 @@ void generate_tile(int64_t channels, int64_t pixel_stride, int64_t height, Depth
 
 class DepthwiseKernel final : public runtime::Kernel {
  public:
-  DepthwiseKernel(const Depthwise& depthwise, LoopNest nest, std::span<const runtime::Buffer> buffers,
+  DepthwiseKernel(const Depthwise& depthwise, const LoopNest& nest, std::span<const runtime::Buffer> buffers,
                   CodeLibrary& code)
-      : spec(depthwise), lanes(code.target().lanes), epilogue(std::move(nest), code) {
+      : spec(depthwise), lanes(code.target().lanes), epilogue(nest, false, code) {
     rows = spec.image.result_pixels();
     reads = {{spec.image.buffer}, {spec.weights}};
-    record_uses(epilogue.nest(), buffers, *this);
+    record_uses(nest, buffers, *this);
     const int64_t channels = spec.image.channels;
     const int64_t pixel_stride = spec.image.horizontal.stride.hint();
     const int64_t height = spec.vertical.count;
@@ -94,13 +105,13 @@ class DepthwiseKernel final : public runtime::Kernel {
   std::unique_ptr<runtime::BoundKernel> bind(const SizeValues& sizes) const override;
 
   std::string describe(const SizeValues& sizes) const override {
-    return fmt::format("depthwise {}x{} {}x{} + {}", spec.vertical.count, spec.horizontal.count, sizes(rows),
-                       spec.image.channels, summarize(epilogue.nest()));
+    return fmt::format("depthwise {}x{} {}x{}{}", spec.vertical.count, spec.horizontal.count, sizes(rows),
+                       spec.image.channels, epilogue.summary());
   }
 
   const Depthwise spec;
   const int lanes;
-  const LoopRoutine epilogue;
+  const Epilogue epilogue;
   Routine tile;
 };
 
@@ -113,7 +124,7 @@ class BoundDepthwise final : public runtime::BoundKernel {
         pitch_(round_up(image_.channels, kernel.lanes) * kFloat),
         sum_bytes_(round_up(kTilePixels * pitch_, kCacheLine)) {
     rows = image_.result_pixels();
-    scratch_bytes = sum_bytes_ + epilogue_.scratch_bytes();
+    scratch_bytes = sum_bytes_ + epilogue_.general.scratch_bytes();
     const auto points = static_cast<double>(rows * image_.channels);
     operations = 2 * points * static_cast<double>(kernel.spec.vertical.count * kernel.spec.horizontal.count);
     cycles = operations / kernel.lanes + points * kernel.epilogue.cycles_per_point();
@@ -141,7 +152,7 @@ class BoundDepthwise final : public runtime::BoundKernel {
     TileCall call{.line_pitch = spec.vertical.dilation * line_stride * kFloat,
                   .lines = end_tap - first_tap,
                   .weights = frame.buffers[spec.weights] + first_tap * spec.horizontal.count * kernel_.lanes * kFloat,
-                  .sums = frame.scratch};
+                  .results = frame.scratch, .result_pitch = epilogue_.simple ? epilogue_.simple->result_pitch() : pitch_};
     for (int64_t position = positions.begin; position < positions.end; position += kTilePixels) {
       const int64_t count = std::min(kTilePixels, positions.end - position);
       const int64_t x = position * spec.horizontal.stride - left;
@@ -150,17 +161,23 @@ class BoundDepthwise final : public runtime::BoundKernel {
       call.input = frame.buffers[image_.buffer] + (start + x * pixel_stride) * kFloat;
       call.first_column = std::max<int64_t>(-x, 0);
       call.column_count = std::max<int64_t>(std::min(span, width - x) - call.first_column, 0);
+      call.pixels = count;
+      const int64_t pixel = line * line_pixels + position;
+      if (epilogue_.simple) {
+        call.results = epilogue_.simple->result(frame, pixel, 0);
+        epilogue_.simple->describe_tile(frame, pixel, 0, call.finish);
+      }
       kernel_.tile(call);
       frame.lookahead.advance(2 * count * image_.channels * spec.vertical.count * spec.horizontal.count);
-      const int64_t pixel = line * line_pixels + position;
-      epilogue_.run(frame.beyond(sum_bytes_), {pixel, pixel + count}, {0, image_.channels},
+      if (epilogue_.simple) continue;
+ epilogue_.general.run(frame.beyond(sum_bytes_), {pixel, pixel + count}, {0, image_.channels},
                     {reinterpret_cast<const float*>(frame.scratch), pitch_});
     }
   }
 
   const DepthwiseKernel& kernel_;
   ImageWindows<int64_t> image_;
-  BoundLoop epilogue_;
+  BoundEpilogue epilogue_;
   int64_t pitch_;
   int64_t sum_bytes_;
 };
@@ -171,9 +188,9 @@ std::unique_ptr<runtime::BoundKernel> DepthwiseKernel::bind(const SizeValues& si
 
 }  // namespace
 
-std::unique_ptr<runtime::Kernel> make_depthwise_kernel(Depthwise depthwise, LoopNest epilogue,
+std::unique_ptr<runtime::Kernel> make_depthwise_kernel(Depthwise depthwise, const LoopNest& epilogue,
                                                        std::span<const runtime::Buffer> buffers, CodeLibrary& code) {
-  return std::make_unique<DepthwiseKernel>(depthwise, std::move(epilogue), buffers, code);
+  return std::make_unique<DepthwiseKernel>(depthwise, epilogue, buffers, code);
 }
 
 }  // namespace fusewright::native

@@ -22,7 +22,7 @@ struct Depthwise {
 };
 
 /// The epilogue's rows are the result's pixels and its columns the channels.
-std::unique_ptr<runtime::Kernel> make_depthwise_kernel(Depthwise depthwise, LoopNest epilogue,
+std::unique_ptr<runtime::Kernel> make_depthwise_kernel(Depthwise depthwise, const LoopNest& epilogue,
                                                        std::span<const runtime::Buffer> buffers, CodeLibrary& code);
 
 }  // namespace fusewright::native

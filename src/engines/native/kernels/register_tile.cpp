@@ -34,18 +34,26 @@ class TileGenerator {
   TileGenerator(DotStep dot, int rows, int vectors) : dot_(dot), rows_(rows), vectors_(vectors) {
     const Address table = ir::address_argument(offsetof(TileArguments, a_rows));
     for (int row = 0; row < rows; ++row) a_rows_.push_back(ir::load_address(table + row * int64_t{sizeof(void*)}));
-    for (int sum = 0; sum < rows * vectors; ++sum) sums_.emplace_back(ir::spread(ir::constant(dot.sum, 0), lanes_));
+    for (int sum = 0; sum < rows * vectors; ++sum) {
+      sums_.push_back({Variable(ir::spread(ir::constant(dot.sum, 0), lanes_)), sum / vectors, sum % vectors * kWord * lanes_});
+    }
   }
 
-  void generate_plain() const {
+  void generate_plain() {
+    prefetch_c();
     ir::for_loop(0, ir::argument(offsetof(TileArguments, run_count)), 1, [&](Value run) {
       const Value begin = ir::load(run_offsets_ + run * 8, DType::Int64);
       plain_run(begin, begin + run_length_ * kWord);
     });
-    store_sums([](int, int, Value sum, Value before) { return before ? sum + before : sum; });
+    locate_c();
+    ir::when(accumulates(), [&] {
+      for (const TileSum& sum : sums_) sum.value.set(sum.value.get() + ir::load(in_c(sum), dot_.sum, lanes_));
+    });
+    finish();
   }
 
-  void generate_paired() const {
+  void generate_paired() {
+    prefetch_c();
     const auto row_term = [&](int row, int term) {
       return ir::load_spread(a_rows_[row] + ir::argument(offsetof(TileArguments, row_terms)) + term * kWord, dot_.sum);
     };
@@ -65,18 +73,26 @@ class TileGenerator {
     });
     plain_run(paired_end, begin + run_length_ * kWord);
 
+    locate_c();
     const std::vector<Value> column_scales = column_terms(1);
-    Value row_scale;
-    store_sums([&](int row, int vector, Value sum, Value before) {
-      if (vector == 0) row_scale = row_term(row, 1);
-      const Value scale = row_scale * column_scales[vector];
-      return before ? ir::multiply_add(sum, scale, before) : sum * scale;
-    });
+    const auto rescale = [&](bool accumulate) {
+      for (int row = 0; row < rows_; ++row) {
+        const Value row_scale = row_term(row, 1);
+        for (int vector = 0; vector < vectors_; ++vector) {
+          const TileSum& sum = sums_[row * vectors_ + vector];
+          const Value scale = row_scale * column_scales[vector];
+          sum.value.set(accumulate ? ir::multiply_add(sum.value.get(), scale, ir::load(in_c(sum), dot_.sum, lanes_))
+                                   : sum.value.get() * scale);
+        }
+      }
+    };
+    ir::choose(accumulates(), [&] { rescale(true); }, [&] { rescale(false); });
+    finish();
   }
 
  private:
   int64_t step_bytes() const { return kWord * vectors_ * lanes_; }
-  const Variable& sum(int row, int vector) const { return sums_[row * vectors_ + vector]; }
+  const Variable& sum(int row, int vector) const { return sums_[row * vectors_ + vector].value; }
 
   std::vector<Value> load_vectors(Address start) const {
     std::vector<Value> vectors(vectors_);
@@ -134,24 +150,29 @@ class TileGenerator {
     consume_b(3);
   }
 
-  /// Stores `finish(row, vector, sum, before)`, where `before` is what C held, if it counts.
-  void store_sums(const std::function<Value(int, int, Value, Value)>& finish) const {
-    const Address c = ir::address_argument(offsetof(TileArguments, c));
-    const Value pitch = ir::argument(offsetof(TileArguments, c_pitch));
-    const auto store_all = [&](bool accumulate) {
+  /// Otherwise the tile's end would wait for its addends, and stores that miss would hold up the next tile.
+  void prefetch_c() {
+    const auto prefetch_tile = [&](Address start, Value pitch) {
       for (int row = 0; row < rows_; ++row) {
-        for (int vector = 0; vector < vectors_; ++vector) {
-          const Address at = c + pitch * row + kWord * vector * lanes_;
-          ir::store(at,
-                    finish(row, vector, sum(row, vector).get(), accumulate ? ir::load(at, dot_.sum, lanes_) : Value()));
-        }
+        for (int64_t line = 0; line < step_bytes(); line += kCacheLine) ir::prefetch(start + row * pitch + line, ir::CacheLevel::First);
       }
     };
-    ir::when(ir::argument(offsetof(TileArguments, accumulate)) > 0, [&] {
-      store_all(true);
-      ir::leave(0);
-    });
-    store_all(false);
+    locate_c();
+    prefetch_tile(c_, c_pitch_);
+    for_each_addend(finish_, [&](Address start, Value pitch) { ir::when(pitch > 0, [&] { prefetch_tile(start, pitch); }); });
+  }
+
+  /// Done again after the loops, which need every register.
+  void locate_c() {
+    c_ = ir::address_argument(offsetof(TileArguments, c));
+    c_pitch_ = ir::argument(offsetof(TileArguments, c_pitch));
+  }
+  static Value accumulates() { return ir::argument(offsetof(TileArguments, accumulate)) > 0; }
+  Address in_c(const TileSum& sum) const { return c_ + sum.row * c_pitch_ + sum.column_bytes; }
+
+  void finish() const {
+    generate_simple_epilogue(finish_, sums_);
+    for (const TileSum& sum : sums_) ir::store(in_c(sum), sum.value.get());
   }
 
   DotStep dot_;
@@ -166,7 +187,10 @@ class TileGenerator {
   Variable b_offset_{0};
   Variable prefetch_offset_{0};
   std::vector<Address> a_rows_;
-  std::vector<Variable> sums_;
+  std::vector<TileSum> sums_;
+  Address finish_ = ir::arguments() + int64_t{offsetof(TileArguments, finish)};
+  Address c_;
+  Value c_pitch_;
 };
 
 }  // namespace
@@ -180,7 +204,7 @@ int64_t prefetch_step(int64_t wanted, int64_t read) { return ceil_div(kBytesPerP
 Routine request_register_tile(CodeLibrary& code, Products products, int rows, int vectors) {
   const bool paired = products == Products::Paired;
   return code.request(fmt::format("{} tile {}x{}", paired ? "paired" : "plain", rows, vectors), [=] {
-    const TileGenerator generator(kFloat32Step, rows, vectors);
+    TileGenerator generator(kFloat32Step, rows, vectors);
     paired ? generator.generate_paired() : generator.generate_plain();
   });
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engines/native/codegen/code_library.h"
+#include "engines/native/kernels/simple_epilogue.h"
 
 namespace fusewright::native {
 
@@ -23,6 +24,7 @@ struct TileArguments {
   int64_t paired_length;  ///< The part of it that is whole chunks.
   int64_t row_terms;         ///< Bytes from each row to its correction and scale.
   const void* column_terms;  ///< The panel's corrections and then its scales.
+  FinishArguments finish;  ///< Applied last; all zeros for nothing.
 };
 
 constexpr int kMaxTileRows = 8;

@@ -98,11 +98,11 @@ class InputKernel final : public runtime::Kernel {
 
 class OutputKernel final : public runtime::Kernel {
  public:
-  OutputKernel(const Winograd& spec, BufferId products, LoopNest epilogue, std::span<const runtime::Buffer> buffers,
+  OutputKernel(const Winograd& spec, BufferId products, const LoopNest& epilogue, std::span<const runtime::Buffer> buffers,
                CodeLibrary& code)
       : spec_(spec),
         transform_(request_output_transform(code, spec.m, spec.result_channels)),
-        epilogue_(std::move(epilogue), code) {
+        epilogue_(epilogue, code) {
     rows = spec.tiles();
     record_uses(epilogue_.nest(), buffers, *this);
     // The epilogue's rows are pixels, not tiles.
@@ -194,10 +194,10 @@ std::unique_ptr<runtime::Kernel> make_winograd_input_kernel(const Winograd& wino
 }
 
 std::unique_ptr<runtime::Kernel> make_winograd_output_kernel(const Winograd& winograd, BufferId products,
-                                                             LoopNest epilogue,
+                                                             const LoopNest& epilogue,
                                                              std::span<const runtime::Buffer> buffers,
                                                              CodeLibrary& code) {
-  return std::make_unique<OutputKernel>(winograd, products, std::move(epilogue), buffers, code);
+  return std::make_unique<OutputKernel>(winograd, products, epilogue, buffers, code);
 }
 
 }  // namespace fusewright::native

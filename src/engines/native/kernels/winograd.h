@@ -27,7 +27,7 @@ std::unique_ptr<runtime::Kernel> make_winograd_input_kernel(const Winograd& wino
                                                             CodeLibrary& code);
 /// The epilogue's rows are the result's pixels and its columns the channels.
 std::unique_ptr<runtime::Kernel> make_winograd_output_kernel(const Winograd& winograd, BufferId products,
-                                                             LoopNest epilogue,
+                                                             const LoopNest& epilogue,
                                                              std::span<const runtime::Buffer> buffers,
                                                              CodeLibrary& code);
 

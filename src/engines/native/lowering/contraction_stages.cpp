@@ -101,8 +101,8 @@ void add_contraction(StageBuilder& builder, Contraction contraction, RightOperan
   }
   builder.add_tiles(result, order, contraction.groups.extent * contraction.columns,
                     {contraction.a.buffer, contraction.b},
-                    [contraction, &code](LoopNest epilogue, std::span<const Buffer> buffers) {
-                      return make_contraction_kernel(contraction, std::move(epilogue), buffers, code);
+                    [contraction, &code](const LoopNest& epilogue, std::span<const Buffer> buffers) {
+                      return make_contraction_kernel(contraction, epilogue, buffers, code);
                     });
 }
 

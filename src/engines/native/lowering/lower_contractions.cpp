@@ -164,8 +164,8 @@ class ConvLowering {
     const Depthwise spec{image, taps(spatial_rank() - 2), taps(spatial_rank() - 1), packed};
     Strided result = builder_.temporary(DType::Float32, shape_, channels_last_);
     builder_.add_tiles(result, channels_last_, results(), {image.buffer, packed},
-                       [spec, &code = builder_.compilation.code](LoopNest epilogue, std::span<const Buffer> buffers) {
-                         return make_depthwise_kernel(spec, std::move(epilogue), buffers, code);
+                       [spec, &code = builder_.compilation.code](const LoopNest& epilogue, std::span<const Buffer> buffers) {
+                         return make_depthwise_kernel(spec, epilogue, buffers, code);
                        });
     return result;
   }
@@ -210,8 +210,8 @@ class ConvLowering {
         products, {0, 1});
     Strided result = builder_.temporary(DType::Float32, shape_, channels_last_);
     builder_.add_tiles(result, channels_last_, results(), {products.buffer},
-                       [spec, from = products.buffer, &code](LoopNest epilogue, std::span<const Buffer> buffers) {
-                         return make_winograd_output_kernel(spec, from, std::move(epilogue), buffers, code);
+                       [spec, from = products.buffer, &code](const LoopNest& epilogue, std::span<const Buffer> buffers) {
+                         return make_winograd_output_kernel(spec, from, epilogue, buffers, code);
                        });
     return result;
   }
