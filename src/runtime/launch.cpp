@@ -101,7 +101,8 @@ class LaunchPlanner {
 
   void finish(Launch launch) {
     if (launch.steps.size() == 1) cut_grid(launch, threads_);
-    if (launch.steps.size() > 1 || (launch.column_parts == 1 && has_rows_for_bands(launch) && launch.steps[0].bound->operations > 0)) {
+    if (launch.steps.size() > 1 ||
+        (launch.column_parts == 1 && has_rows_for_bands(launch) && launch.steps[0].bound->operations > 0)) {
       cut_bands(launch);
       choose_streams(launch);
     }
@@ -180,7 +181,9 @@ class LaunchPlanner {
 
 }  // namespace
 
-bool Launch::is_local(BufferId buffer) const { return std::ranges::binary_search(locals, buffer, {}, &LocalBuffer::buffer); }
+bool Launch::is_local(BufferId buffer) const {
+  return std::ranges::binary_search(locals, buffer, {}, &LocalBuffer::buffer);
+}
 
 int64_t Launch::scratch_bytes() const {
   int64_t most = 0;

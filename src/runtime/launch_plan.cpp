@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <chrono>
 
-
 #include "base/thread_pool.h"
 #include "runtime/launch.h"
 #include "runtime/packing.h"

@@ -26,14 +26,16 @@ const int64_t kLeastRows = knob("LR", 132);
 
 class ContractionKernel final : public runtime::Kernel {
  public:
-  ContractionKernel(Contraction contraction, const LoopNest& nest, std::span<const runtime::Buffer> buffers, CodeLibrary& code)
-      : spec(std::move(contraction)), target(code.target()), epilogue(nest, spec.panels.padded(spec.columns) != spec.columns, code) {
+  ContractionKernel(Contraction contraction, const LoopNest& nest, std::span<const runtime::Buffer> buffers,
+                    CodeLibrary& code)
+      : spec(std::move(contraction)),
+        target(code.target()),
+        epilogue(nest, spec.panels.padded(spec.columns) != spec.columns, code) {
     rows = count_of(spec.a.layout);
     Layout within = spec.depth;
     within.push_back(spec.groups);
     reads = {use_of(spec.a, within, buffers), {spec.b}};
     record_uses(nest, buffers, *this);
-    
 
     const int widest = spec.panels.vectors;
     const int64_t last = (spec.panels.padded(spec.columns).hint() / spec.panels.lanes - 1) % widest + 1;
@@ -54,8 +56,7 @@ class ContractionKernel final : public runtime::Kernel {
     const int64_t matrices = sizes(rows) / per_batch * sizes(spec.groups.extent);
     return fmt::format("{} {}{}x{}x{}{}", (spec.paired ? "paired " : "") + spec.name,
                        matrices > 1 ? fmt::format("{}*", matrices) : "", per_batch,
-                       BoundLayout(spec.depth, sizes).count(), sizes(spec.columns),
-                       epilogue.summary());
+                       BoundLayout(spec.depth, sizes).count(), sizes(spec.columns), epilogue.summary());
   }
 
   const Contraction spec;
@@ -78,7 +79,8 @@ class BoundContraction final : public runtime::BoundKernel {
         panel_width_(kernel.spec.panels.width()),
         strip_width_(kStripColumns / panel_width_ * panel_width_),
         strips_per_group_(ceil_div(group_columns_, strip_width_)),
-        tile_rows_(max_tile_rows(kernel.target, kernel.spec.panels.vectors)), epilogue_(kernel.epilogue.bind(sizes)) {
+        tile_rows_(max_tile_rows(kernel.target, kernel.spec.panels.vectors)),
+        epilogue_(kernel.epilogue.bind(sizes)) {
     if (kernel.spec.paired) {
       adopt_blocks(*kernel.spec.paired);
     } else {
@@ -162,7 +164,9 @@ class BoundContraction final : public runtime::BoundKernel {
     const std::byte* const* a_rows;
 
     Range band(int64_t tile) const {
-      const auto start = [&](int64_t index) { return rows.begin + index * least_height + std::min(index, taller_tiles); };
+      const auto start = [&](int64_t index) {
+        return rows.begin + index * least_height + std::min(index, taller_tiles);
+      };
       return {start(tile), start(tile + 1)};
     }
   };
@@ -229,10 +233,12 @@ class BoundContraction final : public runtime::BoundKernel {
           const int64_t panel_width = std::min(panel_width_, width - column);
           const std::byte* const panel = b + column * depth_ * kFloat;
           call.b = panel + block.depth.begin * panel_width * kFloat;
-          call.prefetch = panel + ((last ? width * depth_ : 0) + (next.begin + tile * next_per_tile) * panel_width) * kFloat;
+          call.prefetch =
+              panel + ((last ? width * depth_ : 0) + (next.begin + tile * next_per_tile) * panel_width) * kFloat;
           call.c = c + column * kFloat;
           if (paired) {
-            call.column_terms = weights + paired->column_terms(place.matrix, place.column + column, block.first_run) * kFloat;
+            call.column_terms =
+                weights + paired->column_terms(place.matrix, place.column + column, block.first_run) * kFloat;
           }
           if (last && simple != nullptr) simple->describe_tile(frame, band.begin, strip.begin + column, call.finish);
           kernel_.tiles[(panel_width >> lane_bits) - 1][band.size() - 1](call);
@@ -262,7 +268,6 @@ class BoundContraction final : public runtime::BoundKernel {
   int64_t block_rows_ = 0;
   std::vector<int64_t> run_offsets_;
   std::vector<DepthBlock> blocks_;
-  
 };
 
 std::unique_ptr<runtime::BoundKernel> ContractionKernel::bind(const SizeValues& sizes) const {

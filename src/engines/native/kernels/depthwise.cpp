@@ -54,7 +54,8 @@ void generate_tile(int64_t channels, int64_t pixel_stride, int64_t height, Depth
     std::vector<TileSum> sums;
     for (int64_t pixel = 0; pixel < kTilePixels; ++pixel) {
       // A pixel beyond the last reads the last one's addends.
-      sums.push_back({ir::Variable(ir::spread(0.0F, lanes)), checked ? ir::min(pixel, pixels - 1) : pixel, channel * kFloat});
+      sums.push_back(
+          {ir::Variable(ir::spread(0.0F, lanes)), checked ? ir::min(pixel, pixels - 1) : pixel, channel * kFloat});
     }
     ir::for_loop(0, lines, 1, [&](Value line) {
       std::vector<Value> factors(taps.count);
@@ -67,15 +68,16 @@ void generate_tile(int64_t channels, int64_t pixel_stride, int64_t height, Depth
         const Value exists = ir::convert(column - first_column, DType::UInt64) < column_count;
         ir::when(checked ? exists : ir::constant(DType::Bool, 1), [&] {
           const Value x = ir::load(start + column * pixel_stride * kFloat, DType::Float32, lanes, mask);
-          for (const auto& [pixel, tap] : meetings)
-            { sums[pixel].value.set(ir::multiply_add(x, factors[tap], sums[pixel].value.get())); }
+          for (const auto& [pixel, tap] : meetings) {
+            sums[pixel].value.set(ir::multiply_add(x, factors[tap], sums[pixel].value.get()));
+          }
         });
       }
     });
     generate_simple_epilogue(ir::arguments() + int64_t{offsetof(TileCall, finish)}, sums, mask);
     // Backwards, so that the last pixel overwrites those beyond it.
     for (auto sum = sums.rbegin(); sum != sums.rend(); ++sum) {
- ir::store(results + sum->row * result_pitch + sum->column_bytes, sum->value.get(), mask);
+      ir::store(results + sum->row * result_pitch + sum->column_bytes, sum->value.get(), mask);
     }
   };
   ir::when(ir::equal(column_count, span), [&] {
@@ -152,7 +154,8 @@ class BoundDepthwise final : public runtime::BoundKernel {
     TileCall call{.line_pitch = spec.vertical.dilation * line_stride * kFloat,
                   .lines = end_tap - first_tap,
                   .weights = frame.buffers[spec.weights] + first_tap * spec.horizontal.count * kernel_.lanes * kFloat,
-                  .results = frame.scratch, .result_pitch = epilogue_.simple ? epilogue_.simple->result_pitch() : pitch_};
+                  .results = frame.scratch,
+                  .result_pitch = epilogue_.simple ? epilogue_.simple->result_pitch() : pitch_};
     for (int64_t position = positions.begin; position < positions.end; position += kTilePixels) {
       const int64_t count = std::min(kTilePixels, positions.end - position);
       const int64_t x = position * spec.horizontal.stride - left;
@@ -170,8 +173,8 @@ class BoundDepthwise final : public runtime::BoundKernel {
       kernel_.tile(call);
       frame.lookahead.advance(2 * count * image_.channels * spec.vertical.count * spec.horizontal.count);
       if (epilogue_.simple) continue;
- epilogue_.general.run(frame.beyond(sum_bytes_), {pixel, pixel + count}, {0, image_.channels},
-                    {reinterpret_cast<const float*>(frame.scratch), pitch_});
+      epilogue_.general.run(frame.beyond(sum_bytes_), {pixel, pixel + count}, {0, image_.channels},
+                            {reinterpret_cast<const float*>(frame.scratch), pitch_});
     }
   }
 

@@ -153,7 +153,8 @@ PairedFormat::PairedFormat(int64_t matrices, int64_t runs, int64_t run_length, i
     const int64_t count = ceil_div(run_length, kBlockDepth);
     for (int64_t block = 0; block < count; ++block) {
       const Range part = Range{0, chunks}.part(block, count);
-      blocks.push_back({{run + part.begin * kPairedChunk, run + std::min(part.end * kPairedChunk, run_length)}, row_terms});
+      blocks.push_back(
+          {{run + part.begin * kPairedChunk, run + std::min(part.end * kPairedChunk, run_length)}, row_terms});
       row_terms += round_up(blocks.back().depth.size(), panels.lanes);
     }
   }

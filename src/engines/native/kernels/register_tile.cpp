@@ -35,7 +35,8 @@ class TileGenerator {
     const Address table = ir::address_argument(offsetof(TileArguments, a_rows));
     for (int row = 0; row < rows; ++row) a_rows_.push_back(ir::load_address(table + row * int64_t{sizeof(void*)}));
     for (int sum = 0; sum < rows * vectors; ++sum) {
-      sums_.push_back({Variable(ir::spread(ir::constant(dot.sum, 0), lanes_)), sum / vectors, sum % vectors * kWord * lanes_});
+      sums_.push_back(
+          {Variable(ir::spread(ir::constant(dot.sum, 0), lanes_)), sum / vectors, sum % vectors * kWord * lanes_});
     }
   }
 
@@ -154,12 +155,14 @@ class TileGenerator {
   void prefetch_c() {
     const auto prefetch_tile = [&](Address start, Value pitch) {
       for (int row = 0; row < rows_; ++row) {
-        for (int64_t line = 0; line < step_bytes(); line += kCacheLine) ir::prefetch(start + row * pitch + line, ir::CacheLevel::First);
+        for (int64_t line = 0; line < step_bytes(); line += kCacheLine)
+          ir::prefetch(start + row * pitch + line, ir::CacheLevel::First);
       }
     };
     locate_c();
     prefetch_tile(c_, c_pitch_);
-    for_each_addend(finish_, [&](Address start, Value pitch) { ir::when(pitch > 0, [&] { prefetch_tile(start, pitch); }); });
+    for_each_addend(finish_,
+                    [&](Address start, Value pitch) { ir::when(pitch > 0, [&] { prefetch_tile(start, pitch); }); });
   }
 
   /// Done again after the loops, which need every register.

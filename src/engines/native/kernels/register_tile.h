@@ -21,10 +21,10 @@ struct TileArguments {
   const std::byte* prefetch;
   int64_t prefetch_step;  ///< From the function of that name; zero for none.
   // For paired products, whose depth is one run:
-  int64_t paired_length;  ///< The part of it that is whole chunks.
+  int64_t paired_length;     ///< The part of it that is whole chunks.
   int64_t row_terms;         ///< Bytes from each row to its correction and scale.
   const void* column_terms;  ///< The panel's corrections and then its scales.
-  FinishArguments finish;  ///< Applied last; all zeros for nothing.
+  FinishArguments finish;    ///< Applied last; all zeros for nothing.
 };
 
 constexpr int kMaxTileRows = 8;

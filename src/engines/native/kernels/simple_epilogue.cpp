@@ -11,16 +11,19 @@ using prim::ScalarOp;
 
 std::optional<SimpleEpilogue> SimpleEpilogue::recognize(const LoopNest& nest) {
   const auto as_operand = [&](const Op& op, Op::Kind kind) -> std::optional<Operand> {
-    if (op.kind != kind || op.type != DType::Float32 || !op.indexed.empty() || op.strides.back() != 1) return std::nullopt;
+    if (op.kind != kind || op.type != DType::Float32 || !op.indexed.empty() || op.strides.back() != 1)
+      return std::nullopt;
     return Operand{op.buffer, op.offset, nest.axes.size() == 2 ? op.strides[0] : 0};
   };
   const std::optional<Operand> result = as_operand(nest.ops.back(), Op::Kind::Store);
-  if (nest.axes.size() > 2 || !result || std::ranges::count(nest.ops, Op::Kind::Store, &Op::kind) != 1) return std::nullopt;
+  if (nest.axes.size() > 2 || !result || std::ranges::count(nest.ops, Op::Kind::Store, &Op::kind) != 1)
+    return std::nullopt;
 
   // From the store back to the tile.
   SimpleEpilogue epilogue{.result = *result};
   const Op* op = &nest.ops[nest.ops.back().operands[0]];
-  for (const auto& [extremum, bound] : {std::pair(ScalarOp::Min, &epilogue.high), std::pair(ScalarOp::Max, &epilogue.low)}) {
+  for (const auto& [extremum, bound] :
+       {std::pair(ScalarOp::Min, &epilogue.high), std::pair(ScalarOp::Max, &epilogue.low)}) {
     if (op->kind != Op::Kind::Map || op->scalar_op != extremum) continue;
     const Op& limit = nest.ops[op->operands[1]];
     if (limit.kind != Op::Kind::Constant || std::isnan(limit.number)) return std::nullopt;
@@ -59,7 +62,8 @@ void for_each_addend(ir::Address finish, const std::function<void(ir::Address st
   const ir::Value count = ir::load(finish + int64_t{offsetof(FinishArguments, addend_count)}, DType::Int64);
   ir::for_loop(0, count, 1, [&](ir::Value index) {
     const ir::Address addend = finish + int64_t{offsetof(FinishArguments, addends)} + index * int64_t{sizeof(Addend)};
-    body(ir::load_address(addend + int64_t{offsetof(Addend, start)}), ir::load(addend + int64_t{offsetof(Addend, pitch)}, DType::Int64));
+    body(ir::load_address(addend + int64_t{offsetof(Addend, start)}),
+         ir::load(addend + int64_t{offsetof(Addend, pitch)}, DType::Int64));
   });
 }
 

@@ -45,12 +45,15 @@ class BoundSimpleEpilogue {
  public:
   BoundSimpleEpilogue(const SimpleEpilogue& epilogue, const SizeValues& sizes);
 
-  std::byte* result(const runtime::Frame& frame, int64_t row, int64_t column) const { return result_.at(frame, row, column); }
+  std::byte* result(const runtime::Frame& frame, int64_t row, int64_t column) const {
+    return result_.at(frame, row, column);
+  }
   int64_t result_pitch() const { return result_.pitch; }
   /// For the tile whose first row and column are these.
   void describe_tile(const runtime::Frame& frame, int64_t row, int64_t column, FinishArguments& finish) const {
     finish = constants_;
-    for (int64_t index = 0; index < constants_.addend_count; ++index) finish.addends[index].start = addends_[index].at(frame, row, column);
+    for (int64_t index = 0; index < constants_.addend_count; ++index)
+      finish.addends[index].start = addends_[index].at(frame, row, column);
   }
 
  private:

@@ -98,8 +98,8 @@ class InputKernel final : public runtime::Kernel {
 
 class OutputKernel final : public runtime::Kernel {
  public:
-  OutputKernel(const Winograd& spec, BufferId products, const LoopNest& epilogue, std::span<const runtime::Buffer> buffers,
-               CodeLibrary& code)
+  OutputKernel(const Winograd& spec, BufferId products, const LoopNest& epilogue,
+               std::span<const runtime::Buffer> buffers, CodeLibrary& code)
       : spec_(spec),
         transform_(request_output_transform(code, spec.m, spec.result_channels)),
         epilogue_(epilogue, code) {
@@ -138,8 +138,7 @@ class OutputKernel final : public runtime::Kernel {
         const Corner at = corner(tile);
         for (int64_t line = 0; line < std::min(m_, lines - at.y); ++line) {
           const int64_t pixel = (at.image * lines + at.y + line) * line_pixels + at.x;
-          epilogue_.run(frame.beyond(result_bytes_),
-                        {pixel, pixel + std::min(m_, line_pixels - at.x)}, {0, channels_},
+          epilogue_.run(frame.beyond(result_bytes_), {pixel, pixel + std::min(m_, line_pixels - at.x)}, {0, channels_},
                         {results + line * m_ * channels_, channels_ * kFloat});
         }
       }

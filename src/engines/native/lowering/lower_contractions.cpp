@@ -163,10 +163,11 @@ class ConvLowering {
          {weights_.access({}), weights_.access(window).layout, {results(), weights_.strides[0]}, {target().lanes, 1}}});
     const Depthwise spec{image, taps(spatial_rank() - 2), taps(spatial_rank() - 1), packed};
     Strided result = builder_.temporary(DType::Float32, shape_, channels_last_);
-    builder_.add_tiles(result, channels_last_, results(), {image.buffer, packed},
-                       [spec, &code = builder_.compilation.code](const LoopNest& epilogue, std::span<const Buffer> buffers) {
-                         return make_depthwise_kernel(spec, epilogue, buffers, code);
-                       });
+    builder_.add_tiles(
+        result, channels_last_, results(), {image.buffer, packed},
+        [spec, &code = builder_.compilation.code](const LoopNest& epilogue, std::span<const Buffer> buffers) {
+          return make_depthwise_kernel(spec, epilogue, buffers, code);
+        });
     return result;
   }
 
@@ -209,10 +210,11 @@ class ConvLowering {
         {weights_, {weights_.access({}), weights_.access({1, 2, 3}).layout, {results(), weights_.strides[0]}}, m},
         products, {0, 1});
     Strided result = builder_.temporary(DType::Float32, shape_, channels_last_);
-    builder_.add_tiles(result, channels_last_, results(), {products.buffer},
-                       [spec, from = products.buffer, &code](const LoopNest& epilogue, std::span<const Buffer> buffers) {
-                         return make_winograd_output_kernel(spec, from, epilogue, buffers, code);
-                       });
+    builder_.add_tiles(
+        result, channels_last_, results(), {products.buffer},
+        [spec, from = products.buffer, &code](const LoopNest& epilogue, std::span<const Buffer> buffers) {
+          return make_winograd_output_kernel(spec, from, epilogue, buffers, code);
+        });
     return result;
   }
 
