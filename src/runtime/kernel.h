@@ -22,6 +22,11 @@ struct Buffer {
   Dim elements;
   int index = 0;                    ///< Which input or output.
   const std::byte* data = nullptr;  ///< A constant's elements.
+
+  /// Throws `Error` if that is absurdly many.
+  int64_t bytes(const SizeValues& sizes) const {
+    return count_elements({sizes(elements)}) * static_cast<int64_t>(size_of(type));
+  }
 };
 
 /// What one thread's call of a kernel works on.
@@ -40,6 +45,10 @@ class BoundKernel {
  public:
   virtual ~BoundKernel() = default;
   virtual void run(const Frame& frame, Range rows, Range columns) const = 0;
+
+  /// For a kernel with a `window`: the rows of that buffer, of `window_row_bytes` each, that these rows read.
+  virtual Range window_rows(Range /*rows*/) const { return {}; }
+  int64_t window_row_bytes = 0;
 
   int64_t rows = 1;
   int64_t columns = 1;
@@ -71,13 +80,21 @@ class Kernel {
   virtual std::unique_ptr<BoundKernel> bind(const SizeValues& sizes) const = 0;
   virtual std::string describe(const SizeValues& sizes) const = 0;
 
+  template <class Visit>
+  void for_each_use(const Visit& visit) const {
+    for (const Use& use : reads) visit(use);
+    for (const Use& use : writes) visit(use);
+  }
+
   Dim rows = 1;
+  /// A buffer that it reads only through a window, which moves forward as its own rows do.
+  std::optional<BufferId> window;
   std::vector<Use> reads;
   std::vector<Use> writes;
   std::set<int> origins;  ///< Indices into `KernelGraph::origins`.
 };
 
-/// Kernels in an order that respects their uses. Several may write one buffer, each its own part, before any reads it.
+/// Kernels in an order that respects their uses. Several may write one buffer, each its own part.
 struct KernelGraph {
   std::vector<Buffer> buffers;
   std::vector<std::unique_ptr<Kernel>> kernels;

@@ -1,10 +1,13 @@
 #pragma once
 
-#include "runtime/chains.h"
+#include "runtime/kernel.h"
 
 namespace fusewright::runtime {
 
 /// What runs between two barriers: one kernel cut into rectangles, or part of a chain cut into bands of rows.
+///
+/// The first steps may be a feeder, which makes the buffer that the next step slides a window over. For each band it
+/// makes only the rows that the window has not reached before, so that this buffer too stays in cache.
 struct Launch {
   struct Step {
     const Kernel* kernel;
@@ -13,10 +16,10 @@ struct Launch {
   /// A buffer of which only the present band exists, in the thread's scratch.
   struct LocalBuffer {
     BufferId buffer;
+    bool of_feeder;
     int64_t row_bytes;
     int64_t offset;
   };
-
   /// A buffer that the launch works through from start to end as it goes through its rows.
   struct Stream {
     BufferId buffer;
@@ -24,22 +27,24 @@ struct Launch {
   };
 
   std::vector<Step> steps;
+  size_t feeder_steps = 0;
   int64_t row_parts = 1;
   int64_t column_parts = 1;
-  std::vector<LocalBuffer> locals;
+  int64_t bands_per_task = 1;
+  std::vector<LocalBuffer> locals;  ///< Sorted by buffer.
   int64_t local_bytes = 0;
   std::vector<Stream> streams;  ///< Those worth fetching a band ahead.
   double operations = 0;
 
+  const BoundKernel& first_after_feeder() const { return *steps[feeder_steps].bound; }
   int64_t tasks() const { return row_parts * column_parts; }
-  bool is_local(BufferId buffer) const;
+  int64_t bands() const { return row_parts * bands_per_task; }
+  Range band(int64_t index) const { return Range{0, first_after_feeder().rows}.part(index, bands()); }
+  /// Null if the buffer is not local.
+  const LocalBuffer* find_local(BufferId buffer) const;
   int64_t scratch_bytes() const;
   /// `buffers` is the thread's own table, in which the local buffers are set here.
   void run_task(int64_t task, std::byte** buffers, std::byte* scratch) const;
 };
-
-/// Binds the chains and cuts them into launches and tasks.
-std::vector<Launch> plan_launches(const KernelGraph& graph, std::span<const Chain> chains, const SizeValues& sizes,
-                                  int threads);
 
 }  // namespace fusewright::runtime

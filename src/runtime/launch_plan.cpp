@@ -4,7 +4,7 @@
 #include <chrono>
 
 #include "base/thread_pool.h"
-#include "runtime/launch.h"
+#include "runtime/launch_planner.h"
 #include "runtime/packing.h"
 
 namespace fusewright::runtime {
@@ -14,11 +14,9 @@ namespace {
 std::vector<BufferId> shared_buffers(const Launch& launch) {
   std::vector<BufferId> buffers;
   for (const Launch::Step& step : launch.steps) {
-    for (const auto* uses : {&step.kernel->reads, &step.kernel->writes}) {
-      for (const Use& use : *uses) {
-        if (!launch.is_local(use.buffer)) buffers.push_back(use.buffer);
-      }
-    }
+    step.kernel->for_each_use([&](const Use& use) {
+      if (launch.find_local(use.buffer) == nullptr) buffers.push_back(use.buffer);
+    });
   }
   return buffers;
 }
@@ -66,10 +64,7 @@ class LaunchPlan final : public Plan {
   }
 
  private:
-  int64_t bytes_of(BufferId id) const {
-    const Buffer& buffer = graph_.buffers[id];
-    return count_elements({sizes_(buffer.elements)}) * static_cast<int64_t>(size_of(buffer.type));
-  }
+  int64_t bytes_of(BufferId id) const { return graph_.buffers[id].bytes(sizes_); }
 
   /// Calls `mark` before each launch and after the last.
   template <class Mark>
@@ -121,11 +116,9 @@ class LaunchPlan final : public Plan {
   int64_t touched_bytes(const Launch& launch, BufferId buffer) const {
     int64_t elements = 0;
     for (const Launch::Step& step : launch.steps) {
-      for (const auto* uses : {&step.kernel->reads, &step.kernel->writes}) {
-        for (const Use& use : *uses) {
-          if (use.buffer == buffer) elements += sizes_(use.most_elements.value_or(graph_.buffers[buffer].elements));
-        }
-      }
+      step.kernel->for_each_use([&](const Use& use) {
+      if (use.buffer == buffer) elements += sizes_(use.most_elements.value_or(graph_.buffers[buffer].elements));
+    });
     }
     return std::min(bytes_of(buffer), elements * static_cast<int64_t>(size_of(graph_.buffers[buffer].type)));
   }

@@ -95,6 +95,7 @@ class DepthwiseKernel final : public runtime::Kernel {
     rows = spec.image.result_pixels();
     reads = {{spec.image.buffer}, {spec.weights}};
     record_uses(nest, buffers, *this);
+    if (spec.image.fills(buffers[spec.image.buffer])) window = spec.image.buffer;
     const int64_t channels = spec.image.channels;
     const int64_t pixel_stride = spec.image.horizontal.stride.hint();
     const int64_t height = spec.vertical.count;
@@ -126,6 +127,7 @@ class BoundDepthwise final : public runtime::BoundKernel {
         pitch_(round_up(image_.channels, kernel.lanes) * kFloat),
         sum_bytes_(round_up(kTilePixels * pitch_, kCacheLine)) {
     rows = image_.result_pixels();
+    window_row_bytes = image_.channels * kFloat;
     scratch_bytes = sum_bytes_ + epilogue_.general.scratch_bytes();
     const auto points = static_cast<double>(rows * image_.channels);
     operations = 2 * points * static_cast<double>(kernel.spec.vertical.count * kernel.spec.horizontal.count);
@@ -138,6 +140,18 @@ class BoundDepthwise final : public runtime::BoundKernel {
       run_line(frame, line,
                {std::max<int64_t>(pixels.begin - line * width, 0), std::min(pixels.end - line * width, width)});
     }
+  }
+
+ /// Whole lines of the input's pixels.
+  Range window_rows(Range pixels) const override {
+    const Depthwise::Taps& taps = kernel_.spec.vertical;
+    const auto input_line = [&](int64_t pixel, int64_t below) {
+      const auto [image, line] = std::div(pixel / image_.horizontal.positions, image_.vertical.positions);
+      const int64_t y = line * taps.stride - image_.vertical.padding + below;
+      return image * image_.vertical.extent + std::clamp<int64_t>(y, 0, image_.vertical.extent);
+    };
+    return {input_line(pixels.begin, 0) * image_.horizontal.extent,
+            input_line(pixels.end - 1, (taps.count - 1) * taps.dilation + 1) * image_.horizontal.extent};
   }
 
  private:

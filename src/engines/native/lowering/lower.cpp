@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engines/native/kernels/serial.h"
+#include "engines/native/lowering/concat_growth.h"
 #include "engines/native/lowering/lower_contractions.h"
 
 namespace fusewright::native {
@@ -13,7 +14,7 @@ using runtime::Buffer;
 class Lowering {
  public:
   Lowering(const prim::Program& program, StageGraph& graph, Compilation& compilation)
-      : program_(program), builder_(graph, compilation), is_output_(program.instructions.size()) {
+      : program_(program), builder_(graph, compilation), is_output_(program.instructions.size()), concat_growth_(find_concat_growth(program)) {
     for (const prim::ValueId output : program.outputs) is_output_[output] = true;
   }
 
@@ -119,15 +120,24 @@ class Lowering {
   }
 
   Strided lower(const prim::Concat& concat) {
-    const bool is_output = is_output_[values_.size()] && innermost_axis(shape_, leading_order(operands_)) ==
-                                                             innermost_axis(shape_, row_major(shape_.size()));
-    Strided result = builder_.temporary(type_, shape_, is_output ? row_major(shape_.size()) : leading_order(operands_));
-    Dim start = 0;
-    for (const Strided& part : operands_) {
-      builder_.copy(part, part_of(result, concat.axis, start, part.shape[concat.axis]));
-      start = start + part.shape[concat.axis];
+    const auto [last, parts_in_place] = concat_growth_.at(static_cast<prim::ValueId>(values_.size()));
+    if (parts_in_place == 0) {
+      AxisOrder order = leading_order(operands_);
+      const Dims& shape = program_[last].shape;
+      // An output must end up row-major, which is free unless the innermost axis changes.
+      if (is_output_[last] && innermost_axis(shape, order) == innermost_axis(shape, row_major(shape.size()))) {
+        order = row_major(shape.size());
+      }
+      concat_buffers_.emplace(last, builder_.temporary(type_, shape, order));
     }
-    return result;
+    const Strided& whole = concat_buffers_.at(last);
+    Dim start = 0;
+    for (size_t index = 0; index < operands_.size(); ++index) {
+      const Dim count = operands_[index].shape[concat.axis];
+      if (index >= parts_in_place) builder_.copy(operands_[index], part_of(whole, concat.axis, start, count));
+      start = start + count;
+    }
+    return part_of(whole, concat.axis, 0, start);
   }
 
   Strided lower(const prim::Pad& pad) {
@@ -175,6 +185,8 @@ class Lowering {
   const prim::Program& program_;
   StageBuilder builder_;
   std::vector<bool> is_output_;
+  std::map<prim::ValueId, ConcatGrowth> concat_growth_;
+  std::map<prim::ValueId, Strided> concat_buffers_;  // By the last of each series.
   std::vector<Strided> values_;
   // Of the instruction being lowered:
   DType type_{};

@@ -31,7 +31,7 @@ struct Stage {
   int origin = -1;
 };
 
-/// Stages in topological order. Several may write one buffer, each its own part, before any reads it.
+/// Stages in topological order. Several may write one buffer, each its own part; no element is written twice.
 struct StageGraph {
   std::vector<Stage> stages;
   std::vector<runtime::Buffer> buffers;

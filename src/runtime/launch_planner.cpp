@@ -1,0 +1,230 @@
+#include "runtime/launch_planner.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "base/knob.h"
+#include "runtime/packing.h"
+
+namespace fusewright::runtime {
+namespace {
+
+/// Below this, handing work to another core costs more than it saves.
+const double kCyclesWorthSharing = knob("SHARE", 6'000);
+/// Tasks beyond one a thread let a fast thread help a slow one, but each must be worth its start.
+const double kCyclesPerTask = knob("TASK", 60'000);
+const int64_t kMaxTasksPerThread = knob("MAXT", 8);
+/// The parts of a core's second-level cache that a band's activations, and weights that stay there, may fill.
+const int64_t kBandBytes = knob("BAND", 256) << 10;
+const int64_t kResidentWeightBytes = knob("RES", 512) << 10;
+/// Weights that do not stay in that cache are fetched for each band, which this many rows pay for.
+const int64_t kRowsToStreamWeights = knob("STREAM", 48);
+/// Fewer rows than this leave register tiles part empty.
+const int64_t kMinBandRows = knob("MINB", 24);
+/// Fetching ahead pays for buffers too large for the last cache, as long as a second band fits the core's own.
+const int64_t kBytesWorthLookahead = knob("LMIN", 8192) << 10;
+const int64_t kLookaheadBytes = knob("LOOK", 512) << 10;
+/// A thread's share of a window's buffer that is smaller than this stays in cache anyway.
+const int64_t kBytesWorthFeeding = knob("FEED", 384) << 10;
+
+int64_t task_count(double cycles, int threads) {
+  const auto sharers = std::clamp<int64_t>(static_cast<int64_t>(cycles / kCyclesWorthSharing), 1, threads);
+  if (threads == 1) return 1;
+  return sharers * std::clamp<int64_t>(static_cast<int64_t>(cycles / kCyclesPerTask) / threads, 1, kMaxTasksPerThread);
+}
+
+/// The most parts, up to `wanted`, in which `units` divide well among the threads; one if there is no such number.
+int64_t even_parts(int64_t units, int64_t wanted, int threads) {
+  const int64_t sharers = std::min<int64_t>(threads, wanted);
+  if (ceil_div(units, sharers) * sharers * 16 > units * 17) return 1;
+  return std::min(wanted, units / sharers * sharers);
+}
+
+void cut_grid(Launch& launch, int threads) {
+  const BoundKernel& kernel = *launch.steps[0].bound;
+  const int64_t tasks = task_count(kernel.cycles, threads);
+  const int64_t band = kernel.shared_bytes > kResidentWeightBytes ? kRowsToStreamWeights : 1;
+  const int64_t bands = std::max<int64_t>(threads, kernel.rows / std::min(band, kernel.sharing_rows));
+  const int64_t row_parts = even_parts(kernel.rows, std::min(tasks, bands / threads * threads), threads);
+  const int64_t column_parts = even_parts(kernel.columns, tasks, threads);
+  if (column_parts > 1 && (kernel.prefers_column_cuts || row_parts == 1)) {
+    launch.column_parts = column_parts;
+  } else if (row_parts > 1) {
+    launch.row_parts = row_parts;
+  } else {
+    launch.column_parts = std::min(kernel.columns, tasks);
+    launch.row_parts = std::min(kernel.rows, tasks / launch.column_parts);
+  }
+}
+
+int64_t least_band(const Launch& launch) {
+  int64_t shared_bytes = 0;
+  int64_t sharing_rows = 1;
+  for (const Launch::Step& step : launch.steps) {
+    shared_bytes += step.bound->shared_bytes;
+    sharing_rows = std::max(sharing_rows, step.bound->sharing_rows);
+  }
+  return std::min(sharing_rows, shared_bytes > kResidentWeightBytes ? kRowsToStreamWeights : kMinBandRows);
+}
+
+class LaunchPlanner {
+ public:
+  LaunchPlanner(const KernelGraph& graph, const SizeValues& sizes, int threads)
+      : graph_(graph), sizes_(sizes), threads_(threads), uses_(graph.buffers.size()) {
+    for (const auto& kernel : graph.kernels) kernel->for_each_use([&](const Use& use) { ++uses_[use.buffer]; });
+  }
+
+  std::vector<Launch> plan(std::span<const Chain> chains) {
+    for (const Chain& chain : chains) split(chain);
+    for (size_t index = 1; index < launches_.size(); ++index) move_feeder(launches_[index - 1], launches_[index]);
+    std::erase_if(launches_, [](const Launch& launch) { return launch.steps.empty(); });
+    for (Launch& launch : launches_) cut(launch);
+    return std::move(launches_);
+  }
+
+ private:
+  int64_t bytes_of(BufferId id) const { return graph_.buffers[id].bytes(sizes_); }
+
+  bool has_rows_for_bands(const Launch& launch) const {
+    return launch.first_after_feeder().rows >= least_band(launch) * threads_;
+  }
+
+  /// Keeps together as many steps as have enough rows to pay for their weights on every thread.
+  void split(const Chain& chain) {
+    const size_t first = launches_.size();
+    for (const Kernel* kernel : chain) {
+      Launch::Step step{kernel, kernel->bind(sizes_)};
+      if (step.bound->rows == 0 || step.bound->columns == 0) continue;
+      if (launches_.size() > first) {
+        std::vector<Launch::Step>& steps = launches_.back().steps;
+        steps.push_back(std::move(step));
+        if (has_rows_for_bands(launches_.back())) continue;
+        step = std::move(steps.back());
+        steps.pop_back();
+      }
+      launches_.emplace_back().steps.push_back(std::move(step));
+    }
+  }
+
+  /// The buffer that is all this step writes, if it writes it by rows and one kernel alone reads it.
+  std::optional<BufferId> private_result(const Launch::Step& step) const {
+    const std::vector<Use>& writes = step.kernel->writes;
+    const bool is_private = writes.size() == 1 && writes[0].by_rows && uses_[writes[0].buffer] == 2 &&
+                            graph_.buffers[writes[0].buffer].kind == Buffer::Kind::Temporary;
+    return is_private ? std::optional(writes[0].buffer) : std::nullopt;
+  }
+
+  /// Rows at the edges of tasks are made twice, so a feeder may leave nothing behind but the window's buffer.
+  void move_feeder(Launch& before, Launch& launch) const {
+    const std::optional<BufferId> window = launch.steps[0].kernel->window;
+    if (!window || window != private_result(before.steps.back()) || before.steps.back().kernel->window ||
+        before.steps.back().bound->shared_bytes > kResidentWeightBytes || !has_rows_for_bands(launch) ||
+        bytes_of(*window) < kBytesWorthFeeding * threads_ ||
+        bytes_of(*window) / before.steps.back().bound->rows != launch.steps[0].bound->window_row_bytes) {
+      return;
+    }
+    do {
+      launch.steps.insert(launch.steps.begin(), std::move(before.steps.back()));
+      before.steps.pop_back();
+      ++launch.feeder_steps;
+    } while (!before.steps.empty() && before.steps.back().bound->operations == 0 &&
+             std::ranges::count(launch.steps[0].kernel->reads, private_result(before.steps.back()), &Use::buffer) > 0);
+  }
+
+  void cut(Launch& launch) const {
+    if (launch.steps.size() == 1) {
+      cut_grid(launch, threads_);
+      if (launch.column_parts > 1 || !has_rows_for_bands(launch) || launch.steps[0].bound->operations == 0) return;
+    }
+    cut_bands(launch);
+    place_locals(launch);
+    choose_streams(launch);
+  }
+
+  void cut_bands(Launch& launch) const {
+    double cycles = 0;
+    int64_t most_bytes = 1;
+    for (const Launch::Step& step : launch.steps) {
+      cycles += step.bound->cycles;
+      launch.operations += step.bound->operations;
+      int64_t bytes = 0;
+      step.kernel->for_each_use([&](const Use& use) { bytes += use.by_rows ? bytes_of(use.buffer) : 0; });
+      most_bytes = std::max(most_bytes, bytes);
+    }
+    const int64_t most_bands = std::max<int64_t>(launch.first_after_feeder().rows / least_band(launch) / threads_, 1) * threads_;
+    const int64_t bands_to_fit = ceil_div(most_bytes, kBandBytes);
+    const int64_t tasks = task_count(cycles, threads_);
+    const int64_t bands = std::min(most_bands, bands_to_fit > tasks ? round_up(bands_to_fit, threads_) : tasks);
+    launch.row_parts = launch.feeder_steps > 0 ? std::min<int64_t>(bands, threads_) : bands;
+    launch.bands_per_task = bands / launch.row_parts;
+  }
+
+  /// A temporary is local if every use of it is in the launch, and stays within the band or its window.
+  void place_locals(Launch& launch) const {
+    struct Candidate {
+      Lifetime lifetime;
+      int uses = 0;
+    };
+    std::map<BufferId, Candidate> candidates;
+    const int count = static_cast<int>(launch.steps.size());
+    const std::optional<BufferId> window = launch.feeder_steps > 0 ? launch.steps[launch.feeder_steps].kernel->window : std::nullopt;
+    for (int index = 0; index < count; ++index) {
+      launch.steps[index].kernel->for_each_use([&](const Use& use) {
+        if (!use.by_rows && use.buffer != window) return;
+        Candidate& candidate = candidates.try_emplace(use.buffer, Candidate{{.first = index}}).first->second;
+        candidate.lifetime.last = index;
+        ++candidate.uses;
+      });
+    }
+    int64_t window_rows = 0;
+    for (int64_t band = 0; window && band < launch.bands(); ++band) {
+      window_rows = std::max(window_rows, launch.first_after_feeder().window_rows(launch.band(band)).size());
+    }
+
+    std::vector<Lifetime> lifetimes;
+    for (const auto& [buffer, candidate] : candidates) {
+      if (graph_.buffers[buffer].kind != Buffer::Kind::Temporary || candidate.uses != uses_[buffer]) continue;
+      const auto [unused, first, last, offset] = candidate.lifetime;
+      const bool of_feeder = std::cmp_less(first, launch.feeder_steps);
+      const int64_t rows = launch.steps[first].bound->rows;
+      launch.locals.push_back({buffer, of_feeder, bytes_of(buffer) / rows, 0});
+      const int64_t bytes = launch.locals.back().row_bytes * (of_feeder ? window_rows : ceil_div(rows, launch.bands()));
+      lifetimes.push_back(buffer == window ? Lifetime{bytes, 0, count} : Lifetime{bytes, first, last});
+    }
+    launch.local_bytes = pack_lifetimes(lifetimes);
+    for (size_t index = 0; index < lifetimes.size(); ++index) launch.locals[index].offset = lifetimes[index].offset;
+  }
+
+  void choose_streams(Launch& launch) const {
+    int64_t bytes = 0;
+    for (const Launch::Step& step : launch.steps) {
+      step.kernel->for_each_use([&](const Use& use) {
+        const Buffer& buffer = graph_.buffers[use.buffer];
+        const bool mostly_untouched = use.most_elements && 2 * sizes_(*use.most_elements) < sizes_(buffer.elements);
+        if (buffer.kind == Buffer::Kind::Constant || launch.find_local(use.buffer) != nullptr || mostly_untouched ||
+            std::ranges::count(launch.streams, use.buffer, &Launch::Stream::buffer) > 0) {
+          return;
+        }
+        launch.streams.push_back({use.buffer, bytes_of(use.buffer)});
+        bytes += launch.streams.back().bytes;
+      });
+    }
+    if (bytes / launch.bands() > kLookaheadBytes || bytes < kBytesWorthLookahead) launch.streams.clear();
+  }
+
+  const KernelGraph& graph_;
+  const SizeValues& sizes_;
+  int threads_;
+  std::vector<int> uses_;  // By buffer.
+  std::vector<Launch> launches_;
+};
+
+}  // namespace
+
+std::vector<Launch> plan_launches(const KernelGraph& graph, std::span<const Chain> chains, const SizeValues& sizes,
+                                  int threads) {
+  return LaunchPlanner(graph, sizes, threads).plan(chains);
+}
+
+}  // namespace fusewright::runtime
