@@ -147,6 +147,12 @@ class Lowering {
   Strided lower(const prim::Gather& /*gather*/) {
     Stage stage{.kind = Stage::Kind::Gather, .count = product(shape_)};
     Strided& data = operands_[0];
+    if (builder_.static_constant(data) != nullptr) {
+      // With the indexed axes of a table outermost, each index selects adjacent elements.
+      AxisOrder order = row_major(data.rank());
+      std::ranges::rotate(order, order.begin() + std::ssize(shape_));
+      data = reordered(data, order);
+    }
     for (size_t axis = shape_.size(); axis < data.rank(); ++axis)
       stage.indexed.push_back({data.shape[axis], data.strides[axis]});
     data.shape = shape_;
