@@ -3,7 +3,9 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
+#include "engines/layer_precisions.h"
 #include "graph/graph.h"
 #include "primitives/program.h"
 #include "primitives/trace.h"
@@ -18,12 +20,15 @@ class Executable {
   virtual ~Executable() = default;
   /// Generates no code and is cheap beside a run. The plan must not outlive the executable.
   virtual std::unique_ptr<Plan> bind(const SizeValues& sizes) const = 0;
+  /// Every layer whose precision can be lowered, with the one that it has.
+  virtual PrecisionByLayer layers() const { return {}; }
 };
 
 /// Part of a model, both as the user's nodes and lowered for one class of sizes.
 struct Cluster {
   const Graph& graph;
   prim::Program program;
+  LayerPrecisions precisions;
 };
 
 /// One instance serves one model, so it may share what it can, such as packed weights, between the model's variants.
@@ -32,6 +37,8 @@ class Engine {
   virtual ~Engine() = default;
   /// Why it cannot take the node; nothing if it can.
   virtual std::optional<std::string> refusal(const Graph& graph, const Node& node) const = 0;
+  /// The precisions below float32 that it has on this machine.
+  virtual std::vector<Precision> lower_precisions() const { return {}; }
   /// May add guards. Calls do not overlap. The executable must not outlive the engine, the graph or the size context.
   virtual std::unique_ptr<Executable> compile(Cluster cluster, Trace& trace) = 0;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -14,6 +15,8 @@ struct KernelProfile {
   double weight_bytes = 0;         ///< Constants that it reads.
   double activation_bytes = 0;     ///< Other tensors that it reads or writes, outside its own scratch.
   double seconds = 0;
+  /// How `seconds` divides among the layers in it: their contractions, with conversions and epilogues. By node label.
+  std::map<std::string, double> layer_seconds;
 };
 
 /// An executable with its sizes settled. Immutable: any number of threads may run it at once.
