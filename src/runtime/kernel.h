@@ -92,6 +92,8 @@ class Kernel {
   std::vector<Use> reads;
   std::vector<Use> writes;
   std::set<int> origins;  ///< Indices into `KernelGraph::origins`.
+  /// The origin that its time counts towards, if it is part of a layer whose precision can change.
+  std::optional<int> layer;
 };
 
 /// Kernels in an order that respects their uses. Several may write one buffer, each its own part.

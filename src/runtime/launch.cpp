@@ -1,6 +1,7 @@
 #include "runtime/launch.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstring>
 
 namespace fusewright::runtime {
@@ -28,7 +29,8 @@ int64_t Launch::scratch_bytes() const {
   return local_bytes + most;
 }
 
-void Launch::run_task(int64_t task, std::byte** buffers, std::byte* scratch) const {
+void Launch::run_task(int64_t task, std::byte** buffers, std::byte* scratch, double* step_seconds) const {
+  using Clock = std::chrono::steady_clock;
   const auto [column_part, row_part] = std::div(task, row_parts);
   Range held;
   for (int64_t index = row_part * bands_per_task; index < (row_part + 1) * bands_per_task; ++index) {
@@ -50,8 +52,10 @@ void Launch::run_task(int64_t task, std::byte** buffers, std::byte* scratch) con
     }
     for (size_t step = fed.size() > 0 ? 0 : feeder_steps; step < steps.size(); ++step) {
       const BoundKernel& kernel = *steps[step].bound;
+      const Clock::time_point start = step_seconds != nullptr ? Clock::now() : Clock::time_point();
       kernel.run({buffers, scratch + local_bytes, lookahead}, step < feeder_steps ? fed : rows,
                  Range{0, kernel.columns}.part(column_part, column_parts));
+      if (step_seconds != nullptr) step_seconds[step] += std::chrono::duration<double>(Clock::now() - start).count();
     }
   }
 }

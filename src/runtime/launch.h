@@ -43,8 +43,9 @@ struct Launch {
   /// Null if the buffer is not local.
   const LocalBuffer* find_local(BufferId buffer) const;
   int64_t scratch_bytes() const;
-  /// `buffers` is the thread's own table, in which the local buffers are set here.
-  void run_task(int64_t task, std::byte** buffers, std::byte* scratch) const;
+  /// `buffers` is the thread's own table, in which the local buffers are set here. Each step's time is added to
+  /// `step_seconds`, if that is given.
+  void run_task(int64_t task, std::byte** buffers, std::byte* scratch, double* step_seconds = nullptr) const;
 };
 
 }  // namespace fusewright::runtime

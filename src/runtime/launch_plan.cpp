@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <numeric>
 
 #include "base/thread_pool.h"
 #include "runtime/launch_planner.h"
@@ -47,18 +48,40 @@ class LaunchPlan final : public Plan {
   }
 
   void run(std::span<const void* const> inputs, std::span<void* const> outputs) const override {
-    execute(inputs, outputs, [] {});
+    execute(inputs, outputs, [this](Team& team, const Launch& launch, std::byte* regions) {
+      team.parallel_for(launch.tasks(), [this, &launch, regions](int64_t task, int thread) {
+        run_task(launch, task, regions + thread * thread_bytes_, nullptr);
+      });
+    });
   }
 
   std::vector<KernelProfile> profile(std::span<const void* const> inputs,
                                      std::span<void* const> outputs) const override {
-    std::vector<std::chrono::steady_clock::time_point> marks;
-    marks.reserve(launches_.size() + 1);
-    execute(inputs, outputs, [&] { marks.push_back(std::chrono::steady_clock::now()); });
+    struct Timing {
+      double seconds;
+      std::vector<double> step_seconds;  // On the calling thread, which gives their proportions.
+    };
+    std::vector<Timing> timings;
+    for (const Launch& launch : launches_) timings.push_back({0, std::vector(launch.steps.size(), 1e-12)});
+    execute(inputs, outputs, [&](Team& team, const Launch& launch, std::byte* regions) {
+      Timing& timing = timings[&launch - launches_.data()];
+      const auto start = std::chrono::steady_clock::now();
+      team.parallel_for(launch.tasks(), [&](int64_t task, int thread) {
+        run_task(launch, task, regions + thread * thread_bytes_, thread == 0 ? timing.step_seconds.data() : nullptr);
+      });
+      timing.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    });
+
     std::vector<KernelProfile> profiles;
-    for (size_t index = 0; index < launches_.size(); ++index) {
-      profiles.push_back(describe(launches_[index]));
-      profiles.back().seconds = std::chrono::duration<double>(marks[index + 1] - marks[index]).count();
+    for (const auto& [seconds, step_seconds] : timings) {
+      const Launch& launch = launches_[profiles.size()];
+      KernelProfile& profile = profiles.emplace_back(describe(launch));
+      profile.seconds = seconds;
+      const double scale = seconds / std::reduce(step_seconds.begin(), step_seconds.end());
+      for (size_t step = 0; step < step_seconds.size(); ++step) {
+        const std::optional<int> layer = launch.steps[step].kernel->layer;
+        if (layer) profile.layer_seconds[graph_.origins[*layer]] += step_seconds[step] * scale;
+      }
     }
     return profiles;
   }
@@ -66,9 +89,13 @@ class LaunchPlan final : public Plan {
  private:
   int64_t bytes_of(BufferId id) const { return graph_.buffers[id].bytes(sizes_); }
 
-  /// Calls `mark` before each launch and after the last.
-  template <class Mark>
-  void execute(std::span<const void* const> inputs, std::span<void* const> outputs, const Mark& mark) const {
+  void run_task(const Launch& launch, int64_t task, std::byte* region, double* step_seconds) const {
+    launch.run_task(task, reinterpret_cast<std::byte**>(region), region + table_bytes_, step_seconds);
+  }
+
+  /// Calls `start(team, launch, the first thread's region)` for each launch.
+  template <class Start>
+  void execute(std::span<const void* const> inputs, std::span<void* const> outputs, const Start& start) const {
     const ArenaPool::Loan arena(arenas_, temporary_bytes_ + threads_ * thread_bytes_);
     const auto region = [&](int thread) { return arena.data() + temporary_bytes_ + thread * thread_bytes_; };
     const auto table = [&](int thread) { return reinterpret_cast<std::byte**>(region(thread)); };
@@ -83,14 +110,7 @@ class LaunchPlan final : public Plan {
     for (int thread = 1; thread < threads_; ++thread) std::copy_n(table(0), graph_.buffers.size(), table(thread));
 
     Team team(threads_);
-    for (const Launch& launch : launches_) {
-      mark();
-      team.parallel_for(launch.tasks(), [this, &launch, first = region(0)](int64_t task, int thread) {
-        std::byte* const own = first + thread * thread_bytes_;
-        launch.run_task(task, reinterpret_cast<std::byte**>(own), own + table_bytes_);
-      });
-    }
-    mark();
+    for (const Launch& launch : launches_) start(team, launch, region(0));
   }
 
   KernelProfile describe(const Launch& launch) const {

@@ -34,8 +34,8 @@ MachineLimits measure_machine_limits(int threads) {
   native::CodeLibrary code(target);
   const int rows = native::max_tile_rows(target, target.tile_vectors);
   const native::Routine largest =
-      native::request_register_tile(code, native::Products::Plain, rows, target.tile_vectors);
-  const native::Routine single = native::request_register_tile(code, native::Products::Plain, 1, target.tile_vectors);
+      native::request_register_tile(code, {}, rows, target.tile_vectors);
+  const native::Routine single = native::request_register_tile(code, {}, 1, target.tile_vectors);
   code.compile(threads);
 
   constexpr int64_t kMemoryBytes = int64_t{384} << 20;

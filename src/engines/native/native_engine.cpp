@@ -1,5 +1,6 @@
 #include "engines/native/native_engine.h"
 
+#include "engines/native/kernels/products.h"
 #include "engines/native/lowering/lower.h"
 #include "engines/native/lowering/make_kernels.h"
 #include "ops/lower.h"
@@ -21,8 +22,8 @@ std::string describe(const StageGraph& graph, std::span<const FusedGroup> groups
 
 class NativeExecutable final : public Executable {
  public:
-  NativeExecutable(runtime::KernelGraph graph, Trace& trace, int threads, runtime::ArenaPool& arenas)
-      : graph_(std::move(graph)), threads_(threads), arenas_(arenas) {
+  NativeExecutable(runtime::KernelGraph graph, PrecisionByLayer layers, Trace& trace, int threads, runtime::ArenaPool& arenas)
+      : graph_(std::move(graph)), layers_(std::move(layers)), threads_(threads), arenas_(arenas) {
     chains_ = runtime::form_chains(graph_, [&](const runtime::Kernel& kernel) {
       const int origin = *kernel.origins.rbegin();
       return trace.allow_rewrite("chain", origin < 0 ? "" : graph_.origins[origin]);
@@ -33,8 +34,11 @@ class NativeExecutable final : public Executable {
     return runtime::make_launch_plan(graph_, chains_, sizes, threads_, arenas_);
   }
 
+ PrecisionByLayer layers() const override { return layers_; }
+
  private:
   runtime::KernelGraph graph_;
+  PrecisionByLayer layers_;
   std::vector<runtime::Chain> chains_;
   int threads_;
   runtime::ArenaPool& arenas_;
@@ -48,9 +52,12 @@ class NativeEngine final : public Engine {
     return ops::refusal(graph, node);
   }
 
+  std::vector<Precision> lower_precisions() const override { return native::lower_precisions(target_); }
+
   std::unique_ptr<Executable> compile(Cluster cluster, Trace& trace) override {
     CodeLibrary code(target_);
-    Compilation compilation{code, weights_, trace, threads_};
+    if (getenv("K_PREC")) cluster.precisions.rest = parse_precision(getenv("K_PREC"));  // KNOB
+    Compilation compilation{code, weights_, trace, cluster.precisions, threads_};
 
     const prim::Program program = prim::rewrite(cluster.program, trace);
     trace.after_pass("rewriting", [&] { return prim::to_string(program); });
@@ -62,9 +69,10 @@ class NativeEngine final : public Engine {
     });
     const std::vector<FusedGroup> groups = fuse(stages, trace);
     trace.after_pass("fusion", [&] { return describe(stages, groups); });
+    PrecisionByLayer layers = stages.layers;
     runtime::KernelGraph kernels = make_kernels(std::move(stages), groups, compilation);
     code.compile(threads_);
-    return std::make_unique<NativeExecutable>(std::move(kernels), trace, threads_, arenas_);
+    return std::make_unique<NativeExecutable>(std::move(kernels), std::move(layers), trace, threads_, arenas_);
   }
 
  private:

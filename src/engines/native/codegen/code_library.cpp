@@ -54,8 +54,11 @@ std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target) {
   std::string error;
   const llvm::Target* const back_end = llvm::TargetRegistry::lookupTarget(triple, error);
   if (back_end == nullptr) internal_error(error);
+  std::vector<std::string_view> features;
+  if (target.has_integer_dot) features.insert(features.end(), {"+avx512vnni", "+fast-dpwssd"});
+  if (target.has_bfloat16_dot) features.emplace_back("+avx512bf16");
   return std::unique_ptr<llvm::TargetMachine>(
-      back_end->createTargetMachine(triple, target.llvm_cpu, "", {}, llvm::Reloc::PIC_, llvm::CodeModel::Small));
+      back_end->createTargetMachine(triple, target.llvm_cpu, fmt::to_string(fmt::join(features, ",")), {}, llvm::Reloc::PIC_, llvm::CodeModel::Small));
 }
 
 /// The generators emit vector code in its final form, so only the back end runs.

@@ -174,6 +174,14 @@ Value intrinsic(std::string_view name, std::span<const Value> operands) {
   return {builder().CreateIntrinsic(id, {raw[0]->getType()}, raw), alike[0].type()};
 }
 
+Value target_intrinsic(std::string_view name, DType result, std::span<const Value> operands) {
+  llvm::Function* const callee = llvm::Intrinsic::getOrInsertDeclaration(
+      current->function->getParent(), llvm::Intrinsic::lookupIntrinsicID("llvm." + std::string(name)));
+  std::vector<llvm::Value*> raw;
+  for (const Value operand : operands) raw.push_back(builder().CreateBitCast(operand.raw(), callee->getArg(raw.size())->getType()));
+  return {builder().CreateCall(callee, raw), result};
+}
+
 Value call_maths_library(std::string_view name, std::span<const Value> operands) {
   const std::vector<Value> alike = spread_alike(operands);
   const DType type = alike[0].type();
@@ -213,7 +221,10 @@ Value convert(Value x, DType type) {
   return {builder().CreateCast(op, x.raw(), result), type};
 }
 
-Value reinterpret(Value x, DType type) { return {builder().CreateBitCast(x.raw(), llvm_type(type, x.lanes())), type}; }
+Value reinterpret(Value x, DType type) {
+  const auto lanes = static_cast<int>(x.lanes() * size_of(x.type()) / size_of(type));
+  return {builder().CreateBitCast(x.raw(), llvm_type(type, lanes)), type};
+}
 
 Value spread(Value x, int lanes) {
   return x.lanes() == lanes ? x : Value(builder().CreateVectorSplat(lanes, x.raw()), x.type());

@@ -77,6 +77,8 @@ inline Value max(Value a, Value b) { return select(a > b, a, b); }
 Value multiply_add(Value a, Value b, Value c);
 /// One of LLVM's intrinsics whose operands and result share one type, such as "sqrt".
 Value intrinsic(std::string_view name, std::span<const Value> operands);
+/// One of a target's own intrinsics. The operands' bits are taken as whatever it expects.
+Value target_intrinsic(std::string_view name, DType result, std::span<const Value> operands);
 /// A function of C's maths library, such as "sin", called lane by lane.
 Value call_maths_library(std::string_view name, std::span<const Value> operands);
 /// x * 2^n for whole vectors of float32, n being whole. Needs `Target::has_scale_by_power_of_two`.
@@ -84,7 +86,7 @@ Value scale_by_power_of_two(Value x, Value n);
 
 /// Converts the number, as `prim::ScalarOp::Cast` does.
 Value convert(Value x, DType type);
-/// Keeps the bits.
+/// Keeps the bits. A vector may change its number of lanes.
 Value reinterpret(Value x, DType type);
 
 Value spread(Value x, int lanes);

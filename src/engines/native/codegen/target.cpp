@@ -11,8 +11,10 @@ const std::vector<Target>& runnable_targets() {
     std::vector<Target> targets;
 #ifdef __x86_64__
     if (__builtin_cpu_supports("x86-64-v4")) {
-      if (__builtin_cpu_is("amd")) targets.push_back({"avx512-zen", "x86-64-v4", 16, 32, 4, true});
-      targets.push_back({"avx512", "x86-64-v4", 16, 32, 4});
+      const bool vnni = __builtin_cpu_supports("avx512vnni");
+      const bool bf16 = __builtin_cpu_supports("avx512bf16");
+      if (__builtin_cpu_is("amd")) targets.push_back({"avx512-zen", "x86-64-v4", 16, 32, 4, true, vnni, bf16});
+      targets.push_back({"avx512", "x86-64-v4", 16, 32, 4, false, vnni, bf16});
     }
     if (__builtin_cpu_supports("x86-64-v3")) targets.push_back({"avx2", "x86-64-v3", 8, 16, 2});
     targets.push_back({"sse2", "x86-64", 4, 16, 2});

@@ -14,6 +14,8 @@ struct Target {
   int tile_vectors;  ///< The most vectors in a row of a contraction's register tile.
   /// Whether additions have pipes of their own beside the multiply-adds, which paired products put to work.
   bool has_spare_adders = false;
+  bool has_integer_dot = false;   ///< AVX-512 VNNI.
+  bool has_bfloat16_dot = false;  ///< AVX-512 BF16.
 
   /// Vectors that element-wise code works on together, to hide their latency.
   int interleave() const { return registers / 8; }

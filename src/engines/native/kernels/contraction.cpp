@@ -44,7 +44,7 @@ class ContractionKernel final : public runtime::Kernel {
       if (spec.columns.is_static() && vectors != widest && vectors != last) continue;
       for (int count = 1; count <= std::min<int64_t>(most_rows, max_tile_rows(target, widest)); ++count) {
         tiles[vectors - 1][count - 1] =
-            request_register_tile(code, spec.paired ? Products::Paired : Products::Plain, count, vectors);
+            request_register_tile(code, spec.products(), count, vectors);
       }
     }
   }
@@ -54,9 +54,9 @@ class ContractionKernel final : public runtime::Kernel {
   std::string describe(const SizeValues& sizes) const override {
     const int64_t per_batch = sizes(spec.rows_per_batch);
     const int64_t matrices = sizes(rows) / per_batch * sizes(spec.groups.extent);
-    return fmt::format("{} {}{}x{}x{}{}", (spec.paired ? "paired " : "") + spec.name,
+    return fmt::format("{} {}{}x{}x{}{}", spec.products().describe() + spec.name,
                        matrices > 1 ? fmt::format("{}*", matrices) : "", per_batch,
-                       BoundLayout(spec.depth, sizes).count(), sizes(spec.columns), epilogue.summary());
+                       spec.scaled ? spec.scaled->depth : BoundLayout(spec.depth, sizes).count(), sizes(spec.columns), epilogue.summary());
   }
 
   const Contraction spec;
@@ -80,16 +80,16 @@ class BoundContraction final : public runtime::BoundKernel {
         strip_width_(kStripColumns / panel_width_ * panel_width_),
         strips_per_group_(ceil_div(group_columns_, strip_width_)),
         tile_rows_(max_tile_rows(kernel.target, kernel.spec.panels.vectors)),
-        epilogue_(kernel.epilogue.bind(sizes)) {
-    if (kernel.spec.paired) {
-      adopt_blocks(*kernel.spec.paired);
+        weight_bytes_(kernel.spec.products().weight_bytes()), epilogue_(kernel.epilogue.bind(sizes)) {
+    if (kernel.spec.scaled) {
+      adopt_blocks(*kernel.spec.scaled);
     } else {
       cut_depth(BoundLayout(kernel.spec.depth, sizes));
     }
     rows = a_rows_.count();
     columns = groups_ * strips_per_group_;
     sharing_rows = sizes(kernel.spec.rows_per_batch);
-    shared_bytes = groups_ * depth_ * padded_columns_ * kFloat;
+    shared_bytes = groups_ * depth_ * padded_columns_ * weight_bytes_;
     int64_t multiplications = depth_;
     for (const DepthBlock& block : blocks_) multiplications -= block.paired_length / 3;
     operations = 2.0 * static_cast<double>(rows * groups_ * group_columns_) * static_cast<double>(multiplications);
@@ -146,11 +146,11 @@ class BoundContraction final : public runtime::BoundKernel {
     }
   }
 
-  void adopt_blocks(const PairedFormat& format) {
-    depth_ = format.depth;
-    for (const auto& [depth, row_offset] : format.blocks) {
-      blocks_.push_back({depth, std::ssize(run_offsets_), 1, depth.size(), depth.size() / kPairedChunk * kPairedChunk});
-      run_offsets_.push_back(row_offset * kFloat);
+  void adopt_blocks(const ScaledFormat& format) {
+    depth_ = format.panel_depth();
+    for (const ScaledFormat::Block& block : format.blocks) {
+      blocks_.push_back({block.words, std::ssize(run_offsets_), 1, block.words.size(), block.paired_words});
+      run_offsets_.push_back(block.row_offset * kFloat);
     }
   }
 
@@ -203,9 +203,9 @@ class BoundContraction final : public runtime::BoundKernel {
   };
 
   void run_strip(const runtime::Frame& frame, const Tiling& tiling, Place place, int64_t first_column) const {
-    const std::optional<PairedFormat>& paired = kernel_.spec.paired;
+    const std::optional<ScaledFormat>& scaled = kernel_.spec.scaled;
     const std::byte* const weights = frame.buffers[kernel_.spec.b];
-    const std::byte* const b = weights + (place.matrix * padded_columns_ + place.column) * depth_ * kFloat;
+    const std::byte* const b = weights + (place.matrix * padded_columns_ + place.column) * depth_ * weight_bytes_;
     const Range strip{first_column, first_column + std::min(strip_width_, group_columns_ - place.column)};
     const int64_t width = std::min(strip_width_, padded_columns_ - place.column);
     const BoundSimpleEpilogue* const simple = epilogue_.simple && width == strip.size() ? &*epilogue_.simple : nullptr;
@@ -220,7 +220,7 @@ class BoundContraction final : public runtime::BoundKernel {
       call.run_count = block.run_count;
       call.run_length = block.run_length;
       call.paired_length = block.paired_length;
-      call.row_terms = paired ? (paired->row_terms + 2 * block.first_run) * kFloat : 0;
+      call.row_terms = scaled ? (scaled->row_terms + 2 * block.first_run) * kFloat : 0;
       call.accumulate = block.depth.begin;
       call.prefetch_step = tiling.prefetches ? prefetch_step(next.size(), tiling.tiles * block.depth.size()) : 0;
       for (int64_t tile = 0; tile < tiling.tiles; ++tile) {
@@ -231,14 +231,14 @@ class BoundContraction final : public runtime::BoundKernel {
         call.a_rows = &tiling.a_rows[row];
         for (int64_t column = 0; column < width; column += panel_width_) {
           const int64_t panel_width = std::min(panel_width_, width - column);
-          const std::byte* const panel = b + column * depth_ * kFloat;
-          call.b = panel + block.depth.begin * panel_width * kFloat;
+          const std::byte* const panel = b + column * depth_ * weight_bytes_;
+          call.b = panel + block.depth.begin * panel_width * weight_bytes_;
           call.prefetch =
-              panel + ((last ? width * depth_ : 0) + (next.begin + tile * next_per_tile) * panel_width) * kFloat;
+              panel + ((last ? width * depth_ : 0) + (next.begin + tile * next_per_tile) * panel_width) * weight_bytes_;
           call.c = c + column * kFloat;
-          if (paired) {
+          if (scaled) {
             call.column_terms =
-                weights + paired->column_terms(place.matrix, place.column + column, block.first_run) * kFloat;
+                weights + scaled->column_terms(place.matrix, place.column + column, block.first_run) * kFloat;
           }
           if (last && simple != nullptr) simple->describe_tile(frame, band.begin, strip.begin + column, call.finish);
           kernel_.tiles[(panel_width >> lane_bits) - 1][band.size() - 1](call);
@@ -263,6 +263,7 @@ class BoundContraction final : public runtime::BoundKernel {
   int64_t strip_width_;
   int64_t strips_per_group_;
   int64_t tile_rows_;
+  int64_t weight_bytes_;
   BoundEpilogue epilogue_;
   int64_t depth_ = 0;
   int64_t block_rows_ = 0;

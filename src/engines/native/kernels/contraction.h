@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engines/native/kernels/paired_products.h"
+#include "engines/native/kernels/scaled_products.h"
 #include "engines/native/loops/loop_routine.h"
 
 namespace fusewright::native {
@@ -17,8 +17,10 @@ struct Contraction {
   Dim columns;
   BufferId b;
   PanelShape panels;
-  /// If set, A holds scaled rows and B paired weights, in this format.
-  std::optional<PairedFormat> paired;
+  /// If set, A and B are in this format, and `depth` counts its words.
+  std::optional<ScaledFormat> scaled;
+
+  Products products() const { return scaled ? scaled->products : Products(); }
 };
 
 /// The epilogue's rows are (batch, row) and its columns are (group, column).

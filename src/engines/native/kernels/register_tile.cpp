@@ -8,7 +8,7 @@
 #include "base/knob.h"
 #include "base/numbers.h"
 #include "engines/native/codegen/ir.h"
-#include "engines/native/kernels/paired_products.h"
+
 
 namespace fusewright::native {
 namespace {
@@ -21,86 +21,91 @@ constexpr int64_t kWord = 4;
 /// The tile issues one prefetch for this many bytes of B.
 const int64_t kBytesPerPrefetch = knob("PFB", 128);
 
-/// The arithmetic of a tile. Narrower types differ only here: their words hold two or four elements.
-struct DotStep {
-  DType word;
-  DType sum;
-  Value (*step)(Value a, Value b, Value sum);
-};
-constexpr DotStep kFloat32Step{DType::Float32, DType::Float32, ir::multiply_add};
-
 class TileGenerator {
  public:
-  TileGenerator(DotStep dot, int rows, int vectors) : dot_(dot), rows_(rows), vectors_(vectors) {
+  TileGenerator(Products products, int rows, int vectors) : products_(products), rows_(rows), vectors_(vectors) {
     const Address table = ir::address_argument(offsetof(TileArguments, a_rows));
     for (int row = 0; row < rows; ++row) a_rows_.push_back(ir::load_address(table + row * int64_t{sizeof(void*)}));
     for (int sum = 0; sum < rows * vectors; ++sum) {
-      sums_.push_back(
-          {Variable(ir::spread(ir::constant(dot.sum, 0), lanes_)), sum / vectors, sum % vectors * kWord * lanes_});
+      sums_.emplace_back(ir::spread(ir::constant(products.sum_type(), 0), lanes_));
+      results_.push_back({Variable(ir::spread(0.0F, lanes_)), sum / vectors, sum % vectors * kWord * lanes_});
     }
   }
 
-  void generate_plain() {
+  void generate() {
     prefetch_c();
+    products_.is_scaled() ? sum_scaled() : sum_plain();
+    locate_c();
+    ir::choose(ir::argument(offsetof(TileArguments, accumulate)) > 0, [&] { take_results(true); }, [&] { take_results(false); });
+    generate_simple_epilogue(finish_, results_);
+    for (const TileSum& result : results_) ir::store(in_c(result), result.value.get());
+  }
+
+ private:
+  /// The bytes of B that one step reads.
+  int64_t step_bytes() const { return products_.weight_bytes() * vectors_ * lanes_; }
+  const Variable& sum(int row, int vector) const { return sums_[row * vectors_ + vector]; }
+
+  /// Term 0 is the correction and term 1 the scale.
+  Value row_term(int row, int term, DType type) const {
+    return ir::load_spread(a_rows_[row] + ir::argument(offsetof(TileArguments, row_terms)) + term * kWord, type);
+  }
+  std::vector<Value> column_terms(int term, DType type) const {
+    const Address terms = ir::address_argument(offsetof(TileArguments, column_terms));
+    return each_vector([&](int vector) { return ir::load(terms + (term * vectors_ + vector) * kWord * lanes_, type, lanes_); });
+  }
+  std::vector<Value> each_vector(const std::function<Value(int)>& make) const {
+    std::vector<Value> vectors(vectors_);
+    for (int vector = 0; vector < vectors_; ++vector) vectors[vector] = make(vector);
+    return vectors;
+  }
+
+  void sum_plain() const {
     ir::for_loop(0, ir::argument(offsetof(TileArguments, run_count)), 1, [&](Value run) {
       const Value begin = ir::load(run_offsets_ + run * 8, DType::Int64);
       plain_run(begin, begin + run_length_ * kWord);
     });
-    locate_c();
-    ir::when(accumulates(), [&] {
-      for (const TileSum& sum : sums_) sum.value.set(sum.value.get() + ir::load(in_c(sum), dot_.sum, lanes_));
-    });
-    finish();
   }
 
-  void generate_paired() {
-    prefetch_c();
-    const auto row_term = [&](int row, int term) {
-      return ir::load_spread(a_rows_[row] + ir::argument(offsetof(TileArguments, row_terms)) + term * kWord, dot_.sum);
-    };
-    const auto column_terms = [&](int term) {
-      return load_vectors(ir::address_argument(offsetof(TileArguments, column_terms)) + term * step_bytes());
-    };
-    const std::vector<Value> corrections = column_terms(0);
-    for (int row = 0; row < rows_; ++row) {
-      const Value correction = row_term(row, 0);
-      for (int vector = 0; vector < vectors_; ++vector) sum(row, vector).set(correction + corrections[vector]);
-    }
-
+  void sum_scaled() const {
     const Value begin = ir::load(run_offsets_, DType::Int64);
-    const Value paired_end = begin + ir::argument(offsetof(TileArguments, paired_length)) * kWord;
-    ir::for_loop(begin, paired_end, kPairedChunk * kWord, [&](Value chunk) {
-      ir::for_loop(chunk, chunk + kPairedThird * kWord, kWord, [&](Value position) { paired_step(position); });
-    });
-    plain_run(paired_end, begin + run_length_ * kWord);
-
-    locate_c();
-    const std::vector<Value> column_scales = column_terms(1);
-    const auto rescale = [&](bool accumulate) {
+    Value paired_end = begin;
+    if (products_.paired) {
+      const std::vector<Value> corrections = column_terms(0, products_.sum_type());
       for (int row = 0; row < rows_; ++row) {
-        const Value row_scale = row_term(row, 1);
-        for (int vector = 0; vector < vectors_; ++vector) {
-          const TileSum& sum = sums_[row * vectors_ + vector];
+        const Value correction = row_term(row, 0, products_.sum_type());
+        for (int vector = 0; vector < vectors_; ++vector) sum(row, vector).set(correction + corrections[vector]);
+      }
+      paired_end = begin + ir::argument(offsetof(TileArguments, paired_length)) * kWord;
+      ir::for_loop(begin, paired_end, kPairedChunk * kWord, [&](Value chunk) {
+        ir::for_loop(chunk, chunk + kPairedThird * kWord, kWord, [&](Value position) { paired_step(position); });
+      });
+    }
+    plain_run(paired_end, begin + run_length_ * kWord);
+  }
+
+  /// Brings the sums back to float32 and to scale, and adds what C holds if that counts.
+  void take_results(bool accumulate) const {
+    const bool scaled = products_.is_scaled();
+    const bool has_zero_point = products_.precision == Precision::Int8;
+    const std::vector<Value> column_scales = scaled ? column_terms(1, DType::Float32) : std::vector<Value>();
+    const std::vector<Value> column_sums = has_zero_point ? column_terms(0, DType::Float32) : std::vector<Value>();
+    for (int row = 0; row < rows_; ++row) {
+      const Value row_scale = scaled ? row_term(row, 1, DType::Float32) : Value();
+      const Value zero_point = has_zero_point ? row_term(row, 0, DType::Float32) : Value();
+      for (int vector = 0; vector < vectors_; ++vector) {
+        const TileSum& result = results_[row * vectors_ + vector];
+        const Value before = accumulate ? ir::load(in_c(result), DType::Float32, lanes_) : Value();
+        Value total = ir::convert(sum(row, vector).get(), DType::Float32);
+        if (has_zero_point) total = ir::multiply_add(zero_point, column_sums[vector], total);
+        if (scaled) {
           const Value scale = row_scale * column_scales[vector];
-          sum.value.set(accumulate ? ir::multiply_add(sum.value.get(), scale, ir::load(in_c(sum), dot_.sum, lanes_))
-                                   : sum.value.get() * scale);
+          result.value.set(accumulate ? ir::multiply_add(total, scale, before) : total * scale);
+        } else {
+          result.value.set(accumulate ? total + before : total);
         }
       }
-    };
-    ir::choose(accumulates(), [&] { rescale(true); }, [&] { rescale(false); });
-    finish();
-  }
-
- private:
-  int64_t step_bytes() const { return kWord * vectors_ * lanes_; }
-  const Variable& sum(int row, int vector) const { return sums_[row * vectors_ + vector].value; }
-
-  std::vector<Value> load_vectors(Address start) const {
-    std::vector<Value> vectors(vectors_);
-    for (int vector = 0; vector < vectors_; ++vector) {
-      vectors[vector] = ir::load(start + kWord * vector * lanes_, dot_.word, lanes_);
     }
-    return vectors;
   }
 
   /// B's vectors for step `index` of those that will be consumed together, with the prefetches that fall due.
@@ -110,7 +115,8 @@ class TileGenerator {
       ir::prefetch(prefetch_ + prefetch_offset_.get(), ir::CacheLevel::Second);
       prefetch_offset_.set(prefetch_offset_.get() + prefetch_step_);
     }
-    return load_vectors(b_ + b_offset_.get() + index * step_bytes());
+    const Address start = b_ + b_offset_.get() + index * step_bytes();
+    return each_vector([&](int vector) { return products_.load_weights(start + vector * step_bytes() / vectors_); });
   }
 
   void consume_b(int64_t steps) const { b_offset_.set(b_offset_.get() + steps * step_bytes()); }
@@ -126,9 +132,9 @@ class TileGenerator {
     for (int64_t step = 0; step < count; ++step) {
       const std::vector<Value> b = load_b(step);
       for (int row = 0; row < rows_; ++row) {
-        const Value a = ir::load_spread(a_rows_[row] + position + step * kWord, dot_.word);
+        const Value a = ir::load_spread(a_rows_[row] + position + step * kWord, products_.word_type());
         for (int vector = 0; vector < vectors_; ++vector) {
-          sum(row, vector).set(dot_.step(a, b[vector], sum(row, vector).get()));
+          sum(row, vector).set(products_.step(a, b[vector], sum(row, vector).get()));
         }
       }
     }
@@ -140,12 +146,12 @@ class TileGenerator {
     const std::array b{load_b(0), load_b(1), load_b(2)};
     for (int row = 0; row < rows_; ++row) {
       const auto third = [&](int64_t index) {
-        return ir::load_spread(a_rows_[row] + position + index * kPairedThird * kWord, dot_.word);
+        return ir::load_spread(a_rows_[row] + position + index * kPairedThird * kWord, products_.word_type());
       };
       const std::array a{third(0), third(1), third(2)};
       for (int vector = 0; vector < vectors_; ++vector) {
-        const Value single = ir::multiply_add(a[2], b[2][vector], sum(row, vector).get());
-        sum(row, vector).set(ir::multiply_add(a[0] + b[1][vector], a[1] + b[0][vector], single));
+        const Value single = products_.step(a[2], b[2][vector], sum(row, vector).get());
+        sum(row, vector).set(products_.step(products_.add(a[0], b[1][vector]), products_.add(a[1], b[0][vector]), single));
       }
     }
     consume_b(3);
@@ -170,15 +176,10 @@ class TileGenerator {
     c_ = ir::address_argument(offsetof(TileArguments, c));
     c_pitch_ = ir::argument(offsetof(TileArguments, c_pitch));
   }
-  static Value accumulates() { return ir::argument(offsetof(TileArguments, accumulate)) > 0; }
+  
   Address in_c(const TileSum& sum) const { return c_ + sum.row * c_pitch_ + sum.column_bytes; }
 
-  void finish() const {
-    generate_simple_epilogue(finish_, sums_);
-    for (const TileSum& sum : sums_) ir::store(in_c(sum), sum.value.get());
-  }
-
-  DotStep dot_;
+  Products products_;
   int rows_;
   int vectors_;
   int lanes_ = ir::target().lanes;
@@ -190,7 +191,8 @@ class TileGenerator {
   Variable b_offset_{0};
   Variable prefetch_offset_{0};
   std::vector<Address> a_rows_;
-  std::vector<TileSum> sums_;
+  std::vector<Variable> sums_;
+  std::vector<TileSum> results_;
   Address finish_ = ir::arguments() + int64_t{offsetof(TileArguments, finish)};
   Address c_;
   Value c_pitch_;
@@ -205,11 +207,8 @@ int max_tile_rows(const Target& target, int vectors) {
 int64_t prefetch_step(int64_t wanted, int64_t read) { return ceil_div(kBytesPerPrefetch * wanted, read); }
 
 Routine request_register_tile(CodeLibrary& code, Products products, int rows, int vectors) {
-  const bool paired = products == Products::Paired;
-  return code.request(fmt::format("{} tile {}x{}", paired ? "paired" : "plain", rows, vectors), [=] {
-    TileGenerator generator(kFloat32Step, rows, vectors);
-    paired ? generator.generate_paired() : generator.generate_plain();
-  });
+  return code.request(fmt::format("{}tile {}x{}", products.describe(), rows, vectors),
+                      [=] { TileGenerator(products, rows, vectors).generate(); });
 }
 
 }  // namespace fusewright::native

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engines/native/codegen/code_library.h"
+#include "engines/native/kernels/products.h"
 #include "engines/native/kernels/simple_epilogue.h"
 
 namespace fusewright::native {
@@ -20,8 +21,8 @@ struct TileArguments {
   /// Weights that a later call will need, which the tile prefetches while it works.
   const std::byte* prefetch;
   int64_t prefetch_step;  ///< From the function of that name; zero for none.
-  // For paired products, whose depth is one run:
-  int64_t paired_length;     ///< The part of it that is whole chunks.
+  // For scaled products, whose depth is one run:
+  int64_t paired_length;     ///< The part of it that is paired.
   int64_t row_terms;         ///< Bytes from each row to its correction and scale.
   const void* column_terms;  ///< The panel's corrections and then its scales.
   FinishArguments finish;    ///< Applied last; all zeros for nothing.
@@ -34,11 +35,6 @@ constexpr int kMaxTileVectors = 4;
 int max_tile_rows(const Target& target, int vectors);
 /// Makes tiles prefetch `wanted` depths of a panel while they work through `read`.
 int64_t prefetch_step(int64_t wanted, int64_t read);
-
-enum class Products : uint8_t {
-  Plain,
-  Paired,  ///< See paired_products.h.
-};
 Routine request_register_tile(CodeLibrary& code, Products products, int rows, int vectors);
 
 }  // namespace fusewright::native

@@ -1,5 +1,7 @@
 #include "engines/native/lowering/contraction_stages.h"
 
+#include <algorithm>
+
 #include "base/knob.h"
 #include "base/thread_pool.h"
 #include "engines/native/kernels/winograd.h"
@@ -9,6 +11,8 @@ namespace {
 
 using runtime::Buffer;
 
+/// A shorter run of adjacent elements would leave the vectors that scale it mostly empty.
+constexpr int64_t kRunWorthScaling = 16;
 /// With fewer columns than this, scaling a row costs what pairing its products saves.
 const int64_t kColumnsWorthPairing = knob("PN", 64);
 /// A paired step holds three depths of B in registers, which leaves room for two vectors of sums a row.
@@ -42,36 +46,55 @@ void pack_now(const RightOperand& b, const Constant& weights, int threads, float
   });
 }
 
-bool is_worth_pairing(const StageBuilder& builder, const Contraction& contraction, const RightOperand& b) {
-  return builder.compilation.code.target().has_spare_adders && constant_weights(builder, b) != nullptr &&
-         contraction.rows_per_batch == count_of(contraction.a.layout) &&
-         contraction.columns.hint() >= kColumnsWorthPairing && !contraction.depth.empty() &&
-         contraction.depth.back().stride == 1 && contraction.depth.back().extent.hint() >= kPairedChunk;
+/// Whether the contraction's operands can be put in a `ScaledFormat`.
+bool can_scale(const StageBuilder& builder, const Contraction& contraction, const RightOperand& b) {
+  return constant_weights(builder, b) != nullptr && contraction.rows_per_batch == count_of(contraction.a.layout) &&
+         !contraction.depth.empty() && contraction.depth.back().stride == 1 &&
+         contraction.depth.back().extent.hint() >= kRunWorthScaling;
 }
 
-/// Weights that cannot be paired are left plainly packed.
-void pack_for_pairing(StageBuilder& builder, Contraction& contraction, const RightOperand& b) {
+Products choose_products(StageBuilder& builder, const Contraction& contraction, const RightOperand& b) {
+  if (!can_scale(builder, contraction, b)) return {};
+  Compilation& compilation = builder.compilation;
+  const std::string layer = builder.origin_label();
+  Products products{compilation.precisions.of(layer)};
+  if (std::ranges::count(lower_precisions(compilation.code.target()), products.precision) == 0) products = {};
+  builder.graph.layers[layer] = products.precision;
+  products.paired = compilation.code.target().has_spare_adders &&
+                    (products.precision == Precision::Float32 || (products.precision == Precision::Int16 && knob("P16", 1))) &&
+                    contraction.columns.hint() >= kColumnsWorthPairing &&
+                    contraction.depth.back().extent.hint() >= kPairedChunk * products.elements_per_word() &&
+                    compilation.trace.allow_rewrite("pair-products", layer);
+  return products;
+}
+
+/// False if the format refuses the weights. Then float32 weights are left plainly packed in `contraction.b`.
+bool scale_operands(StageBuilder& builder, Contraction& contraction, const RightOperand& b, Products products) {
   const int64_t run_length = contraction.depth.back().extent.hint();
-  const PairedFormat format(contraction.groups.extent.hint(), count_of(contraction.depth).hint() / run_length,
+  const ScaledFormat format(products, contraction.groups.extent.hint(), count_of(contraction.depth).hint() / run_length,
                             run_length, contraction.panels.padded(contraction.columns).hint(), contraction.panels);
   const Constant& weights = *constant_weights(builder, b);
-  contraction.b =
-      builder.derived_constant(weights, fmt::format("paired {} {}", run_length, describe(b)), DType::Float32,
-                               format.weight_elements(), [&](std::byte* to) {
-                                 pack_now(b, weights, builder.compilation.threads, reinterpret_cast<float*>(to));
-                                 pair_weights(format, reinterpret_cast<float*>(to), builder.compilation.threads);
-                               });
-  if (reinterpret_cast<const float*>(builder.graph.buffers[contraction.b].data)[format.verdict()] == 0) return;
+  const auto fill = [&](std::byte* to) {
+    const bool in_place = products.precision == Precision::Float32;
+    const Tensor spare(DType::Float32, {in_place ? 0 : packed_elements(b).hint()});
+    auto* const plain = static_cast<float*>(in_place ? to : spare.data());
+    pack_now(b, weights, builder.compilation.threads, plain);
+    weights.release_pages();
+    scale_weights(format, plain, reinterpret_cast<float*>(to), builder.compilation.threads);
+  };
+  contraction.b = builder.derived_constant(weights, fmt::format("{}{} {}", products.describe(), run_length, describe(b)),
+                                           DType::Float32, format.weight_words(), fill);
+  if (reinterpret_cast<const float*>(builder.graph.buffers[contraction.b].data)[format.verdict()] == 0) return false;
 
-  const Strided scaled =
-      builder.temporary(DType::Float32, {contraction.rows_per_batch, format.matrices * format.row_elements}, {0, 1});
+  const Strided scaled = builder.temporary(DType::Float32, {contraction.rows_per_batch, format.matrices * format.row_words}, {0, 1});
   builder.add(make_row_scaling_kernel(
       {contraction.a, contraction.groups, contraction.depth, contraction.b, scaled.buffer, format},
       builder.graph.buffers, builder.compilation.code));
   contraction.a = scaled.access({0});
-  contraction.groups.stride = format.row_elements;
-  contraction.depth = dense_layout(format.depth);
-  contraction.paired = format;
+  contraction.groups.stride = format.row_words;
+  contraction.depth = dense_layout(format.panel_depth());
+  contraction.scaled = format;
+  return true;
 }
 
 }  // namespace
@@ -90,14 +113,14 @@ BufferId pack(StageBuilder& builder, const RightOperand& b) {
 void add_contraction(StageBuilder& builder, Contraction contraction, RightOperand b, const Strided& result,
                      const AxisOrder& order) {
   CodeLibrary& code = builder.compilation.code;
-  const bool pair = is_worth_pairing(builder, contraction, b) &&
-                    builder.compilation.trace.allow_rewrite("pair-products", builder.origin_label());
-  contraction.panels = b.packing.panels = pair ? PanelShape{code.target().lanes, kPairedVectors}
-                                               : PanelShape::for_columns(code.target(), contraction.columns);
-  if (pair) {
-    pack_for_pairing(builder, contraction, b);
-  } else {
+  const Products products = choose_products(builder, contraction, b);
+  contraction.panels = b.packing.panels = products.paired ? PanelShape{code.target().lanes, kPairedVectors}
+                                                          : PanelShape::for_columns(code.target(), contraction.columns);
+  if (!products.is_scaled()) {
     contraction.b = pack(builder, b);
+  } else if (!scale_operands(builder, contraction, b, products) && products.precision != Precision::Float32) {
+    contraction.b = pack(builder, b);
+    builder.graph.layers[builder.origin_label()] = Precision::Float32;
   }
   builder.add_tiles(result, order, contraction.groups.extent * contraction.columns,
                     {contraction.a.buffer, contraction.b},

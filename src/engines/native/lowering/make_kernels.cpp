@@ -169,7 +169,13 @@ class KernelMaker {
   }
 
   void finish(std::unique_ptr<runtime::Kernel> kernel, std::span<const int> stages) {
-    for (const int index : stages) kernel->origins.insert(graph_.stages[index].origin);
+    for (const int index : stages) {
+      const Stage& stage = graph_.stages[index];
+      kernel->origins.insert(stage.origin);
+      if (stage.kind >= Stage::Kind::Tiles && stage.origin >= 0 && graph_.layers.contains(graph_.origins[stage.origin])) {
+        kernel->layer = stage.origin;
+      }
+    }
     for (const runtime::Use& read : kernel->reads) {
       Buffer& buffer = graph_.buffers[read.buffer];
       if (buffer.kind == Buffer::Kind::Constant && buffer.data == nullptr) {

@@ -13,6 +13,7 @@ struct Compilation {
   CodeLibrary& code;
   WeightStore& weights;
   Trace& trace;
+  const LayerPrecisions& precisions;
   int threads;
 };
 

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 
+#include "engines/layer_precisions.h"
 #include "engines/native/loops/loop_nest.h"
 
 namespace fusewright::native {
@@ -38,6 +39,7 @@ struct StageGraph {
   /// The elements of constant buffers that are as the model has them. They have no `data` yet.
   std::map<BufferId, Constant> literals;
   std::vector<std::string> origins;
+  PrecisionByLayer layers;  ///< As `Executable::layers` gives them.
 
   DType type_of(BufferId buffer) const { return buffer == kOffsetsBuffer ? DType::Int64 : buffers[buffer].type; }
 };

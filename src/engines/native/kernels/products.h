@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+
+#include "engines/native/codegen/ir.h"
+#include "fusewright/precision.h"
+
+namespace fusewright::native {
+
+/// Paired products take the depth in chunks of words, whose first third pairs with the second. What is left of a
+/// block is summed plainly.
+constexpr int64_t kPairedThird = 16;
+constexpr int64_t kPairedChunk = 3 * kPairedThird;
+
+/// The arithmetic of a register tile, which works on 32-bit words of one, two or four elements.
+///
+/// Pairing is Winograd's inner product (1968), which trades a multiplication for two additions:
+///
+///     a0 b0 + a1 b1 = (a0 + b1)(a1 + b0) - a0 a1 - b0 b1
+///
+/// The last two terms belong to A's row and B's column alone. On a core whose adders stand idle during a matmul,
+/// pairing two thirds of the depth keeps every pipe busy, for 1.5 times the multiply-add peak. In int16 it is exact.
+struct Products {
+  Precision precision = Precision::Float32;
+  bool paired = false;
+
+  /// Whether both operands are first put in a `ScaledFormat`.
+  bool is_scaled() const { return paired || precision != Precision::Float32; }
+  int64_t elements_per_word() const;
+  /// The bytes of B that meet one word of A.
+  int64_t weight_bytes() const { return precision == Precision::Float16 ? 2 : 4; }
+  bool is_integer() const { return precision == Precision::Int16 || precision == Precision::Int8; }
+  /// Such as "paired int16"; empty for plain float32.
+  std::string describe() const;
+
+  // These emit code.
+  DType word_type() const { return elements_per_word() == 1 ? DType::Float32 : DType::Int32; }
+  DType sum_type() const { return is_integer() ? DType::Int32 : DType::Float32; }
+  ir::Value load_weights(ir::Address address) const;
+  /// In each lane, `sum` plus the products of the two words' elements. Integers wrap. int8 takes A unsigned.
+  ir::Value step(ir::Value a, ir::Value b, ir::Value sum) const;
+  /// Element by element.
+  ir::Value add(ir::Value a, ir::Value b) const;
+};
+
+/// Those below float32 that the target has instructions for.
+std::vector<Precision> lower_precisions(const Target& target);
+
+}  // namespace fusewright::native

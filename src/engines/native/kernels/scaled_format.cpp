@@ -1,0 +1,40 @@
+#include "base/knob.h"
+#include "engines/native/kernels/scaled_products.h"
+
+namespace fusewright::native {
+namespace {
+
+/// A block of a row fits the vector registers while it is scaled.
+constexpr int64_t kBlockDepth = 384;
+/// int16's error grows with the root of a block's depth.
+const int64_t kInt16BlockDepth = knob("I16", 288);
+
+}  // namespace
+
+ScaledFormat::ScaledFormat(Products products, int64_t matrices, int64_t runs, int64_t run_length,
+                           int64_t padded_columns, PanelShape panels)
+    : products(products), matrices(matrices), depth(runs * run_length), padded_columns(padded_columns), panels(panels) {
+  const int64_t per_word = products.elements_per_word();
+  const int64_t vector = per_word * panels.lanes;
+  const int64_t unit = products.paired ? per_word * kPairedChunk : vector;
+  const int64_t units = ceil_div(run_length, unit);
+  const int64_t count = ceil_div(units, (products.precision == Precision::Int16 ? kInt16BlockDepth : kBlockDepth) / unit);
+  int64_t word = 0;
+  for (int64_t run = 0; run < depth; run += run_length) {
+    // Even blocks of whole units, the last with whatever is over.
+    for (int64_t block = 0; block < count; ++block) {
+      const Range part = Range{0, units}.part(block, count);
+      const Range elements{run + part.begin * unit, run + std::min(part.end * unit, run_length)};
+      const int64_t words = per_word == 1 ? elements.size() : round_up(elements.size(), vector) / per_word;
+      const int64_t paired_words = products.paired ? words / kPairedChunk * kPairedChunk : 0;
+      blocks.push_back({elements, {word, word + words}, paired_words, row_terms, factor_count_});
+      word += words;
+      row_terms += round_up(words, panels.lanes);
+      factor_count_ += round_up(elements.size(), panels.lanes);
+    }
+  }
+  row_words = row_terms + round_up(2 * std::ssize(blocks), panels.lanes);
+  panel_words_ = round_up(matrices * padded_columns * word * products.weight_bytes(), kCacheLine) / 4;
+}
+
+}  // namespace fusewright::native

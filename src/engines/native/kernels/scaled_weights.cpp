@@ -1,0 +1,148 @@
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <random>
+
+#include "base/knob.h"
+#include "base/thread_pool.h"
+#include "engines/native/kernels/column_encoding.h"
+
+namespace fusewright::native {
+namespace {
+
+/// Weights this far below their column's largest count as hiding an input, and one in 16 may.
+constexpr float kHidingSize = 0x1p-13F;
+constexpr int64_t kDepthPerHidingWeight = 16;
+/// A depth index whose weights are all this far below their columns' largest is dead.
+constexpr float kLeastFactor = 0x1p-100F;
+/// Below float32, this share of the weights' unevenness moves to A. Half would be best for even activations, and all
+/// of it for activations that are large just where weights are small.
+const float kEvening = static_cast<float>(knob("EVEN", 75)) / 100;
+
+/// One panel of one matrix, plainly packed.
+class Panel {
+ public:
+  Panel(const ScaledFormat& format, const float* plain, int64_t matrix, int64_t column)
+      : format_(format),
+        matrix_(matrix),
+        column_(column),
+        groups_(std::min(format.panels.width(), format.padded_columns - column) / kColumnsTogether),
+        rows_(reinterpret_cast<const Columns*>(plain + (matrix * format.padded_columns + column) * format.depth)) {}
+
+  /// Raises each depth index's size to that of its weights here, relative to their columns. False if one is not finite.
+  bool measure(std::span<float> sizes) {
+    std::array<Columns, kMostGroups> largest{};
+    ColumnWords poison{};
+    for (int64_t k = 0; k < format_.depth; ++k) {
+      for (int64_t group = 0; group < groups_; ++group) {
+        largest[group] = larger(largest[group], magnitude(at(k, group)));
+        poison |= ~(magnitude(at(k, group)) < INFINITY);
+      }
+    }
+    if ((poison[0] | poison[1] | poison[2] | poison[3]) != 0) return false;
+    for (int64_t column = 0; column < groups_ * kColumnsTogether; ++column) {
+      const auto [group, lane] = std::div(column, kColumnsTogether);
+      inverse_sizes_[group][lane] = largest[group][lane] == 0 ? 0 : 1 / power_below(largest[group][lane]);
+    }
+    for (int64_t k = 0; k < format_.depth; ++k) {
+      Columns size{};
+      for (int64_t group = 0; group < groups_; ++group) size = larger(size, magnitude(relative(k, group)));
+      sizes[k] = std::max({sizes[k], size[0], size[1], size[2], size[3]});
+    }
+    return true;
+  }
+
+  bool is_dense(std::span<const float> factors) const {
+    std::array<ColumnWords, kMostGroups> hiding{};
+    for (int64_t k = 0; k < format_.depth; ++k) {
+      const float least = std::abs(factors[k]) > kLeastFactor ? std::abs(factors[k]) * kHidingSize : 0;
+      for (int64_t group = 0; group < groups_; ++group) hiding[group] -= magnitude(relative(k, group)) < least;
+    }
+    for (int64_t column = 0; column < groups_ * kColumnsTogether; ++column) {
+      const auto [group, lane] = std::div(column, kColumnsTogether);
+      if (inverse_sizes_[group][lane] != 0 && hiding[group][lane] * kDepthPerHidingWeight > format_.depth) return false;
+    }
+    return true;
+  }
+
+  /// Each group of columns is read before it is written, and written where it was if the format is float32.
+  void encode(std::span<const float> factors, float* scaled) const {
+    const int64_t group_bytes = kColumnsTogether * format_.products.weight_bytes();
+    std::byte* const panel = reinterpret_cast<std::byte*>(scaled) + (matrix_ * format_.padded_columns + column_) *
+                                                                        format_.panel_depth() * format_.products.weight_bytes();
+    std::vector<Columns> evened;
+    std::vector<float> inverse_factors;
+    for (int64_t index = 0; index < std::ssize(format_.blocks); ++index) {
+      const ScaledFormat::Block& block = format_.blocks[index];
+      auto* const terms = reinterpret_cast<Columns*>(scaled + format_.column_terms(matrix_, column_, index));
+      inverse_factors.clear();
+      for (const float factor : factors.subspan(block.depth.begin, block.depth.size())) inverse_factors.push_back(1 / factor);
+      for (int64_t group = 0; group < groups_; ++group) {
+        evened.resize(block.depth.size());
+        for (int64_t k = 0; k < block.depth.size(); ++k) evened[k] = relative(block.depth.begin + k, group) * inverse_factors[k];
+        const auto [correction, scale] = encode_columns(
+            format_, block, evened, panel + (block.words.begin * groups_ + group) * group_bytes, groups_ * group_bytes);
+        terms[group] = correction;
+        terms[groups_ + group] = scale == 0 ? scale : scale / inverse_sizes_[group];
+      }
+    }
+  }
+
+ private:
+  static constexpr size_t kMostGroups = 16;
+
+  Columns at(int64_t k, int64_t group) const { return rows_[k * groups_ + group]; }
+  Columns relative(int64_t k, int64_t group) const { return at(k, group) * inverse_sizes_[group]; }
+
+  const ScaledFormat& format_;
+  int64_t matrix_;
+  int64_t column_;
+  int64_t groups_;
+  const Columns* rows_;
+  std::array<Columns, kMostGroups> inverse_sizes_{};  // Of each column's largest weight; zero if all are zero.
+};
+
+}  // namespace
+
+void scale_weights(const ScaledFormat& format, const float* plain, float* scaled, int threads) {
+  std::vector<Panel> panels;
+  for (int64_t matrix = 0; matrix < format.matrices; ++matrix) {
+    for (int64_t column = 0; column < format.padded_columns; column += format.panels.width()) {
+      panels.emplace_back(format, plain, matrix, column);
+    }
+  }
+  const int64_t count = format.matrices * format.depth;
+  std::vector<float> factors(count * threads);
+  const auto of_panel = [&](int64_t panel, int64_t member) {
+    const int64_t matrix = panel / (std::ssize(panels) / format.matrices);
+    return std::span(factors).subspan(member * count + matrix * format.depth, format.depth);
+  };
+  Team team(threads);
+  std::atomic<bool> suitable = true;
+  team.parallel_for(std::ssize(panels), [&](int64_t panel, int member) {
+    if (!panels[panel].measure(of_panel(panel, member))) suitable = false;
+  });
+  const bool exact = format.products.precision == Precision::Float32;
+  std::minstd_rand signs;  // NOLINT(bugprone-random-generator-seed): the same bits on every run.
+  for (int64_t index = 0; index < count; ++index) {
+    float size = kLeastFactor;
+    for (int member = 0; member < threads; ++member) size = std::max(size, factors[member * count + index]);
+    factors[index] = exact ? power_below(size) * (signs() > std::minstd_rand::max() / 2 ? 1.0F : -1.0F) : std::pow(size, kEvening);
+  }
+  team.parallel_for(exact ? std::ssize(panels) : 0, [&](int64_t panel, int) {
+    if (suitable && !panels[panel].is_dense(of_panel(panel, 0))) suitable = false;
+  });
+  scaled[format.verdict()] = suitable ? 1 : 0;
+  if (!suitable) return;
+
+  team.parallel_for(std::ssize(panels), [&](int64_t panel, int) { panels[panel].encode(of_panel(panel, 0), scaled); });
+  std::fill(scaled + format.depth_factors(0), scaled + format.verdict(), 0.0F);
+  for (int64_t matrix = 0; matrix < format.matrices; ++matrix) {
+    for (const ScaledFormat::Block& block : format.blocks) {
+      std::copy_n(&factors[matrix * format.depth + block.depth.begin], block.depth.size(),
+                  scaled + format.depth_factors(matrix) + block.factor_offset);
+    }
+  }
+}
+
+}  // namespace fusewright::native
