@@ -23,8 +23,9 @@ struct Entry {
 
 /// The instruction set that we are held to; empty if we use the machine's best.
 std::string lowered_instruction_set() {
-  const std::string chosen = chosen_instruction_set();
-  return chosen == runnable_instruction_sets().front() ? "" : chosen;
+  const auto untuned = [](const std::string& name) { return name.substr(0, name.find('-')); };
+  const std::string chosen = untuned(chosen_instruction_set());
+  return chosen == untuned(runnable_instruction_sets().front()) ? "" : chosen;
 }
 
 std::vector<Entry> line_up(const Workload& workload, const std::vector<std::string>& peers, bool has_free_axes) {

@@ -15,6 +15,7 @@ import fusewright
 from small_models import BUILD, dense_layer, parse, random_floats, run_program, save
 
 BRIEFLY = ("--seconds", "0.02", "--rounds", "2", "--threads", "1")
+UNTUNED_SETS = [name for name in fusewright.runnable_instruction_sets() if "-" not in name]
 
 
 @pytest.fixture
@@ -71,9 +72,15 @@ def test_openvino_runs_without_its_telemetry_package(layer, tmp_path):
     assert rows["openvino-f32"]["within_bound"]
 
 
-@pytest.mark.skipif(len(fusewright.runnable_instruction_sets()) < 2, reason="needs a lower instruction set")
+def test_the_best_instruction_set_holds_no_peer_however_it_is_tuned(layer):
+    report, _ = bench(layer, "--against", "onnxruntime", FUSEWRIGHT_ISA=UNTUNED_SETS[0])
+    assert report["ratio"] > 0
+    assert not any("held to" in note for note in report["notes"])
+
+
+@pytest.mark.skipif(len(UNTUNED_SETS) < 2, reason="needs a lower instruction set")
 def test_a_peer_that_cannot_be_held_to_our_instruction_set_sets_no_ratio(layer):
-    lower = fusewright.runnable_instruction_sets()[1]
+    lower = UNTUNED_SETS[1]
     report, _ = bench(layer, "--against", "onnxruntime", FUSEWRIGHT_ISA=lower)
     assert report["engine"] == f"native ({lower})"
     assert report["ratio"] is None

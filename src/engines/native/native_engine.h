@@ -9,6 +9,7 @@ namespace fusewright {
 std::unique_ptr<Engine> make_native_engine(int threads);
 
 /// The instruction sets that this CPU can run, best first: of "avx512-zen", "avx512", "avx2", "sse2" and "neon".
+/// What follows a hyphen names the cores that the code is tuned for, and adds no instructions.
 std::vector<std::string> runnable_instruction_sets();
 /// The one that `make_native_engine` would use now.
 std::string chosen_instruction_set();
