@@ -10,7 +10,8 @@ DType register_type(DType type);
 Value load_element(Address address, DType type, int lanes, Value mask);
 void store_element(Address address, DType type, Value value, Value mask);
 
-/// `type` is the result's. float32 transcendentals are our own, within four units in the last place.
+/// `type` is the result's. float32 transcendentals are our own, within seven units in the last place,
+/// except that sigmoid may give zero for a subnormal result.
 Value apply(prim::ScalarOp op, DType type, std::span<const Value> operands);
 /// Whether `apply` calls the C library for each lane, which makes wide vectors pointless.
 bool works_lane_by_lane(prim::ScalarOp op, DType type);

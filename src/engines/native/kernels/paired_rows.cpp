@@ -93,7 +93,11 @@ class ScaleGenerator {
           }
           store(pairs, 0.0F, 1.0F);
         },
-        [&] { store_row(x, squares, ir::select(ir::equal(squares, 0.0F), 0.0F, 1.0F / prescale)); });
+        [&] {
+          // Understating the very largest rows keeps their scale finite.
+          const Value bounded = ir::min(squares, 0x1p74F * static_cast<float>(length_));
+          store_row(x, bounded, ir::select(ir::equal(squares, 0.0F), 0.0F, 1.0F / prescale));
+        });
   }
 
   size_t paired_vectors() const { return length_ / kPairedChunk * 3; }

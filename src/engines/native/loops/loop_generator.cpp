@@ -172,36 +172,52 @@ class LoopGenerator {
       for (const int target : plan_.passes[pass_]) {
         if (nest_.ops[target].kind != Kind::Reduce) continue;
         const Value start = identity(target);
-        accumulators.push_back({target, {}, Variable(ir::spread(start, lanes))});
+        accumulators.push_back({target, {}, Variable(ir::spread(ir::convert(start, total_type(target)), lanes))});
         for (const int width : {lanes, nest_.reduces_lanes() ? wide_ : lanes}) {
           accumulators.back().by_lanes.try_emplace(width, ir::spread(start, width));
         }
       }
       along_reduced(0, accumulators);
-      if (!blocked_axis(accumulators)) end_block(accumulators);
+      if (!blocking()) end_block(accumulators);
       for (const Accumulator& accumulator : accumulators) {
-        scope_.values[accumulator.op] =
-            fold(accumulator.op, accumulator.total.get(), nest_.reduces_lanes() ? 1 : lanes);
+        const Value total = ir::convert(accumulator.total.get(), identity(accumulator.op).type());
+        scope_.values[accumulator.op] = fold(accumulator.op, total, nest_.reduces_lanes() ? 1 : lanes);
       }
     }
     for (const int target : plan_.final_stores) store(target);
     pass_ = 0;
   }
 
-  /// The longest reduced axis, if sums along it may be long.
-  std::optional<size_t> blocked_axis(std::span<const Accumulator> accumulators) const {
-    const auto is_float_sum = [&](const Accumulator& accumulator) {
-      return is_float(nest_.ops[accumulator.op].type) && nest_.ops[accumulator.op].scalar_op == ScalarOp::Add;
-    };
-    if (std::ranges::none_of(accumulators, is_float_sum)) return std::nullopt;
-    std::optional<size_t> longest;
-    int64_t most_steps = kStepsPerSumBlock;
-    for (size_t axis = 0; axis < nest_.axes.size(); ++axis) {
+  /// The reduced axis that is cut so that a block of a sum has a bounded number of steps.
+  struct Blocking {
+    size_t axis;
+    int64_t length;
+  };
+
+  bool is_float_sum(int index) const {
+    const Op& op = nest_.ops[index];
+    return op.kind == Kind::Reduce && is_float(op.type) && op.scalar_op == ScalarOp::Add;
+  }
+
+  /// Nothing if this pass has no sum that may be long.
+  std::optional<Blocking> blocking() const {
+    if (std::ranges::none_of(plan_.passes[pass_], [&](int index) { return is_float_sum(index); })) return std::nullopt;
+    int64_t steps_left = kStepsPerSumBlock;
+    for (size_t axis = nest_.axes.size(); axis-- > 0;) {
       const auto& [extent, reduced] = nest_.axes[axis];
-      const int64_t steps = (extent.is_static() ? extent.hint() : INT32_MAX) / step_of(axis);
-      if (reduced && steps > most_steps) std::tie(longest, most_steps) = std::pair(axis, steps);
+      if (!reduced) continue;
+      const int64_t length = steps_left * step_of(axis);
+      if (!extent.is_static() || extent.hint() > length) return Blocking{axis, length};
+      steps_left /= ceil_div(extent.hint(), step_of(axis));
     }
-    return longest;
+    return std::nullopt;
+  }
+
+  /// Blocks are summed in float64, unless they are whole stretches of lanes, which are few.
+  DType total_type(int reduction) const {
+    const bool lanes_alone =
+        nest_.reduces_lanes() && std::ranges::count(nest_.axes, true, &LoopNest::Axis::reduced) == 1;
+    return is_float_sum(reduction) && blocking() && !lanes_alone ? DType::Float64 : identity(reduction).type();
   }
 
   int64_t step_of(size_t axis) const { return axis + 1 == nest_.axes.size() ? wide_ : 1; }
@@ -221,13 +237,13 @@ class LoopGenerator {
       }
     };
     const Value extent = size(nest_.axes[axis].extent);
-    if (blocked_axis(accumulators) != axis) {
+    const std::optional<Blocking> blocks = blocking();
+    if (!blocks || blocks->axis != axis) {
       along(0, extent);
       return;
     }
-    const int64_t block = kStepsPerSumBlock * step_of(axis);
-    ir::for_loop(0, extent, block, [&](Value begin) {
-      along(begin, ir::min(begin + block, extent));
+    ir::for_loop(0, extent, blocks->length, [&](Value begin) {
+      along(begin, ir::min(begin + blocks->length, extent));
       end_block(accumulators);
     });
   }
@@ -249,9 +265,10 @@ class LoopGenerator {
 
   void end_block(std::span<const Accumulator> accumulators) const {
     for (const Accumulator& accumulator : accumulators) {
-      Value total = blocked_axis(accumulators) ? accumulator.total.get() : Value();
+      Value total = blocking() ? accumulator.total.get() : Value();
       for (const auto& [lanes, partial] : accumulator.by_lanes) {
-        const Value part = fold(accumulator.op, partial.get(), accumulator.by_lanes.begin()->first);
+        const Value folded = fold(accumulator.op, partial.get(), accumulator.by_lanes.begin()->first);
+        const Value part = ir::convert(folded, total_type(accumulator.op));
         total = total ? combine(accumulator.op, total, part) : part;
         partial.set(identity(accumulator.op));
       }

@@ -1,0 +1,129 @@
+"""How the native engine rounds, against float64: its own transcendentals, long sums and paired products."""
+
+import math
+
+import numpy as np
+import pytest
+
+from native_cases import compile_for, each_instruction_set, weights
+from onnx_cases import build, integers
+from small_models import random_floats
+
+EPSILON = np.finfo(np.float32).eps
+TINY = np.finfo(np.float32).tiny
+
+FUNCTIONS = {
+    "Exp": np.exp,
+    "Log": np.log,
+    "Tanh": np.tanh,
+    "Erf": np.vectorize(math.erf),
+    "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "Elu": lambda x: np.where(x < 0, np.expm1(x), x),
+    "Softplus": lambda x: np.logaddexp(x, 0),
+}
+
+
+@each_instruction_set
+@pytest.mark.parametrize("op", FUNCTIONS)
+@np.errstate(all="ignore")
+def test_transcendentals_hold_over_the_whole_range(instruction_set, op):
+    spread = np.arange(0, 2**32, 40_009).astype(np.uint32).view(np.float32)
+    x = np.concatenate([spread, np.linspace(-110, 110, 50_001), [0, np.inf, -np.inf]], dtype=np.float32)
+    exact = FUNCTIONS[op](x.astype(np.float64))
+    rounded = exact.astype(np.float32)
+    (y,) = compile_for(instruction_set, build(f"(float[n] x) => (y) {{ y = {op}(x) }}")).run({"x": x})
+    finite = np.isfinite(rounded)
+    np.testing.assert_array_equal(y[~finite], rounded[~finite])
+    unit = np.where((np.abs(exact) < TINY) & (op == "Sigmoid"), TINY, np.spacing(np.abs(rounded)))
+    units = (np.abs(y - exact) / unit)[finite]
+    assert units.max() <= 7, f"at {x[finite][units.argmax()]}"
+
+
+@each_instruction_set
+@pytest.mark.parametrize(
+    ("declared", "shape", "axes"),
+    [
+        ("a", [4_000_000], [0]),
+        ("a, 3", [1_000_000, 3], [0]),
+        ("a, b, c", [2, 2, 1_000_000], [0, 2]),
+        ("a, b, c", [500_000, 2, 2], [0, 2]),
+        ("250, 2, 8000", [250, 2, 8000], [0, 2]),
+        ("250, 2, 250, 4", [250, 2, 250, 4], [0, 2]),
+    ],
+)
+def test_long_sums_do_not_drift(instruction_set, declared, shape, axes):
+    model = build(f"(float[{declared}] x) => (y) {{ y = ReduceSum(x, axes) }}", axes=integers(*axes))
+    x = np.full(shape, 0.1, np.float32)
+    (y,) = compile_for(instruction_set, model).run({"x": x})
+    np.testing.assert_allclose(y, x.sum(tuple(axes), np.float64, keepdims=True), rtol=5e-5)
+
+
+DEPTH, COLUMNS = 500, 70
+DENSE = weights(DEPTH, COLUMNS)
+DEPTHS = np.arange(DEPTH)
+WEIGHTS = {
+    "dense": DENSE,
+    "huge": DENSE * 1e6,
+    "minute": DENSE * 1e-20,
+    "positive": np.abs(DENSE),
+    "ones": np.ones_like(DENSE),
+    "uneven channels": DENSE * np.logspace(-6, 3, DEPTH)[:, None],
+    "uneven columns": DENSE * np.logspace(-10, 5, COLUMNS),
+    "dead channels": DENSE * (DEPTHS % 7 > 0)[:, None],
+    "dead columns": DENSE * (np.arange(COLUMNS) % 3 > 0),
+    "sparse": DENSE * (random_floats(DEPTH, COLUMNS) > 1),
+}
+
+
+def multiply(instruction_set, x, w):
+    model = build(f"(float[n, {DEPTH}] x) => (y) {{ y = MatMul(x, w) }}", w=w.astype(np.float32))
+    return compile_for(instruction_set, model).run({"x": x.astype(np.float32)})[0]
+
+
+@each_instruction_set
+@pytest.mark.parametrize("kind", WEIGHTS)
+def test_products_err_by_a_few_roundings_of_their_terms(instruction_set, kind):
+    row = random_floats(DEPTH).astype(np.float64)
+    scaled = [row * scale for scale in (1, 0, 1e28, 1e15, 1e-15, 1e-30, 1e-41)]
+    outliers = [np.where(DEPTHS % 91 == 0, size, row) for size in (1e3, -1e8)]
+    x = np.array([*scaled, *outliers, row + 100, np.maximum(row, 0), np.ones(DEPTH)], np.float32).astype(np.float64)
+    w = WEIGHTS[kind].astype(np.float32).astype(np.float64)
+    # A weight counts as being as large as is usual for its channel and its column.
+    column_sizes = np.abs(w).max(axis=0)
+    terms = np.outer(np.abs(x) @ (np.abs(w) / np.maximum(column_sizes, TINY)).max(axis=1), column_sizes)
+    error = np.abs(multiply(instruction_set, x, w) - x @ w)
+    assert np.argwhere(error > 16 * EPSILON * terms + TINY * (terms > 0)).tolist() == []
+
+
+@each_instruction_set
+def test_the_largest_floats_times_small_weights_stay_finite(instruction_set):
+    x = np.full((2, DEPTH), 3e38) * [[1], [-1]]
+    w = np.full((DEPTH, COLUMNS), 2.0**-20)
+    np.testing.assert_allclose(multiply(instruction_set, x, w), x @ w, rtol=1e-5)
+
+
+@each_instruction_set
+@np.errstate(invalid="ignore")
+def test_nan_and_infinity_keep_their_row_and_sign(instruction_set):
+    x = random_floats(9, DEPTH)
+    x[0, 5] = x[1, -1] = np.nan
+    x[2, 3] = x[3, 20] = x[4, 40] = x[5, -1] = np.inf
+    x[6, [1, 300]] = np.inf, -np.inf
+    x[7, [2, 3]] = np.inf
+    exact = (x[:, :, None].astype(np.float64) * DENSE).sum(axis=1)
+    np.testing.assert_allclose(multiply(instruction_set, x, DENSE), exact, atol=1e-5)
+
+
+@each_instruction_set
+def test_small_integers_multiply_exactly(instruction_set):
+    random = np.random.default_rng(0)
+    x = random.integers(-8, 9, (20, DEPTH))
+    w = random.choice([-4, -3, -1, 1, 2, 5], (DEPTH, COLUMNS))
+    np.testing.assert_array_equal(multiply(instruction_set, x, w), x @ w)
+
+
+@each_instruction_set
+def test_selecting_weights_copy_exactly(instruction_set):
+    x = (random_floats(20, DEPTH) * np.logspace(-10, 10, DEPTH)).astype(np.float32)
+    chosen = np.random.default_rng(0).permutation(DEPTH)
+    np.testing.assert_array_equal(multiply(instruction_set, x, np.eye(DEPTH)[:, chosen]), x[:, chosen])
