@@ -14,9 +14,8 @@ def noise(*shape):
     return RANDOM.standard_normal(shape, dtype=np.float32)
 
 
-def case(body, opset=19, variants=1, **initializers):
-    """`variants` is more than one only where an amount of padding is zero for some sizes and not for others."""
-    return pytest.param(body, opset, variants, initializers, id=" ".join(body.split()))
+def case(body, opset=19, **initializers):
+    return pytest.param(body, opset, initializers, id=" ".join(body.split()))
 
 
 def resize(attributes, scales):
@@ -28,7 +27,7 @@ def coordinates(name):
 
 
 IMAGE_CASES = [
-    case('y = Conv<auto_pad = "SAME_UPPER", strides = [2, 3]>(x, w)', variants=2, w=noise(3, 4, 3, 2)),
+    case('y = Conv<auto_pad = "SAME_UPPER", strides = [2, 3]>(x, w)', w=noise(3, 4, 3, 2)),
     case('y = Conv<auto_pad = "SAME_LOWER", strides = [2, 2], group = 2>(x, w)', w=noise(6, 2, 1, 4)),
     case("y = ConvTranspose<strides = [2, 2], pads = [1, 1, 1, 1]>(x, w, b)", w=noise(4, 3, 4, 4), b=noise(3)),
     case("y = ConvTranspose<strides = [3, 2], output_padding = [2, 1], group = 2>(x, w)", w=noise(4, 3, 2, 5)),
@@ -42,7 +41,7 @@ IMAGE_CASES = [
         "y = AveragePool<kernel_shape = [3, 4], strides = [2, 3], pads = [1, 1, 1, 1], ceil_mode = 1,"
         " count_include_pad = 1>(x)"
     ),
-    case('y = AveragePool<kernel_shape = [3, 3], strides = [2, 1], auto_pad = "SAME_UPPER">(x)', variants=2),
+    case('y = AveragePool<kernel_shape = [3, 3], strides = [2, 1], auto_pad = "SAME_UPPER">(x)'),
     case("y = GlobalLpPool<p = 3>(x)"),
     resize(f'{coordinates("asymmetric")}, nearest_mode = "floor"', [2, 3]),
     resize(f'{coordinates("asymmetric")}, nearest_mode = "round_prefer_ceil"', [2, 0.5]),
@@ -82,7 +81,6 @@ IMAGE_CASES = [
     ),
     case(
         "s = Shape(x) negated = Neg(s) rest = Mod(negated, m) p = Concat<axis = 0>(none, rest) y = Pad(x, p)",
-        variants=3,
         m=integers(1, 1, 7, 7),
         none=integers(0, 0, 0, 0),
     ),
@@ -90,15 +88,15 @@ IMAGE_CASES = [
 
 
 @each_engine
-@pytest.mark.parametrize(("body", "opset", "variants", "initializers"), IMAGE_CASES)
-def test_free_sizes_match_onnx_runtime_and_share_variants(engine, body, opset, variants, initializers):
+@pytest.mark.parametrize(("body", "opset", "initializers"), IMAGE_CASES)
+def test_free_sizes_match_onnx_runtime_and_share_variants(engine, body, opset, initializers):
     model = build(f"(float[n, 4, h, w] x) => (y) {{ {body} }}", opset, **initializers)
     ours = load(model, engine)
     theirs = onnxruntime.InferenceSession(model.SerializeToString())
     for shape in [(2, 4, 20, 23), (3, 4, 21, 22), (2, 4, 22, 21), (2, 4, 23, 28)]:
         feed = {"x": noise(*shape)}
         np.testing.assert_allclose(ours.run(feed)[0], theirs.run(None, feed)[0], rtol=1e-3, atol=1e-4, strict=True)
-    assert ours.variant_count <= variants
+    assert ours.variant_count == 1
 
 
 @each_engine

@@ -1,0 +1,85 @@
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <array>
+#include <random>
+
+#include "base/numbers.h"
+#include "runtime/grouping.h"
+#include "runtime/packing.h"
+
+namespace fusewright::runtime {
+namespace {
+
+using testing::ElementsAre;
+
+TEST(Packing, KeepsLiveBuffersApartAndAligned) {
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the same case on every run.
+  std::vector<Lifetime> lifetimes(300);
+  for (Lifetime& lifetime : lifetimes) {
+    const auto first = static_cast<int>(random() % 100);
+    lifetime = {static_cast<int64_t>(1 + random() % 5000), first, first + static_cast<int>(random() % 12)};
+  }
+  const int64_t total = pack_lifetimes(lifetimes);
+  for (const Lifetime& a : lifetimes) {
+    EXPECT_EQ(a.offset % kCacheLine, 0);
+    EXPECT_LE(a.offset + a.bytes, total);
+    const auto overlaps = [&](const Lifetime& b) {
+      return a.first <= b.last && b.first <= a.last && a.offset < b.offset + b.bytes && b.offset < a.offset + a.bytes;
+    };
+    EXPECT_EQ(std::ranges::count_if(lifetimes, overlaps), 1);
+  }
+}
+
+TEST(Packing, APipelineNeedsTwoBuffers) {
+  std::vector<Lifetime> lifetimes(50);
+  for (int step = 0; step < std::ssize(lifetimes); ++step) lifetimes[step] = {1024, step, step + 1};
+  EXPECT_EQ(pack_lifetimes(lifetimes), 2048);
+}
+
+TEST(Packing, MergesFreedNeighboursAndGrowsTheLastGap) {
+  std::array<Lifetime, 4> lifetimes{{{256, 0, 0}, {256, 0, 1}, {256, 0, 0}, {1024, 2, 2}}};
+  EXPECT_EQ(pack_lifetimes(lifetimes), 1024);
+}
+
+TEST(Grouping, RefusesAJoinThatWouldCloseACycle) {
+  Grouping grouping;
+  const int first = grouping.start(0, {});
+  const int second = grouping.start(1, std::array{first});
+  const std::vector<int> producers = grouping.groups_of(std::array{0, 1, 0});
+  EXPECT_THAT(producers, ElementsAre(second, first));
+  EXPECT_FALSE(grouping.can_join(first, producers));
+  EXPECT_TRUE(grouping.can_join(second, producers));
+}
+
+TEST(Grouping, RunsEveryItemAfterItsProducers) {
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the same case on every run.
+  Grouping grouping;
+  std::vector<std::vector<int>> sources(500);
+  for (int item = 0; item < std::ssize(sources); ++item) {
+    sources[item].resize(item == 0 ? 0 : random() % 4);
+    for (int& source : sources[item]) source = item - 1 - static_cast<int>(random() % std::min(item, 9));
+    std::vector<int> producers = grouping.groups_of(sources[item]);
+    const int group = producers.empty() ? -1 : producers[random() % producers.size()];
+    if (group < 0 || !grouping.can_join(group, producers)) {
+      grouping.start(item, producers);
+      continue;
+    }
+    if (const int other = producers[0]; other != group && grouping.is_unread(group) && grouping.is_unread(other)) {
+      grouping.absorb(group, other);
+      std::erase(producers, other);
+    }
+    grouping.join(group, item, producers);
+  }
+  std::vector<bool> done(sources.size());
+  for (const int group : grouping.order()) {
+    for (const int item : grouping.items(group)) {
+      for (const int source : sources[item]) EXPECT_TRUE(done[source]) << item << " reads " << source;
+      done[item] = true;
+    }
+  }
+  EXPECT_EQ(std::ranges::count(done, false), 0);
+}
+
+}  // namespace
+}  // namespace fusewright::runtime

@@ -1,0 +1,61 @@
+"""That the native engine's optimisations happen, going by the launches that `explain` lists."""
+
+import re
+
+import numpy as np
+
+import fusewright
+from native_cases import compile_for, each_instruction_set, weights
+from onnx_cases import build, integers
+from small_models import random_floats
+
+BEST = fusewright.runnable_instruction_sets()[0]
+
+
+def launches(model, instruction_set=BEST):
+    """Each launch's kernels, which " | " separates."""
+    text = compile_for(instruction_set, model).explain()
+    return re.findall(r"^ *\d+ +[\d.]+ +[\d.]+ +\d+%  (.+?)(?:  |$)", text, re.MULTILINE)
+
+
+def test_a_convolution_applies_its_bias_and_relu():
+    body = "c = Conv(x, f, b) r = Relu(c) y = Transpose<perm = [0, 2, 3, 1]>(r)"
+    model = build(f"(float[1, 3, 20, 20] x) => (y) {{ {body} }}", f=weights(16, 3, 3, 3), b=weights(16))
+    assert launches(model) == ["conv 324x27x16 + add,max"]
+
+
+def test_attention_is_one_launch():
+    body = "s = MatMul(q, k) p = Softmax(s) y = MatMul(p, v)"
+    model = build(f"(float[4, 64, 32] q, float[4, 32, 64] k, float[4, 64, 32] v) => (y) {{ {body} }}")
+    (launch,) = [launch for launch in launches(model) if not launch.startswith("pack")]
+    assert re.fullmatch(r"matmul [^|]+\| loop [^|]+exp[^|]+\| matmul [^|]+", launch)
+
+
+def test_a_winograd_convolution_is_one_launch():
+    body = """t = Transpose<perm = [0, 3, 1, 2]>(x) c = Conv<pads = [1, 1, 1, 1]>(t, f) r = Relu(c)
+              y = Transpose<perm = [0, 2, 3, 1]>(r)"""
+    (launch,) = launches(build(f"(float[1, 56, 56, 32] x) => (y) {{ {body} }}", f=weights(32, 32, 3, 3)))
+    assert re.fullmatch(r"to F\(4,3\) \| products .+ \| from F\(4,3\) \+ max", launch)
+
+
+def test_a_residual_and_layer_norm_are_one_loop():
+    body = "s = Add(x, z) y = LayerNormalization(s, w, w)"
+    (launch,) = launches(build(f"(float[20, 96] x, float[20, 96] z) => (y) {{ {body} }}", w=weights(96)))
+    assert re.fullmatch(r"loop 20x96 [^|]+", launch)
+
+
+def test_splitting_into_heads_costs_no_kernel():
+    body = "r = Reshape(x, heads) t = Transpose<perm = [1, 0, 2]>(r) y = MatMul(t, w)"
+    model = build(f"(float[20, 96] x) => (y) {{ {body} }}", heads=integers(20, 3, 32), w=weights(32, 16))
+    assert launches(model) == ["matmul 60x32x16"]
+
+
+@each_instruction_set
+def test_products_are_paired_only_with_spare_adders_and_dense_weights(instruction_set):
+    model = build(
+        "(float[8, 192] x) => (y, z) { y = MatMul(x, dense) z = MatMul(x, sparse) }",
+        dense=weights(192, 64),
+        sparse=np.maximum(random_floats(192, 128), 0),
+    )
+    paired = re.findall(r"paired matmul (\w+)", " ".join(launches(model, instruction_set)))
+    assert paired == (["8x192x64"] if instruction_set == "avx512-zen" else [])
