@@ -7,10 +7,12 @@
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
 
+#include <array>
 #include <atomic>
 #include <fstream>
 #include <mutex>
@@ -44,6 +46,11 @@ ProcessCode& process_code() {
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
     llvm::InitializeNativeTargetAsmParser();
+#ifdef __aarch64__
+    // The scheduler would hoist loads until register tiles spill. The option reaches only our own copy of LLVM.
+    constexpr std::array kOptions{"fusewright", "-enable-misched=false"};
+    llvm::cl::ParseCommandLineOptions(kOptions.size(), kOptions.data());
+#endif
     return new ProcessCode;
   }();
   return *kCode;
