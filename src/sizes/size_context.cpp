@@ -1,7 +1,6 @@
 #include "sizes/size_context.h"
 
 #include <algorithm>
-#include <array>
 
 namespace fusewright {
 namespace {
@@ -107,34 +106,6 @@ std::vector<SizeContext::Equality> SizeContext::equalities() const {
     }
   }
   return found;
-}
-
-std::vector<std::string> SizeContext::describe_guards() const {
-  constexpr std::array kRelations{"==", "!=", ">="};
-  std::vector<std::string> lines;
-  lines.reserve(guards_.size());
-  for (const auto& [number, relation] : guards_) {
-    lines.push_back(
-        fmt::format("{} {} 0", describe(expressions_[number].terms), kRelations.at(static_cast<size_t>(relation))));
-  }
-  return lines;
-}
-
-std::string SizeContext::describe(const Polynomial& terms) const {
-  // Derived atoms print by number: written out, nested ones would grow without bound.
-  const auto name = [this](int number) {
-    const Atom& atom = atoms_[number];
-    if (atom.kind == AtomKind::Symbol) return symbol_names_[atom.a.hint()];
-    return fmt::format("{}#{}", atom.kind == AtomKind::Max ? "max" : "div", number);
-  };
-  std::string text;
-  for (const auto& [monomial, coefficient] : terms) {
-    std::vector<std::string> factors;
-    if (coefficient != 1 || monomial.atoms.empty()) factors.push_back(std::to_string(coefficient));
-    for (const int atom : monomial.atoms) factors.push_back(name(atom));
-    text += fmt::format("{}{}", text.empty() || coefficient < 0 ? "" : "+", fmt::join(factors, "*"));
-  }
-  return text;
 }
 
 }  // namespace fusewright

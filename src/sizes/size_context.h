@@ -60,7 +60,7 @@ class SizeContext {
   };
   /// Lowering again with these substituted lets the compiler see equal sizes as the same.
   std::vector<Equality> equalities() const;
-  /// The guards in words, such as "sequence-2 >= 0".
+  /// The guards in words, such as "sequence <= 512": each symbol's bounds, then what those do not imply.
   std::vector<std::string> describe_guards() const;
 
   // The rest serves the arithmetic in dim.h.
@@ -69,16 +69,21 @@ class SizeContext {
   Dim intern(Polynomial terms);
   Dim atom(AtomKind kind, Dim a, Dim b);
   void guard(Dim dim, Relation relation);
-  std::string describe(const Polynomial& terms) const;
+  std::string describe(const Polynomial& terms, int nesting = 0) const;
 
  private:
+  friend class SizeRanges;
+
   struct Atom {
     AtomKind kind;
     Dim a;  // A symbol's number, or the first operand.
     Dim b;
     size_t expression;  // The first expression to use it, so that one pass in order evaluates everything.
+
+    bool divides_by_constant() const { return kind == AtomKind::FloorDiv && b.is_static() && b.hint() > 0; }
   };
   Dim add_atom(AtomKind kind, Dim a, Dim b, int64_t value);
+  std::string describe_atom(int number, int nesting) const;
 
   std::vector<std::string> symbol_names_;
   std::vector<Atom> atoms_;

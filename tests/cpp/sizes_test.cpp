@@ -122,6 +122,40 @@ TEST(Sizes, AComparisonWhoseGapOverflowsAcceptsItsOwnSizes) {
   EXPECT_TRUE(context.evaluate(Shape{3}));
 }
 
+TEST(Sizes, GuardsAreDescribedByBoundsAndWhatThoseDoNotImply) {
+  SizeContext context;
+  const Dim height = context.symbol("height", 224);
+  const Dim width = context.symbol("width", 100);
+  const Dim depth = context.symbol("depth", 3);
+  const Dim rows = ceil_div(height, 2);
+  EXPECT_TRUE(guard_less_equal(2, height) && guard_less_equal(2, width));
+  EXPECT_TRUE(guard_less(0, rows * width) && guard_less(0, floor_div(height, width) + max(width, 7)));
+  EXPECT_FALSE(guard_equal(width + 2, 0));
+  EXPECT_THAT(context.describe_guards(), testing::ElementsAre("height >= 2", "width >= 2"));
+
+  EXPECT_TRUE(guard_less_equal(5, rows) && guard_less_equal(rows, 200) && guard_less(width, height));
+  EXPECT_FALSE(guard_equal(width, 7));
+  EXPECT_EQ(pin(depth * 2), 6);
+  EXPECT_THAT(context.describe_guards(),
+              testing::UnorderedElementsAre("height >= 9", "height <= 400", "width >= 2", "depth == 3",
+                                            "height-width-1 >= 0", "width-7 != 0"));
+  for (const int64_t size : {8, 9, 400, 401}) {
+    EXPECT_EQ(context.evaluate(Shape{size, 2, 3}).has_value(), size >= 9 && size <= 400);
+  }
+}
+
+TEST(Sizes, DerivedSizesAreWrittenOutWhileShort) {
+  SizeContext context;
+  const Dim height = context.symbol("height", 224);
+  EXPECT_EQ(to_string(ceil_div(height, 2)), "(height-1)/2+1");
+  EXPECT_EQ(to_string(ceil_div(ceil_div(ceil_div(height, 2), 2), 2)), "(height-1)/8+1");
+  EXPECT_EQ(to_string(floor_div(height, 2) * 3 - height), "-height+3*(height/2)");
+  EXPECT_EQ(to_string(max(height - 4, 0)), "max(height-4,0)");
+  Dim nested = height;
+  for (int level = 0; level < 50; ++level) nested = max(nested * 2, nested + 1);
+  EXPECT_LE(to_string(nested).size(), 40);
+}
+
 TEST(Sizes, EqualitiesReportPinnedAndMatchedSymbols) {
   SizeContext context;
   const Dim a = context.symbol("a", 5);
