@@ -33,6 +33,13 @@ find_package(fmt REQUIRED)
 find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
 llvm_map_components_to_libnames(llvm_libraries executionengine runtimedyld native)
 
+# A wheel needs only libraries that every Linux has. Other builds link fmt, which compiles faster.
+set(fmt_library fmt::fmt)
+if(SKBUILD)
+  set(fmt_library fmt::fmt-header-only)
+  set_target_properties(zstd::libzstd_shared PROPERTIES IMPORTED_LOCATION ${zstd_STATIC_LIBRARY})
+endif()
+
 # LLVM is linked statically with its symbols hidden, since other libraries in a process bring their own.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER library_sources EXCLUDE REGEX "/src/cli/")
@@ -41,7 +48,7 @@ target_include_directories(fusewright PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_
 target_include_directories(fusewright SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_compile_features(fusewright PUBLIC cxx_std_20)
 target_compile_options(fusewright PRIVATE -fno-semantic-interposition -fvisibility-inlines-hidden)
-target_link_libraries(fusewright PRIVATE ${llvm_libraries} fmt::fmt Threads::Threads)
+target_link_libraries(fusewright PRIVATE ${llvm_libraries} ${fmt_library} Threads::Threads)
 target_link_options(fusewright PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--as-needed)
 set_target_properties(fusewright PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package_dir}/lib)
 
@@ -49,7 +56,7 @@ set_target_properties(fusewright PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package_d
 add_library(fusewright_internal INTERFACE)
 target_include_directories(fusewright_internal INTERFACE src)
 target_compile_definitions(fusewright_internal INTERFACE FUSEWRIGHT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(fusewright_internal INTERFACE fusewright fmt::fmt Threads::Threads)
+target_link_libraries(fusewright_internal INTERFACE fusewright ${fmt_library} Threads::Threads)
 
 # The interpreter that `fusewright bench` starts its workers with, unless FUSEWRIGHT_PYTHON names another.
 set(default_python python3)
