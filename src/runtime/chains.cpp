@@ -7,26 +7,25 @@
 namespace fusewright::runtime {
 namespace {
 
-/// A kernel that writes a buffer.
-struct Writer {
-  int kernel;
-  bool by_rows;
-};
+bool writes_by_rows(const Kernel& kernel, BufferId buffer) {
+  return std::ranges::all_of(kernel.writes, [&](const Use& write) { return write.buffer != buffer || write.by_rows; });
+}
 
 }  // namespace
 
 std::vector<Chain> form_chains(const KernelGraph& graph, const std::function<bool(const Kernel&)>& allow) {
   Grouping grouping;
-  std::vector<std::vector<Writer>> writers(graph.buffers.size());
+  std::vector<std::vector<int>> writers(graph.buffers.size());
   for (int index = 0; index < std::ssize(graph.kernels); ++index) {
     const Kernel& kernel = *graph.kernels[index];
     std::vector<int> sources;
     std::set<int> read_across_rows;
     for (const Use& read : kernel.reads) {
-      for (const Writer& writer : writers[read.buffer]) {
-        sources.push_back(writer.kernel);
-        if (!read.by_rows || !writer.by_rows || graph.kernels[writer.kernel]->rows != kernel.rows) {
-          read_across_rows.insert(grouping.group_of(writer.kernel));
+      for (const int index_of_writer : writers[read.buffer]) {
+        const Kernel& writer = *graph.kernels[index_of_writer];
+        sources.push_back(index_of_writer);
+        if (!read.by_rows || !writes_by_rows(writer, read.buffer) || writer.rows != kernel.rows) {
+          read_across_rows.insert(grouping.group_of(index_of_writer));
         }
       }
     }
@@ -38,7 +37,8 @@ std::vector<Chain> form_chains(const KernelGraph& graph, const std::function<boo
     } else {
       grouping.start(index, producers);
     }
-    for (const Use& write : kernel.writes) writers[write.buffer].push_back({index, write.by_rows});
+    for (const Use& read : kernel.reads) grouping.keep_latest(writers[read.buffer]);
+    for (const Use& write : kernel.writes) writers[write.buffer].push_back(index);
   }
 
   std::vector<Chain> chains;

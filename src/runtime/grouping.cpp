@@ -43,6 +43,12 @@ std::vector<int> Grouping::groups_of(std::span<const int> items) const {
   return groups;
 }
 
+void Grouping::keep_latest(std::vector<int>& items) const {
+  if (items.size() < 2) return;
+  const int latest = groups_of(items).front();
+  std::erase_if(items, [&](int item) { return group_of(item) != latest; });
+}
+
 std::vector<int> Grouping::order() const {
   std::vector<int> order;
   for (int group = 0; group < std::ssize(groups_); ++group) {

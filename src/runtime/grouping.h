@@ -21,6 +21,9 @@ class Grouping {
 
   /// The distinct groups of these items, latest first.
   std::vector<int> groups_of(std::span<const int> items) const;
+  /// Once the items that write a buffer have been read, they keep their order, and only the latest group of them bears
+  /// on further readers. Dropping the rest keeps many readers of many writers linear.
+  void keep_latest(std::vector<int>& items) const;
   int group_of(int item) const { return group_of_item_[item]; }
   /// In topological order.
   const std::vector<int>& items(int group) const { return groups_[group].items; }

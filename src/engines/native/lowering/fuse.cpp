@@ -32,7 +32,9 @@ class Fuser {
   std::vector<FusedGroup> run() {
     for (int index = 0; index < std::ssize(graph_.stages); ++index) {
       place(index);
-      for (const Access& read : graph_.stages[index].reads) forget_earlier_writers(read.buffer);
+      for (const Access& read : graph_.stages[index].reads) {
+ if (read.buffer != kOffsetsBuffer) grouping_.keep_latest(writers_[read.buffer]);
+}
       writers_[graph_.stages[index].write.buffer].push_back(index);
     }
     std::vector<FusedGroup> ordered;
@@ -64,13 +66,6 @@ class Fuser {
     }
     grouping_.start(index, producers);
     groups_.push_back({{}, stage.count, stage.kind == Kind::Reduce ? std::optional(stage.write.layout) : std::nullopt});
-  }
-
-  /// Once a buffer has been read, its writers keep their order, and only the last group bears on further readers.
-  void forget_earlier_writers(BufferId buffer) {
-    if (buffer == kOffsetsBuffer || writers_[buffer].size() < 2) return;
-    const int latest = grouping_.groups_of(writers_[buffer]).front();
-    std::erase_if(writers_[buffer], [&](int writer) { return grouping_.group_of(writer) != latest; });
   }
 
   const Stage* kernel_of(std::span<const int> stages) const {
