@@ -17,7 +17,7 @@ constexpr int64_t kDepthPerHidingWeight = 16;
 constexpr float kLeastFactor = 0x1p-100F;
 /// Below float32, this share of the weights' unevenness moves to A. Half would be best for even activations, and all
 /// of it for activations that are large just where weights are small.
-const float kEvening = static_cast<float>(knob("EVEN", 75)) / 100;
+const float kEvening = static_cast<float>(knob("EVEN", 60)) / 100;
 
 /// One panel of one matrix, plainly packed.
 class Panel {
@@ -52,17 +52,25 @@ class Panel {
     return true;
   }
 
-  bool is_dense(std::span<const float> factors) const {
+  /// Whether every column has few weights that hide an input, and some column has both signs. With one sign, the
+  /// plain sum keeps a row of infinities infinite, which pairing does not.
+  bool suits_pairing(std::span<const float> factors) const {
     std::array<ColumnWords, kMostGroups> hiding{};
+    std::array<ColumnWords, kMostGroups> negative{};
     for (int64_t k = 0; k < format_.depth; ++k) {
       const float least = std::abs(factors[k]) > kLeastFactor ? std::abs(factors[k]) * kHidingSize : 0;
-      for (int64_t group = 0; group < groups_; ++group) hiding[group] -= magnitude(relative(k, group)) < least;
+      for (int64_t group = 0; group < groups_; ++group) {
+        hiding[group] -= magnitude(relative(k, group)) < least;
+        negative[group] -= at(k, group) < 0;
+      }
     }
+    int64_t with_both_signs = 0;
     for (int64_t column = 0; column < groups_ * kColumnsTogether; ++column) {
       const auto [group, lane] = std::div(column, kColumnsTogether);
       if (inverse_sizes_[group][lane] != 0 && hiding[group][lane] * kDepthPerHidingWeight > format_.depth) return false;
+      with_both_signs += negative[group][lane] % format_.depth != 0 ? 1 : 0;
     }
-    return true;
+    return with_both_signs > 0 || std::ranges::all_of(inverse_sizes_, [](Columns sizes) { return sizes[0] + sizes[1] + sizes[2] + sizes[3] == 0; });
   }
 
   /// Each group of columns is read before it is written, and written where it was if the format is float32.
@@ -130,7 +138,7 @@ void scale_weights(const ScaledFormat& format, const float* plain, float* scaled
     factors[index] = exact ? power_below(size) * (signs() > std::minstd_rand::max() / 2 ? 1.0F : -1.0F) : std::pow(size, kEvening);
   }
   team.parallel_for(exact ? std::ssize(panels) : 0, [&](int64_t panel, int) {
-    if (suitable && !panels[panel].is_dense(of_panel(panel, 0))) suitable = false;
+    if (suitable && !panels[panel].suits_pairing(of_panel(panel, 0))) suitable = false;
   });
   scaled[format.verdict()] = suitable ? 1 : 0;
   if (!suitable) return;

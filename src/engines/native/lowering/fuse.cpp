@@ -32,6 +32,9 @@ class Fuser {
   std::vector<FusedGroup> run() {
     for (int index = 0; index < std::ssize(graph_.stages); ++index) {
       place(index);
+      for (const Access& read : graph_.stages[index].reads) {
+ if (read.buffer != kOffsetsBuffer) grouping_.keep_latest(writers_[read.buffer]);
+}
       writers_[graph_.stages[index].write.buffer].push_back(index);
     }
     std::vector<FusedGroup> ordered;
