@@ -58,6 +58,15 @@ def test_long_sums_do_not_drift(instruction_set, declared, shape, axes):
     np.testing.assert_allclose(y, x.sum(tuple(axes), np.float64, keepdims=True), rtol=5e-5)
 
 
+@each_instruction_set
+@np.errstate(over="ignore")
+def test_float64_is_rounded_once_on_its_way_to_float16(instruction_set):
+    ties = (1 + np.arange(1, 40, 2) / 2048)[:, None] + [-1e-12, 0, 1e-12]
+    x = np.concatenate([ties.ravel(), -ties.ravel(), [0, 1e-300, 1e300, -np.inf, np.nan]])
+    (y,) = compile_for(instruction_set, build("(double[n] x) => (y) { y = Cast<to = 10>(x) }")).run({"x": x})
+    np.testing.assert_array_equal(y, x.astype(np.float16))
+
+
 DEPTH, COLUMNS = 500, 70
 DENSE = weights(DEPTH, COLUMNS)
 DEPTHS = np.arange(DEPTH)

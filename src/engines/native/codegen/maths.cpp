@@ -122,8 +122,18 @@ Value narrow_to_bfloat16(Value x) {
 
 Value widen_bfloat16(Value bits) { return reinterpret(convert(bits, DType::UInt32) << 16, DType::Float32); }
 
+/// Truncates a float64 and sets the last bit if any was lost, so that rounding it further errs only once.
+Value narrow_to_odd(Value x) {
+  const Value nearest = convert(x, DType::Float32);
+  const Value back = convert(nearest, DType::Float64);
+  const Value bits = reinterpret(nearest, DType::Int32);
+  const Value truncated = select(intrinsic("fabs", {{x}}) < intrinsic("fabs", {{back}}), bits - 1, bits);
+  return reinterpret(select(equal(x, back), bits, truncated | 1), DType::Float32);
+}
+
 Value cast(Value x, DType type) {
-  const Value converted = convert(x, register_type(type));
+  const bool rounds_twice = x.type() == DType::Float64 && register_type(type) != type;
+  const Value converted = rounds_twice ? narrow_to_odd(x) : convert(x, register_type(type));
   if (type == DType::BFloat16) return widen_bfloat16(narrow_to_bfloat16(converted));
   return type == DType::Float16 ? convert(convert(converted, type), DType::Float32) : converted;
 }
