@@ -16,7 +16,7 @@
 /// - Paired float32 rounds well only if a and b are alike in size, so both get unit mean square, exactly, by powers of
 ///   two, and signs that vary along the depth keep the extra terms from piling up. A result then errs, as the plain sum
 ///   does, by a few roundings of its row's size times its column's. The plain sum does better only where weights near
-///   zero hide large inputs, so weights with many such entries are not paired.
+///   zero hide large inputs, so weights with more such entries than chance gives are not paired.
 namespace fusewright::native {
 
 /// The root of 2^31, less room for the rounding of the norm itself.

@@ -19,6 +19,25 @@ constexpr float kLeastFactor = 0x1p-100F;
 /// of it for activations that are large just where weights are small.
 const float kEvening = static_cast<float>(knob("EVEN", 60)) / 100;
 
+/// Weights that were once float16 have a few zeros by chance. More than one in this many are there by design.
+constexpr int64_t kWeightsPerChanceZero = 1 << 16;
+
+/// What decides whether float32 weights may be paired. Dead depth indices and columns of zeros do not count.
+struct Census {
+  int64_t weights = 0;
+  int64_t zeros = 0;
+  bool has_sparse_column = false;
+  /// With one sign, the plain sum keeps a row of infinities infinite, which pairing does not.
+  bool has_both_signs = false;
+};
+
+bool suits_pairing(std::span<const Census> parts) {
+  int64_t spare_weights = 0;
+  for (const Census& part : parts) spare_weights += part.weights - part.zeros * kWeightsPerChanceZero;
+  return spare_weights >= 0 && std::ranges::none_of(parts, &Census::has_sparse_column) &&
+         std::ranges::any_of(parts, &Census::has_both_signs);
+}
+
 /// One panel of one matrix, plainly packed.
 class Panel {
  public:
@@ -52,25 +71,28 @@ class Panel {
     return true;
   }
 
-  /// Whether every column has few weights that hide an input, and some column has both signs. With one sign, the
-  /// plain sum keeps a row of infinities infinite, which pairing does not.
-  bool suits_pairing(std::span<const float> factors) const {
+  void take_census(std::span<const float> factors, Census& census) const {
     std::array<ColumnWords, kMostGroups> hiding{};
+    std::array<ColumnWords, kMostGroups> zeros{};
     std::array<ColumnWords, kMostGroups> negative{};
+    int64_t live_depth = 0;
     for (int64_t k = 0; k < format_.depth; ++k) {
-      const float least = std::abs(factors[k]) > kLeastFactor ? std::abs(factors[k]) * kHidingSize : 0;
+      if (std::abs(factors[k]) <= kLeastFactor) continue;
+      ++live_depth;
       for (int64_t group = 0; group < groups_; ++group) {
-        hiding[group] -= magnitude(relative(k, group)) < least;
+        hiding[group] -= magnitude(relative(k, group)) < std::abs(factors[k]) * kHidingSize;
+        zeros[group] -= at(k, group) == 0;
         negative[group] -= at(k, group) < 0;
       }
     }
-    int64_t with_both_signs = 0;
     for (int64_t column = 0; column < groups_ * kColumnsTogether; ++column) {
       const auto [group, lane] = std::div(column, kColumnsTogether);
-      if (inverse_sizes_[group][lane] != 0 && hiding[group][lane] * kDepthPerHidingWeight > format_.depth) return false;
-      with_both_signs += negative[group][lane] % format_.depth != 0 ? 1 : 0;
+      if (inverse_sizes_[group][lane] == 0) continue;
+      census.weights += live_depth;
+      census.zeros += zeros[group][lane];
+      census.has_sparse_column |= hiding[group][lane] * kDepthPerHidingWeight > format_.depth;
+      census.has_both_signs |= negative[group][lane] != 0 && negative[group][lane] != live_depth;
     }
-    return with_both_signs > 0 || std::ranges::all_of(inverse_sizes_, [](Columns sizes) { return sizes[0] + sizes[1] + sizes[2] + sizes[3] == 0; });
   }
 
   /// Each group of columns is read before it is written, and written where it was if the format is float32.
@@ -137,9 +159,11 @@ void scale_weights(const ScaledFormat& format, const float* plain, float* scaled
     for (int member = 0; member < threads; ++member) size = std::max(size, factors[member * count + index]);
     factors[index] = exact ? power_below(size) * (signs() > std::minstd_rand::max() / 2 ? 1.0F : -1.0F) : std::pow(size, kEvening);
   }
-  team.parallel_for(exact ? std::ssize(panels) : 0, [&](int64_t panel, int) {
-    if (suitable && !panels[panel].suits_pairing(of_panel(panel, 0))) suitable = false;
-  });
+  if (exact && suitable) {
+    std::vector<Census> census(panels.size());
+    team.parallel_for(std::ssize(panels), [&](int64_t panel, int) { panels[panel].take_census(of_panel(panel, 0), census[panel]); });
+    suitable = suits_pairing(census);
+  }
   scaled[format.verdict()] = suitable ? 1 : 0;
   if (!suitable) return;
 
