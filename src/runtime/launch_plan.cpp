@@ -137,8 +137,8 @@ class LaunchPlan final : public Plan {
     int64_t elements = 0;
     for (const Launch::Step& step : launch.steps) {
       step.kernel->for_each_use([&](const Use& use) {
-      if (use.buffer == buffer) elements += sizes_(use.most_elements.value_or(graph_.buffers[buffer].elements));
-    });
+        if (use.buffer == buffer) elements += sizes_(use.most_elements.value_or(graph_.buffers[buffer].elements));
+      });
     }
     return std::min(bytes_of(buffer), elements * static_cast<int64_t>(size_of(graph_.buffers[buffer].type)));
   }

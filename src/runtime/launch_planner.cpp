@@ -4,29 +4,28 @@
 #include <map>
 #include <utility>
 
-#include "base/knob.h"
 #include "runtime/packing.h"
 
 namespace fusewright::runtime {
 namespace {
 
 /// Below this, handing work to another core costs more than it saves.
-const double kCyclesWorthSharing = knob("SHARE", 6'000);
+constexpr double kCyclesWorthSharing = 6'000;
 /// Tasks beyond one a thread let a fast thread help a slow one, but each must be worth its start.
-const double kCyclesPerTask = knob("TASK", 60'000);
-const int64_t kMaxTasksPerThread = knob("MAXT", 8);
+constexpr double kCyclesPerTask = 60'000;
+constexpr int64_t kMaxTasksPerThread = 8;
 /// The parts of a core's second-level cache that a band's activations, and weights that stay there, may fill.
-const int64_t kBandBytes = knob("BAND", 256) << 10;
-const int64_t kResidentWeightBytes = knob("RES", 512) << 10;
+constexpr int64_t kBandBytes = 256 << 10;
+constexpr int64_t kResidentWeightBytes = 512 << 10;
 /// Weights that do not stay in that cache are fetched for each band, which this many rows pay for.
-const int64_t kRowsToStreamWeights = knob("STREAM", 48);
+constexpr int64_t kRowsToStreamWeights = 48;
 /// Fewer rows than this leave register tiles part empty.
-const int64_t kMinBandRows = knob("MINB", 24);
+constexpr int64_t kMinBandRows = 24;
 /// Fetching ahead pays for buffers too large for the last cache, as long as a second band fits the core's own.
-const int64_t kBytesWorthLookahead = knob("LMIN", 8192) << 10;
-const int64_t kLookaheadBytes = knob("LOOK", 512) << 10;
+constexpr int64_t kBytesWorthLookahead = 8 << 20;
+constexpr int64_t kLookaheadBytes = 512 << 10;
 /// A thread's share of a window's buffer that is smaller than this stays in cache anyway.
-const int64_t kBytesWorthFeeding = knob("FEED", 384) << 10;
+constexpr int64_t kBytesWorthFeeding = 384 << 10;
 
 int64_t task_count(double cycles, int threads) {
   const auto sharers = std::clamp<int64_t>(static_cast<int64_t>(cycles / kCyclesWorthSharing), 1, threads);
@@ -152,7 +151,8 @@ class LaunchPlanner {
       step.kernel->for_each_use([&](const Use& use) { bytes += use.by_rows ? bytes_of(use.buffer) : 0; });
       most_bytes = std::max(most_bytes, bytes);
     }
-    const int64_t most_bands = std::max<int64_t>(launch.first_after_feeder().rows / least_band(launch) / threads_, 1) * threads_;
+    const int64_t most_bands =
+        std::max<int64_t>(launch.first_after_feeder().rows / least_band(launch) / threads_, 1) * threads_;
     const int64_t bands_to_fit = ceil_div(most_bytes, kBandBytes);
     const int64_t tasks = task_count(cycles, threads_);
     const int64_t bands = std::min(most_bands, bands_to_fit > tasks ? round_up(bands_to_fit, threads_) : tasks);
@@ -168,7 +168,8 @@ class LaunchPlanner {
     };
     std::map<BufferId, Candidate> candidates;
     const int count = static_cast<int>(launch.steps.size());
-    const std::optional<BufferId> window = launch.feeder_steps > 0 ? launch.steps[launch.feeder_steps].kernel->window : std::nullopt;
+    const std::optional<BufferId> window =
+        launch.feeder_steps > 0 ? launch.steps[launch.feeder_steps].kernel->window : std::nullopt;
     for (int index = 0; index < count; ++index) {
       launch.steps[index].kernel->for_each_use([&](const Use& use) {
         if (!use.by_rows && use.buffer != window) return;

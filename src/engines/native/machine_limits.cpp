@@ -33,8 +33,7 @@ MachineLimits measure_machine_limits(int threads) {
   const native::Target& target = native::chosen_target();
   native::CodeLibrary code(target);
   const int rows = native::max_tile_rows(target, target.tile_vectors);
-  const native::Routine largest =
-      native::request_register_tile(code, {}, rows, target.tile_vectors);
+  const native::Routine largest = native::request_register_tile(code, {}, rows, target.tile_vectors);
   const native::Routine single = native::request_register_tile(code, {}, 1, target.tile_vectors);
   code.compile(threads);
 

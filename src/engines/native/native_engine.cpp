@@ -22,7 +22,8 @@ std::string describe(const StageGraph& graph, std::span<const FusedGroup> groups
 
 class NativeExecutable final : public Executable {
  public:
-  NativeExecutable(runtime::KernelGraph graph, PrecisionByLayer layers, Trace& trace, int threads, runtime::ArenaPool& arenas)
+  NativeExecutable(runtime::KernelGraph graph, PrecisionByLayer layers, Trace& trace, int threads,
+                   runtime::ArenaPool& arenas)
       : graph_(std::move(graph)), layers_(std::move(layers)), threads_(threads), arenas_(arenas) {
     chains_ = runtime::form_chains(graph_, [&](const runtime::Kernel& kernel) {
       const int origin = *kernel.origins.rbegin();
@@ -34,7 +35,7 @@ class NativeExecutable final : public Executable {
     return runtime::make_launch_plan(graph_, chains_, sizes, threads_, arenas_);
   }
 
- PrecisionByLayer layers() const override { return layers_; }
+  PrecisionByLayer layers() const override { return layers_; }
 
  private:
   runtime::KernelGraph graph_;
@@ -56,7 +57,6 @@ class NativeEngine final : public Engine {
 
   std::unique_ptr<Executable> compile(Cluster cluster, Trace& trace) override {
     CodeLibrary code(target_);
-    if (getenv("K_PREC")) cluster.precisions.rest = parse_precision(getenv("K_PREC"));  // KNOB
     Compilation compilation{code, weights_, trace, cluster.precisions, threads_};
 
     const prim::Program program = prim::rewrite(cluster.program, trace);

@@ -14,7 +14,6 @@
 
 #include <array>
 #include <atomic>
-#include <fstream>
 #include <mutex>
 
 #include "base/check.h"
@@ -65,7 +64,8 @@ std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target) {
   if (target.has_integer_dot) features.insert(features.end(), {"+avx512vnni", "+fast-dpwssd"});
   if (target.has_bfloat16_dot) features.emplace_back("+avx512bf16");
   return std::unique_ptr<llvm::TargetMachine>(
-      back_end->createTargetMachine(triple, target.llvm_cpu, fmt::to_string(fmt::join(features, ",")), {}, llvm::Reloc::PIC_, llvm::CodeModel::Small));
+      back_end->createTargetMachine(triple, target.llvm_cpu, fmt::to_string(fmt::join(features, ",")), {},
+                                    llvm::Reloc::PIC_, llvm::CodeModel::Small));
 }
 
 /// The generators emit vector code in its final form, so only the back end runs.
@@ -125,14 +125,6 @@ void CodeLibrary::compile(int threads) {
     code.memory[first + index] = std::make_unique<CodeMemory>();
     *missing[index] = load_object(object, *code.memory[first + index]);
     ++code.generated;
-    if (const char* dir = std::getenv("K_DUMP")) {                                        // KNOB
-      for (const auto& [key, entry] : code.by_key) {                                      // KNOB
-        if (&entry != missing[index]) continue;                                           // KNOB
-        std::ofstream(fmt::format("{}/{}.o", dir, first + index)) << object.str().str();  // KNOB
-        std::ofstream(fmt::format("/tmp/perf-{}.map", getpid()), std::ios::app) << fmt::format(
-            "{:x} {:x} jit{}:{}\n", (uint64_t)entry, object.size(), first + index, key.substr(0, 60));  // KNOB
-      }  // KNOB
-    }  // KNOB
   });
   requests_.clear();
 }

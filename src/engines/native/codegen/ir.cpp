@@ -178,7 +178,8 @@ Value target_intrinsic(std::string_view name, DType result, std::span<const Valu
   llvm::Function* const callee = llvm::Intrinsic::getOrInsertDeclaration(
       current->function->getParent(), llvm::Intrinsic::lookupIntrinsicID("llvm." + std::string(name)));
   std::vector<llvm::Value*> raw;
-  for (const Value operand : operands) raw.push_back(builder().CreateBitCast(operand.raw(), callee->getArg(raw.size())->getType()));
+  for (const Value operand : operands)
+    raw.push_back(builder().CreateBitCast(operand.raw(), callee->getArg(raw.size())->getType()));
   return {builder().CreateCall(callee, raw), result};
 }
 

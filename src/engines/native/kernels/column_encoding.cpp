@@ -102,11 +102,13 @@ ColumnTerms encode_columns(const ScaledFormat& format, const ScaledFormat::Block
       for (int64_t word = first; word < std::min(first + lanes, block.words.size()); ++word) {
         const Bits element = encode(precision, weights[first * per_word + part * lanes + word - first] * multipliers);
         encoded[word] |= element << (32 / per_word * part);
-        if (precision == Precision::Int8) terms.correction += __builtin_convertvector((ColumnWords)(element << 24) >> 24, Columns);
+        if (precision == Precision::Int8)
+          terms.correction += __builtin_convertvector((ColumnWords)(element << 24) >> 24, Columns);
       }
     }
   }
-  if (format.products.paired) terms.correction = pairing_correction(precision, std::span(encoded).first(block.paired_words));
+  if (format.products.paired)
+    terms.correction = pairing_correction(precision, std::span(encoded).first(block.paired_words));
 
   for (int64_t word = 0; word < block.words.size(); ++word) {
     std::byte* const to = words + place_of(word, block.paired_words) * pitch;

@@ -4,7 +4,6 @@
 #include <array>
 #include <cstring>
 
-#include "base/knob.h"
 #include "engines/native/kernels/epilogue.h"
 #include "engines/native/kernels/register_tile.h"
 
@@ -16,13 +15,14 @@ constexpr int64_t kFloat = sizeof(float);
 constexpr int64_t kStripColumns = 64;
 
 /// The depth summed in registers before it is added to the result. It bounds the weights in use, and the rounding.
-const int64_t kDepthBlock = knob("KC", 256);
+constexpr int64_t kDepthBlock = 256;
 /// Rows that pass over one block of weights. Weights that stay in cache need few, which keeps the output's lines whole.
+constexpr int64_t kCachedWeightBytes = 256 << 10;
+constexpr int64_t kBlockRowsForCachedWeights = 48;
+/// Other weights are fetched for each block, which is then as many rows as stay in cache, within these bounds.
+constexpr int64_t kLeftOperandBytes = 512 << 10;
+constexpr int64_t kMinBlockRows = 132;
 constexpr int64_t kMaxBlockRows = 256;
-const int64_t kBlockRowsForCachedWeights = knob("MCS", 48);
-const int64_t kCachedWeightBytes = knob("CW", 256) << 10;
-const int64_t kLeftOperandBytes = knob("AB", 512) << 10;
-const int64_t kLeastRows = knob("LR", 132);
 
 class ContractionKernel final : public runtime::Kernel {
  public:
@@ -43,8 +43,7 @@ class ContractionKernel final : public runtime::Kernel {
     for (int vectors = 1; vectors <= widest; ++vectors) {
       if (spec.columns.is_static() && vectors != widest && vectors != last) continue;
       for (int count = 1; count <= std::min<int64_t>(most_rows, max_tile_rows(target, widest)); ++count) {
-        tiles[vectors - 1][count - 1] =
-            request_register_tile(code, spec.products(), count, vectors);
+        tiles[vectors - 1][count - 1] = request_register_tile(code, spec.products(), count, vectors);
       }
     }
   }
@@ -56,7 +55,8 @@ class ContractionKernel final : public runtime::Kernel {
     const int64_t matrices = sizes(rows) / per_batch * sizes(spec.groups.extent);
     return fmt::format("{} {}{}x{}x{}{}", spec.products().describe() + spec.name,
                        matrices > 1 ? fmt::format("{}*", matrices) : "", per_batch,
-                       spec.scaled ? spec.scaled->depth : BoundLayout(spec.depth, sizes).count(), sizes(spec.columns), epilogue.summary());
+                       spec.scaled ? spec.scaled->depth : BoundLayout(spec.depth, sizes).count(), sizes(spec.columns),
+                       epilogue.summary());
   }
 
   const Contraction spec;
@@ -80,7 +80,8 @@ class BoundContraction final : public runtime::BoundKernel {
         strip_width_(kStripColumns / panel_width_ * panel_width_),
         strips_per_group_(ceil_div(group_columns_, strip_width_)),
         tile_rows_(max_tile_rows(kernel.target, kernel.spec.panels.vectors)),
-        weight_bytes_(kernel.spec.products().weight_bytes()), epilogue_(kernel.epilogue.bind(sizes)) {
+        weight_bytes_(kernel.spec.products().weight_bytes()),
+        epilogue_(kernel.epilogue.bind(sizes)) {
     if (kernel.spec.scaled) {
       adopt_blocks(*kernel.spec.scaled);
     } else {
@@ -95,14 +96,13 @@ class BoundContraction final : public runtime::BoundKernel {
     operations = 2.0 * static_cast<double>(rows * groups_ * group_columns_) * static_cast<double>(multiplications);
     constexpr double kWeightBytesPerCycle = 8;
     cycles = operations / (2 * kernel.target.lanes) + static_cast<double>(shared_bytes) / kWeightBytesPerCycle;
-    prefers_column_cuts = rows == sharing_rows && group_columns_ * knob_cols >= rows * 4;
+    prefers_column_cuts = rows == sharing_rows && group_columns_ >= rows;
     block_rows_ = shared_bytes <= kCachedWeightBytes
                       ? kBlockRowsForCachedWeights
-                      : std::clamp(kLeftOperandBytes / (depth_ * kFloat), kLeastRows, kMaxBlockRows);
+                      : std::clamp(kLeftOperandBytes / (depth_ * kFloat), kMinBlockRows, kMaxBlockRows);
     scratch_bytes = block_rows_ * kStripColumns * kFloat + epilogue_.general.scratch_bytes();
     cycles += static_cast<double>(rows * groups_ * group_columns_) * kernel.epilogue.cycles_per_point();
   }
-  static inline const int64_t knob_cols = knob("COLS", 4);
 
   void run(const runtime::Frame& frame, Range band, Range strips) const override {
     for (int64_t first = band.begin; first < band.end;) {

@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <map>
 
-#include "base/knob.h"
 #include "engines/native/kernels/channel_loop.h"
 #include "engines/native/kernels/epilogue.h"
 
@@ -16,7 +15,7 @@ using ir::Value;
 
 constexpr int64_t kFloat = sizeof(float);
 /// Neighbouring results that are summed together, so that each input is loaded once for all the taps that meet it.
-const int64_t kTilePixels = knob("DWT", 8);
+constexpr int64_t kTilePixels = 8;
 
 /// Computes one tile of pixels for all channels.
 struct TileCall {
@@ -142,7 +141,7 @@ class BoundDepthwise final : public runtime::BoundKernel {
     }
   }
 
- /// Whole lines of the input's pixels.
+  /// Whole lines of the input's pixels.
   Range window_rows(Range pixels) const override {
     const Depthwise::Taps& taps = kernel_.spec.vertical;
     const auto input_line = [&](int64_t pixel, int64_t below) {

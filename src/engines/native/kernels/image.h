@@ -26,8 +26,8 @@ struct ImageWindows {
   /// Whether the images, each of several lines, are the whole buffer, densely and in order.
   bool fills(const runtime::Buffer& whole) const {
     const Size line = horizontal.extent * channels;
-    return horizontal.stride == channels && vertical.stride == line && whole.elements == images * vertical.extent * line &&
-           (images == 1 || image_stride == vertical.extent * line);
+    return horizontal.stride == channels && vertical.stride == line &&
+           whole.elements == images * vertical.extent * line && (images == 1 || image_stride == vertical.extent * line);
   }
   Size result_pixels() const { return images * vertical.positions * horizontal.positions; }
 };

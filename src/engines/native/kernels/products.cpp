@@ -26,7 +26,8 @@ Value Products::step(Value a, Value b, Value sum) const {
     case Precision::BFloat16:
       return ir::target_intrinsic("x86.avx512bf16.dpbf16ps.512", DType::Float32, {{sum, a, b}});
     case Precision::Int16:
-      if (ir::target().has_integer_dot) return ir::target_intrinsic("x86.avx512.vpdpwssd.512", DType::Int32, {{sum, a, b}});
+      if (ir::target().has_integer_dot)
+        return ir::target_intrinsic("x86.avx512.vpdpwssd.512", DType::Int32, {{sum, a, b}});
       return sum + ir::target_intrinsic(ir::target().lanes == 16 ? "x86.avx512.pmaddw.d.512" : "x86.avx2.pmadd.wd",
                                         DType::Int32, {{a, b}});
     default:

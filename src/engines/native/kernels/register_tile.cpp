@@ -5,10 +5,8 @@
 #include <algorithm>
 #include <cstddef>
 
-#include "base/knob.h"
 #include "base/numbers.h"
 #include "engines/native/codegen/ir.h"
-
 
 namespace fusewright::native {
 namespace {
@@ -19,7 +17,7 @@ using ir::Variable;
 
 constexpr int64_t kWord = 4;
 /// The tile issues one prefetch for this many bytes of B.
-const int64_t kBytesPerPrefetch = knob("PFB", 128);
+constexpr int64_t kBytesPerPrefetch = 128;
 
 class TileGenerator {
  public:
@@ -36,7 +34,9 @@ class TileGenerator {
     prefetch_c();
     products_.is_scaled() ? sum_scaled() : sum_plain();
     locate_c();
-    ir::choose(ir::argument(offsetof(TileArguments, accumulate)) > 0, [&] { take_results(true); }, [&] { take_results(false); });
+    ir::choose(
+        ir::argument(offsetof(TileArguments, accumulate)) > 0, [&] { take_results(true); },
+        [&] { take_results(false); });
     generate_simple_epilogue(finish_, results_);
     for (const TileSum& result : results_) ir::store(in_c(result), result.value.get());
   }
@@ -52,7 +52,8 @@ class TileGenerator {
   }
   std::vector<Value> column_terms(int term, DType type) const {
     const Address terms = ir::address_argument(offsetof(TileArguments, column_terms));
-    return each_vector([&](int vector) { return ir::load(terms + (term * vectors_ + vector) * kWord * lanes_, type, lanes_); });
+    return each_vector(
+        [&](int vector) { return ir::load(terms + (term * vectors_ + vector) * kWord * lanes_, type, lanes_); });
   }
   std::vector<Value> each_vector(const std::function<Value(int)>& make) const {
     std::vector<Value> vectors(vectors_);
@@ -151,7 +152,8 @@ class TileGenerator {
       const std::array a{third(0), third(1), third(2)};
       for (int vector = 0; vector < vectors_; ++vector) {
         const Value single = products_.step(a[2], b[2][vector], sum(row, vector).get());
-        sum(row, vector).set(products_.step(products_.add(a[0], b[1][vector]), products_.add(a[1], b[0][vector]), single));
+        sum(row, vector)
+            .set(products_.step(products_.add(a[0], b[1][vector]), products_.add(a[1], b[0][vector]), single));
       }
     }
     consume_b(3);
@@ -176,7 +178,7 @@ class TileGenerator {
     c_ = ir::address_argument(offsetof(TileArguments, c));
     c_pitch_ = ir::argument(offsetof(TileArguments, c_pitch));
   }
-  
+
   Address in_c(const TileSum& sum) const { return c_ + sum.row * c_pitch_ + sum.column_bytes; }
 
   Products products_;

@@ -24,7 +24,8 @@ Value magnitude(Value x) { return ir::intrinsic("fabs", {{x}}); }
 Value fold(size_t count, Value zero, const std::function<Value(Value, size_t)>& step, Value (*combine)(Value, Value)) {
   // Several partial results hide the latency of a step.
   Values partial(std::clamp<size_t>(count / 3, 1, 4), ir::spread(zero, ir::target().lanes));
-  for (size_t index = 0; index < count; ++index) partial[index % partial.size()] = step(partial[index % partial.size()], index);
+  for (size_t index = 0; index < count; ++index)
+    partial[index % partial.size()] = step(partial[index % partial.size()], index);
   Value total;
   for (const Value part : partial) total = total ? combine(total, part) : part;
   for (int half = total.lanes() / 2; half > 0; half /= 2) {
@@ -34,7 +35,9 @@ Value fold(size_t count, Value zero, const std::function<Value(Value, size_t)>& 
 }
 
 Value sum_squares(const Values& x) {
-  return fold(x.size(), 0.0F, [&](Value sum, size_t index) { return ir::multiply_add(x[index], x[index], sum); }, ir::operator+);
+  return fold(
+      x.size(), 0.0F, [&](Value sum, size_t index) { return ir::multiply_add(x[index], x[index], sum); },
+      ir::operator+);
 }
 
 /// Of zero and the elements.
@@ -117,7 +120,8 @@ class RowEncoder {
       for (Value& size : sizes) size = magnitude(size);
       // Rounding adds at most a half to each element.
       const float most_norm = kMostInt16Norm - std::sqrt(static_cast<float>(length_)) / 2;
-      scale = ir::max(extreme(sizes, ir::max) * (1 / most_int16_), ir::intrinsic("sqrt", {{squares}}) * (1 / most_norm));
+      scale =
+          ir::max(extreme(sizes, ir::max) * (1 / most_int16_), ir::intrinsic("sqrt", {{squares}}) * (1 / most_norm));
       multiplier = 1.0F / scale;
     } else if (products_.precision == Precision::Int8) {
       const Value low = extreme(x, ir::min);
@@ -135,17 +139,21 @@ class RowEncoder {
       scale = ir::reinterpret(size, DType::Float32);
       multiplier = ir::reinterpret(2 * kOne - size, DType::Float32);
     }
-    for (Value& a : x) a = products_.is_integer() ? ir::multiply_add(a, multiplier, zero_point + kRounder) : a * multiplier;
+    for (Value& a : x)
+      a = products_.is_integer() ? ir::multiply_add(a, multiplier, zero_point + kRounder) : a * multiplier;
 
     const Values words = to_words(x);
-    const auto add_pair = [&](Value sum, size_t chunk) { return products_.step(words[3 * chunk], words[3 * chunk + 1], sum); };
+    const auto add_pair = [&](Value sum, size_t chunk) {
+      return products_.step(words[3 * chunk], words[3 * chunk + 1], sum);
+    };
     const Value correction =
         products_.paired ? fold(chunks_, ir::constant(products_.sum_type(), 0), add_pair, ir::operator+) : zero_point;
     store(words, -correction, ir::select(ir::equal(squares, squares), is_extreme ? scale * outer_scale : scale, kNaN));
   }
 
   void store(const Values& words, Value correction, Value scale) const {
-    for (int64_t index = 0; index < std::ssize(words); ++index) ir::store(scaled_ + index * lanes_ * kWord, words[index]);
+    for (int64_t index = 0; index < std::ssize(words); ++index)
+      ir::store(scaled_ + index * lanes_ * kWord, words[index]);
     ir::store(scaled_ + terms_, correction);
     ir::store(scaled_ + terms_ + kWord, scale);
   }

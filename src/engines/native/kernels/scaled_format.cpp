@@ -1,4 +1,3 @@
-#include "base/knob.h"
 #include "engines/native/kernels/scaled_products.h"
 
 namespace fusewright::native {
@@ -7,7 +6,7 @@ namespace {
 /// A block of a row fits the vector registers while it is scaled.
 constexpr int64_t kBlockDepth = 384;
 /// int16's error grows with the root of a block's depth.
-const int64_t kInt16BlockDepth = knob("I16", 288);
+constexpr int64_t kInt16BlockDepth = 288;
 
 }  // namespace
 
@@ -18,7 +17,8 @@ ScaledFormat::ScaledFormat(Products products, int64_t matrices, int64_t runs, in
   const int64_t vector = per_word * panels.lanes;
   const int64_t unit = products.paired ? per_word * kPairedChunk : vector;
   const int64_t units = ceil_div(run_length, unit);
-  const int64_t count = ceil_div(units, (products.precision == Precision::Int16 ? kInt16BlockDepth : kBlockDepth) / unit);
+  const int64_t count =
+      ceil_div(units, (products.precision == Precision::Int16 ? kInt16BlockDepth : kBlockDepth) / unit);
   int64_t word = 0;
   for (int64_t run = 0; run < depth; run += run_length) {
     // Even blocks of whole units, the last with whatever is over.

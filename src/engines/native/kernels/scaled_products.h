@@ -26,7 +26,8 @@ constexpr float kMostInt16Norm = 46338;
 struct ScaledFormat {
   struct Block {
     Range depth;
-    /// Its place in a panel. Word j of each vector holds, from the low bits up, element j of successive vectors of depth.
+    /// Its place in a panel. Word j of each vector holds, from the low bits up, element j of successive vectors of
+    /// depth.
     Range words;
     int64_t paired_words;
     int64_t row_offset;     ///< In words, in a scaled row.

@@ -46,7 +46,8 @@ class RowScalingKernel final : public runtime::Kernel {
       const RowScaling& spec = kernel_.spec_;
       const ScaledFormat& format = spec.format;
       const auto [line_length, stride] = rows_.innermost();
-      RowEncodingCall call{.source_pitch = stride * kFloat, .scaled_pitch = format.matrices * format.row_words * kFloat};
+      RowEncodingCall call{.source_pitch = stride * kFloat,
+                           .scaled_pitch = format.matrices * format.row_words * kFloat};
       for (int64_t row = band.begin; row < band.end; row += call.rows) {
         call.rows = std::min({kRowsPerCall, band.end - row, line_length - row % line_length});
         const std::byte* const source = frame.buffers[spec.rows.buffer] + rows_.offset(row) * kFloat;
@@ -54,7 +55,8 @@ class RowScalingKernel final : public runtime::Kernel {
           for (int64_t block = 0; block < std::ssize(starts_); ++block) {
             const int64_t offset = format.blocks[block].row_offset;
             call.source = source + (group * group_stride_ + starts_[block]) * kFloat;
-            call.factors = frame.buffers[spec.weights] + (format.depth_factors(group) + format.blocks[block].factor_offset) * kFloat;
+            call.factors = frame.buffers[spec.weights] +
+                           (format.depth_factors(group) + format.blocks[block].factor_offset) * kFloat;
             call.scaled =
                 frame.buffers[spec.scaled] + row * call.scaled_pitch + (group * format.row_words + offset) * kFloat;
             call.terms = (format.row_terms + 2 * block - offset) * kFloat;

@@ -3,7 +3,6 @@
 #include <atomic>
 #include <random>
 
-#include "base/knob.h"
 #include "base/thread_pool.h"
 #include "engines/native/kernels/column_encoding.h"
 
@@ -17,7 +16,7 @@ constexpr int64_t kDepthPerHidingWeight = 16;
 constexpr float kLeastFactor = 0x1p-100F;
 /// Below float32, this share of the weights' unevenness moves to A. Half would be best for even activations, and all
 /// of it for activations that are large just where weights are small.
-const float kEvening = static_cast<float>(knob("EVEN", 60)) / 100;
+constexpr float kEvening = 0.6F;
 
 /// Weights that were once float16 have a few zeros by chance. More than one in this many are there by design.
 constexpr int64_t kWeightsPerChanceZero = 1 << 16;
@@ -99,17 +98,20 @@ class Panel {
   void encode(std::span<const float> factors, float* scaled) const {
     const int64_t group_bytes = kColumnsTogether * format_.products.weight_bytes();
     std::byte* const panel = reinterpret_cast<std::byte*>(scaled) + (matrix_ * format_.padded_columns + column_) *
-                                                                        format_.panel_depth() * format_.products.weight_bytes();
+                                                                        format_.panel_depth() *
+                                                                        format_.products.weight_bytes();
     std::vector<Columns> evened;
     std::vector<float> inverse_factors;
     for (int64_t index = 0; index < std::ssize(format_.blocks); ++index) {
       const ScaledFormat::Block& block = format_.blocks[index];
       auto* const terms = reinterpret_cast<Columns*>(scaled + format_.column_terms(matrix_, column_, index));
       inverse_factors.clear();
-      for (const float factor : factors.subspan(block.depth.begin, block.depth.size())) inverse_factors.push_back(1 / factor);
+      for (const float factor : factors.subspan(block.depth.begin, block.depth.size()))
+        inverse_factors.push_back(1 / factor);
       for (int64_t group = 0; group < groups_; ++group) {
         evened.resize(block.depth.size());
-        for (int64_t k = 0; k < block.depth.size(); ++k) evened[k] = relative(block.depth.begin + k, group) * inverse_factors[k];
+        for (int64_t k = 0; k < block.depth.size(); ++k)
+          evened[k] = relative(block.depth.begin + k, group) * inverse_factors[k];
         const auto [correction, scale] = encode_columns(
             format_, block, evened, panel + (block.words.begin * groups_ + group) * group_bytes, groups_ * group_bytes);
         terms[group] = correction;
@@ -157,11 +159,13 @@ void scale_weights(const ScaledFormat& format, const float* plain, float* scaled
   for (int64_t index = 0; index < count; ++index) {
     float size = kLeastFactor;
     for (int member = 0; member < threads; ++member) size = std::max(size, factors[member * count + index]);
-    factors[index] = exact ? power_below(size) * (signs() > std::minstd_rand::max() / 2 ? 1.0F : -1.0F) : std::pow(size, kEvening);
+    factors[index] =
+        exact ? power_below(size) * (signs() > std::minstd_rand::max() / 2 ? 1.0F : -1.0F) : std::pow(size, kEvening);
   }
   if (exact && suitable) {
     std::vector<Census> census(panels.size());
-    team.parallel_for(std::ssize(panels), [&](int64_t panel, int) { panels[panel].take_census(of_panel(panel, 0), census[panel]); });
+    team.parallel_for(std::ssize(panels),
+                      [&](int64_t panel, int) { panels[panel].take_census(of_panel(panel, 0), census[panel]); });
     suitable = suits_pairing(census);
   }
   scaled[format.verdict()] = suitable ? 1 : 0;

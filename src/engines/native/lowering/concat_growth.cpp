@@ -13,7 +13,8 @@ std::map<prim::ValueId, ConcatGrowth> find_concat_growth(const prim::Program& pr
     if (concat == nullptr) continue;
     const std::vector<prim::ValueId>& parts = program[id].operands;
     const auto can_extend = [&](prim::ValueId earlier) {
-      return growth.contains(earlier) && growth[earlier].last == earlier && *program[earlier].as<prim::Concat>() == *concat;
+      return growth.contains(earlier) && growth[earlier].last == earlier &&
+             *program[earlier].as<prim::Concat>() == *concat;
     };
     const prim::ValueId rival = std::exchange(latest_by_first_part.try_emplace(parts[0], id).first->second, id);
     const std::vector<prim::ValueId>& prefix = program[rival].operands;
@@ -27,7 +28,8 @@ std::map<prim::ValueId, ConcatGrowth> find_concat_growth(const prim::Program& pr
     }
     growth[id] = {id, in_place};
   }
-  for (auto entry = growth.rbegin(); entry != growth.rend(); ++entry) entry->second.last = growth[entry->second.last].last;
+  for (auto entry = growth.rbegin(); entry != growth.rend(); ++entry)
+    entry->second.last = growth[entry->second.last].last;
   return growth;
 }
 

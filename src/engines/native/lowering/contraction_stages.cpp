@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/knob.h"
 #include "base/thread_pool.h"
 #include "engines/native/kernels/winograd.h"
 
@@ -14,7 +13,7 @@ using runtime::Buffer;
 /// A shorter run of adjacent elements would leave the vectors that scale it mostly empty.
 constexpr int64_t kRunWorthScaling = 16;
 /// With fewer columns than this, scaling a row costs what pairing its products saves.
-const int64_t kColumnsWorthPairing = knob("PN", 64);
+constexpr int64_t kColumnsWorthPairing = 64;
 /// A paired step holds three depths of B in registers, which leaves room for two vectors of sums a row.
 constexpr int kPairedVectors = 2;
 
@@ -61,7 +60,7 @@ Products choose_products(StageBuilder& builder, const Contraction& contraction, 
   if (std::ranges::count(lower_precisions(compilation.code.target()), products.precision) == 0) products = {};
   builder.graph.layers[layer] = products.precision;
   products.paired = compilation.code.target().has_spare_adders &&
-                    (products.precision == Precision::Float32 || (products.precision == Precision::Int16 && knob("P16", 1))) &&
+                    (products.precision == Precision::Float32 || products.precision == Precision::Int16) &&
                     contraction.columns.hint() >= kColumnsWorthPairing &&
                     contraction.depth.back().extent.hint() >= kPairedChunk * products.elements_per_word() &&
                     compilation.trace.allow_rewrite("pair-products", layer);
@@ -82,11 +81,13 @@ bool scale_operands(StageBuilder& builder, Contraction& contraction, const Right
     weights.release_pages();
     scale_weights(format, plain, reinterpret_cast<float*>(to), builder.compilation.threads);
   };
-  contraction.b = builder.derived_constant(weights, fmt::format("{}{} {}", products.describe(), run_length, describe(b)),
-                                           DType::Float32, format.weight_words(), fill);
+  contraction.b =
+      builder.derived_constant(weights, fmt::format("{}{} {}", products.describe(), run_length, describe(b)),
+                               DType::Float32, format.weight_words(), fill);
   if (reinterpret_cast<const float*>(builder.graph.buffers[contraction.b].data)[format.verdict()] == 0) return false;
 
-  const Strided scaled = builder.temporary(DType::Float32, {contraction.rows_per_batch, format.matrices * format.row_words}, {0, 1});
+  const Strided scaled =
+      builder.temporary(DType::Float32, {contraction.rows_per_batch, format.matrices * format.row_words}, {0, 1});
   builder.add(make_row_scaling_kernel(
       {contraction.a, contraction.groups, contraction.depth, contraction.b, scaled.buffer, format},
       builder.graph.buffers, builder.compilation.code));

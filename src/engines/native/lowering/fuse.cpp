@@ -33,8 +33,8 @@ class Fuser {
     for (int index = 0; index < std::ssize(graph_.stages); ++index) {
       place(index);
       for (const Access& read : graph_.stages[index].reads) {
- if (read.buffer != kOffsetsBuffer) grouping_.keep_latest(writers_[read.buffer]);
-}
+        if (read.buffer != kOffsetsBuffer) grouping_.keep_latest(writers_[read.buffer]);
+      }
       writers_[graph_.stages[index].write.buffer].push_back(index);
     }
     std::vector<FusedGroup> ordered;

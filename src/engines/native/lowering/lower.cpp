@@ -14,7 +14,10 @@ using runtime::Buffer;
 class Lowering {
  public:
   Lowering(const prim::Program& program, StageGraph& graph, Compilation& compilation)
-      : program_(program), builder_(graph, compilation), is_output_(program.instructions.size()), concat_growth_(find_concat_growth(program)) {
+      : program_(program),
+        builder_(graph, compilation),
+        is_output_(program.instructions.size()),
+        concat_growth_(find_concat_growth(program)) {
     for (const prim::ValueId output : program.outputs) is_output_[output] = true;
   }
 

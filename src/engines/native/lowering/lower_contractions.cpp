@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/knob.h"
-
 #include "engines/native/kernels/depthwise.h"
 #include "engines/native/kernels/winograd.h"
 #include "engines/native/lowering/contraction_stages.h"
@@ -20,7 +18,7 @@ constexpr int64_t kChannelsWorthMoving = 8;
 constexpr int64_t kWinogradChannels = 16;
 /// F(4,3) does the least arithmetic but has the most weights, which few pixels do not pay for fetching. These are
 /// where fetching and arithmetic balance on a machine that does about eight operations for each byte from memory.
-const int64_t kPixelsForLargeTiles = knob("W4", 128);
+constexpr int64_t kPixelsForLargeTiles = 128;
 constexpr int64_t kPixelsForSmallTiles = 16;
 
 Strided with_axis(Strided x, size_t axis, Dim extent, Dim stride) {

@@ -172,7 +172,8 @@ class KernelMaker {
     for (const int index : stages) {
       const Stage& stage = graph_.stages[index];
       kernel->origins.insert(stage.origin);
-      if (stage.kind >= Stage::Kind::Tiles && stage.origin >= 0 && graph_.layers.contains(graph_.origins[stage.origin])) {
+      if (stage.kind >= Stage::Kind::Tiles && stage.origin >= 0 &&
+          graph_.layers.contains(graph_.origins[stage.origin])) {
         kernel->layer = stage.origin;
       }
     }
