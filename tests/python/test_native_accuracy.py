@@ -136,3 +136,15 @@ def test_selecting_weights_copy_exactly(instruction_set):
     x = (random_floats(20, DEPTH) * np.logspace(-10, 10, DEPTH)).astype(np.float32)
     chosen = np.random.default_rng(0).permutation(DEPTH)
     np.testing.assert_array_equal(multiply(instruction_set, x, np.eye(DEPTH)[:, chosen]), x[:, chosen])
+
+
+@each_instruction_set
+def test_a_huge_input_does_not_leak_through_weights_of_zero(instruction_set):
+    x, w = random_floats(4, DEPTH), DENSE.copy()
+    x[:, 7], w[7, 3] = 1e9, 0
+    np.testing.assert_allclose(multiply(instruction_set, x, w)[:, 3], x.astype(np.float64) @ w[:, 3], atol=1e-5)
+
+
+@each_instruction_set
+def test_a_row_of_infinities_stays_infinite_under_positive_weights(instruction_set):
+    assert (multiply(instruction_set, np.full((2, DEPTH), np.inf), np.abs(DENSE)) == np.inf).all()

@@ -33,7 +33,6 @@ Value polynomial(Value x, std::initializer_list<float> coefficients) {
 Value exp(Value x) {
   constexpr float kVanishes = -104;
   constexpr float kOverflows = 89;
-  constexpr float kRounder = 0x1.8p23F;  // Adding it leaves the nearest integer in the low bits.
   const Value bounded = clamp(x, kVanishes, kOverflows);
   const Value shifted = multiply_add(bounded, std::numbers::log2e_v<float>, kRounder);
   const Value n = shifted - kRounder;

@@ -1,9 +1,13 @@
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 #include <vector>
 
 namespace fusewright::native {
+
+/// The bytes in a lane: one float32, or several narrower elements.
+constexpr int64_t kWord = 4;
 
 /// All that the generators know of an instruction set.
 struct Target {

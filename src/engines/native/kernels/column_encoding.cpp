@@ -30,12 +30,11 @@ Bits shortened(Columns x, int bits) { return ((Bits)x + ((1U << (bits - 1)) - 1)
 
 /// The element in the low bits of each lane.
 Bits encode(Precision precision, Columns x) {
-  constexpr float kRounder = 0x1.8p23F;  // Adding it leaves the nearest integer in the low bits.
   switch (precision) {
     case Precision::Int16:
-      return (Bits)(x + kRounder) & UINT16_MAX;
+      return (Bits)(x + ir::kRounder) & UINT16_MAX;
     case Precision::Int8:
-      return (Bits)(x + kRounder) & UINT8_MAX;
+      return (Bits)(x + ir::kRounder) & UINT8_MAX;
     case Precision::BFloat16:
       return shortened(x, 16);
     case Precision::Float16:

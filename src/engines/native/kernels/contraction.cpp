@@ -10,7 +10,6 @@
 namespace fusewright::native {
 namespace {
 
-constexpr int64_t kFloat = sizeof(float);
 /// A strip is as many panels as fit this width: the unit of the grid's columns and of a call to the epilogue.
 constexpr int64_t kStripColumns = 64;
 
@@ -99,8 +98,8 @@ class BoundContraction final : public runtime::BoundKernel {
     prefers_column_cuts = rows == sharing_rows && group_columns_ >= rows;
     block_rows_ = shared_bytes <= kCachedWeightBytes
                       ? kBlockRowsForCachedWeights
-                      : std::clamp(kLeftOperandBytes / (depth_ * kFloat), kMinBlockRows, kMaxBlockRows);
-    scratch_bytes = block_rows_ * kStripColumns * kFloat + epilogue_.general.scratch_bytes();
+                      : std::clamp(kLeftOperandBytes / (depth_ * kWord), kMinBlockRows, kMaxBlockRows);
+    scratch_bytes = block_rows_ * kStripColumns * kWord + epilogue_.general.scratch_bytes();
     cycles += static_cast<double>(rows * groups_ * group_columns_) * kernel.epilogue.cycles_per_point();
   }
 
@@ -134,7 +133,7 @@ class BoundContraction final : public runtime::BoundKernel {
     const int64_t blocks = pieces > 1 ? runs * pieces : std::min(runs, ceil_div(depth_, kDepthBlock));
     for (int64_t run = 0; run < runs; ++run) {
       for (int64_t piece = 0; piece < pieces; ++piece) {
-        run_offsets_.push_back((layout.offset(run * length) + Range{0, length}.part(piece, pieces).begin) * kFloat);
+        run_offsets_.push_back((layout.offset(run * length) + Range{0, length}.part(piece, pieces).begin) * kWord);
       }
     }
     int64_t k = 0;
@@ -150,7 +149,7 @@ class BoundContraction final : public runtime::BoundKernel {
     depth_ = format.panel_depth();
     for (const ScaledFormat::Block& block : format.blocks) {
       blocks_.push_back({block.words, std::ssize(run_offsets_), 1, block.words.size(), block.paired_words});
-      run_offsets_.push_back(block.row_offset * kFloat);
+      run_offsets_.push_back(block.row_offset * kWord);
     }
   }
 
@@ -177,18 +176,18 @@ class BoundContraction final : public runtime::BoundKernel {
     const Tiling tiling{block, tiles, block.size() / tiles, block.size() % tiles, prefetch, a_rows.data()};
     const auto [line_length, stride] = a_rows_.innermost();
     int64_t group = strips.begin / strips_per_group_;
-    const std::byte* const a = frame.buffers[kernel_.spec.a.buffer] + (a_offset_ + group * group_stride_) * kFloat;
+    const std::byte* const a = frame.buffers[kernel_.spec.a.buffer] + (a_offset_ + group * group_stride_) * kWord;
     for (int64_t row = block.begin; row < block.end;) {
-      const std::byte* start = a + a_rows_.offset(row) * kFloat;
+      const std::byte* start = a + a_rows_.offset(row) * kWord;
       for (const int64_t end = std::min(block.end, row - row % line_length + line_length); row < end; ++row) {
         a_rows[row - block.begin] = start;
-        start += stride * kFloat;
+        start += stride * kWord;
       }
     }
     int64_t column = (strips.begin - group * strips_per_group_) * strip_width_;
     for (int64_t strip = strips.begin; strip < strips.end; ++strip, column += strip_width_) {
       if (column >= group_columns_) {
-        for (int64_t row = 0; row < block.size(); ++row) a_rows[row] += group_stride_ * kFloat;
+        for (int64_t row = 0; row < block.size(); ++row) a_rows[row] += group_stride_ * kWord;
         ++group;
         column = 0;
       }
@@ -210,7 +209,7 @@ class BoundContraction final : public runtime::BoundKernel {
     const int64_t width = std::min(strip_width_, padded_columns_ - place.column);
     const BoundSimpleEpilogue* const simple = epilogue_.simple && width == strip.size() ? &*epilogue_.simple : nullptr;
     const int lane_bits = std::countr_zero(static_cast<unsigned>(kernel_.spec.panels.lanes));
-    TileArguments call{.c_pitch = simple != nullptr ? simple->result_pitch() : kStripColumns * kFloat};
+    TileArguments call{.c_pitch = simple != nullptr ? simple->result_pitch() : kStripColumns * kWord};
     for (const DepthBlock& block : blocks_) {
       const bool last = &block == &blocks_.back();
       const Range next = (last ? blocks_.front() : *(&block + 1)).depth;
@@ -220,7 +219,7 @@ class BoundContraction final : public runtime::BoundKernel {
       call.run_count = block.run_count;
       call.run_length = block.run_length;
       call.paired_length = block.paired_length;
-      call.row_terms = scaled ? (scaled->row_terms + 2 * block.first_run) * kFloat : 0;
+      call.row_terms = scaled ? (scaled->row_terms + 2 * block.first_run) * kWord : 0;
       call.accumulate = block.depth.begin;
       call.prefetch_step = tiling.prefetches ? prefetch_step(next.size(), tiling.tiles * block.depth.size()) : 0;
       for (int64_t tile = 0; tile < tiling.tiles; ++tile) {
@@ -235,17 +234,17 @@ class BoundContraction final : public runtime::BoundKernel {
           call.b = panel + block.depth.begin * panel_width * weight_bytes_;
           call.prefetch =
               panel + ((last ? width * depth_ : 0) + (next.begin + tile * next_per_tile) * panel_width) * weight_bytes_;
-          call.c = c + column * kFloat;
+          call.c = c + column * kWord;
           if (scaled) {
             call.column_terms =
-                weights + scaled->column_terms(place.matrix, place.column + column, block.first_run) * kFloat;
+                weights + scaled->column_terms(place.matrix, place.column + column, block.first_run) * kWord;
           }
           if (last && simple != nullptr) simple->describe_tile(frame, band.begin, strip.begin + column, call.finish);
           kernel_.tiles[(panel_width >> lane_bits) - 1][band.size() - 1](call);
         }
         frame.lookahead.advance(band.size() * operations_per_row);
         if (last && simple == nullptr) {
-          epilogue_.general.run(frame.beyond(block_rows_ * kStripColumns * kFloat), band, strip,
+          epilogue_.general.run(frame.beyond(block_rows_ * kStripColumns * kWord), band, strip,
                                 {reinterpret_cast<const float*>(c), call.c_pitch});
         }
       }

@@ -13,7 +13,6 @@ namespace {
 using ir::Address;
 using ir::Value;
 
-constexpr int64_t kFloat = sizeof(float);
 /// Neighbouring results that are summed together, so that each input is loaded once for all the taps that meet it.
 constexpr int64_t kTilePixels = 8;
 
@@ -54,19 +53,19 @@ void generate_tile(int64_t channels, int64_t pixel_stride, int64_t height, Depth
     for (int64_t pixel = 0; pixel < kTilePixels; ++pixel) {
       // A pixel beyond the last reads the last one's addends.
       sums.push_back(
-          {ir::Variable(ir::spread(0.0F, lanes)), checked ? ir::min(pixel, pixels - 1) : pixel, channel * kFloat});
+          {ir::Variable(ir::spread(0.0F, lanes)), checked ? ir::min(pixel, pixels - 1) : pixel, channel * kWord});
     }
     ir::for_loop(0, lines, 1, [&](Value line) {
       std::vector<Value> factors(taps.count);
       for (int64_t tap = 0; tap < taps.count; ++tap) {
-        const Address row = weights + (channel * height + line * lanes) * (taps.count * kFloat);
-        factors[tap] = ir::load(row + tap * lanes * kFloat, DType::Float32, lanes);
+        const Address row = weights + (channel * height + line * lanes) * (taps.count * kWord);
+        factors[tap] = ir::load(row + tap * lanes * kWord, DType::Float32, lanes);
       }
-      const Address start = input + (line * line_pitch + channel * kFloat);
+      const Address start = input + (line * line_pitch + channel * kWord);
       for (const auto& [column, meetings] : readers) {
         const Value exists = ir::convert(column - first_column, DType::UInt64) < column_count;
         ir::when(checked ? exists : ir::constant(DType::Bool, 1), [&] {
-          const Value x = ir::load(start + column * pixel_stride * kFloat, DType::Float32, lanes, mask);
+          const Value x = ir::load(start + column * pixel_stride * kWord, DType::Float32, lanes, mask);
           for (const auto& [pixel, tap] : meetings) {
             sums[pixel].value.set(ir::multiply_add(x, factors[tap], sums[pixel].value.get()));
           }
@@ -123,10 +122,10 @@ class BoundDepthwise final : public runtime::BoundKernel {
       : kernel_(kernel),
         image_(bind_sizes(kernel.spec.image, sizes)),
         epilogue_(kernel.epilogue.bind(sizes)),
-        pitch_(round_up(image_.channels, kernel.lanes) * kFloat),
+        pitch_(round_up(image_.channels, kernel.lanes) * kWord),
         sum_bytes_(round_up(kTilePixels * pitch_, kCacheLine)) {
     rows = image_.result_pixels();
-    window_row_bytes = image_.channels * kFloat;
+    window_row_bytes = image_.channels * kWord;
     scratch_bytes = sum_bytes_ + epilogue_.general.scratch_bytes();
     const auto points = static_cast<double>(rows * image_.channels);
     operations = 2 * points * static_cast<double>(kernel.spec.vertical.count * kernel.spec.horizontal.count);
@@ -164,9 +163,9 @@ class BoundDepthwise final : public runtime::BoundKernel {
         std::min(spec.vertical.count, ceil_div(std::max<int64_t>(height - y, 0), spec.vertical.dilation));
     const int64_t start =
         image_.offset + line / lines * image_.image_stride + (y + first_tap * spec.vertical.dilation) * line_stride;
-    TileCall call{.line_pitch = spec.vertical.dilation * line_stride * kFloat,
+    TileCall call{.line_pitch = spec.vertical.dilation * line_stride * kWord,
                   .lines = end_tap - first_tap,
-                  .weights = frame.buffers[spec.weights] + first_tap * spec.horizontal.count * kernel_.lanes * kFloat,
+                  .weights = frame.buffers[spec.weights] + first_tap * spec.horizontal.count * kernel_.lanes * kWord,
                   .results = frame.scratch,
                   .result_pitch = epilogue_.simple ? epilogue_.simple->result_pitch() : pitch_};
     for (int64_t position = positions.begin; position < positions.end; position += kTilePixels) {
@@ -174,7 +173,7 @@ class BoundDepthwise final : public runtime::BoundKernel {
       const int64_t x = position * spec.horizontal.stride - left;
       const int64_t span =
           (count - 1) * spec.horizontal.stride + (spec.horizontal.count - 1) * spec.horizontal.dilation + 1;
-      call.input = frame.buffers[image_.buffer] + (start + x * pixel_stride) * kFloat;
+      call.input = frame.buffers[image_.buffer] + (start + x * pixel_stride) * kWord;
       call.first_column = std::max<int64_t>(-x, 0);
       call.column_count = std::max<int64_t>(std::min(span, width - x) - call.first_column, 0);
       call.pixels = count;

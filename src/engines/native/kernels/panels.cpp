@@ -8,7 +8,6 @@
 namespace fusewright::native {
 namespace {
 
-constexpr int64_t kFloat = sizeof(float);
 
 class BoundPacking final : public runtime::BoundKernel {
  public:
@@ -74,20 +73,20 @@ void Packer::pack(const std::byte* buffer, int64_t matrix, int64_t panel, float*
   const int64_t first = panel * shape_.width();
   const int64_t pitch = width(panel);
   const int64_t count = std::min(pitch, columns_ - first);
-  const std::byte* const start = buffer + (offset_ + matrices_.offset(matrix) + first * column_stride_) * kFloat;
+  const std::byte* const start = buffer + (offset_ + matrices_.offset(matrix) + first * column_stride_) * kWord;
   const auto [length, stride] = depth_.innermost();
   if (count < pitch) std::fill_n(packed, depth() * pitch, 0.0F);
   for (int64_t run = 0; run < depth(); run += length) {
-    const std::byte* const from = start + depth_.offset(run) * kFloat;
+    const std::byte* const from = start + depth_.offset(run) * kWord;
     float* const to = packed + run * pitch;
     if (column_stride_ == 1) {
-      for (int64_t k = 0; k < length; ++k) std::memcpy(to + k * pitch, from + k * stride * kFloat, count * kFloat);
+      for (int64_t k = 0; k < length; ++k) std::memcpy(to + k * pitch, from + k * stride * kWord, count * kWord);
     } else if (stride == 1) {
       transpose_words(from, column_stride_, reinterpret_cast<std::byte*>(to), pitch, count, length);
     } else {
       for (int64_t column = 0; column < count; ++column) {
         for (int64_t k = 0; k < length; ++k) {
-          std::memcpy(to + k * pitch + column, from + (column * column_stride_ + k * stride) * kFloat, kFloat);
+          std::memcpy(to + k * pitch + column, from + (column * column_stride_ + k * stride) * kWord, kWord);
         }
       }
     }

@@ -15,7 +15,6 @@ using ir::Address;
 using ir::Value;
 using ir::Variable;
 
-constexpr int64_t kWord = 4;
 /// The tile issues one prefetch for this many bytes of B.
 constexpr int64_t kBytesPerPrefetch = 128;
 

@@ -12,11 +12,8 @@ using ir::Address;
 using ir::Value;
 using Values = std::vector<Value>;
 
-constexpr int64_t kWord = 4;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
-/// Adding it leaves the nearest integer in a float's low bits.
-constexpr float kRounder = 0x1.8p23F;
 
 Value magnitude(Value x) { return ir::intrinsic("fabs", {{x}}); }
 
@@ -140,7 +137,7 @@ class RowEncoder {
       multiplier = ir::reinterpret(2 * kOne - size, DType::Float32);
     }
     for (Value& a : x)
-      a = products_.is_integer() ? ir::multiply_add(a, multiplier, zero_point + kRounder) : a * multiplier;
+      a = products_.is_integer() ? ir::multiply_add(a, multiplier, zero_point + ir::kRounder) : a * multiplier;
 
     const Values words = to_words(x);
     const auto add_pair = [&](Value sum, size_t chunk) {

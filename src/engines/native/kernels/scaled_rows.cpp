@@ -5,7 +5,6 @@
 namespace fusewright::native {
 namespace {
 
-constexpr int64_t kFloat = sizeof(float);
 
 class RowScalingKernel final : public runtime::Kernel {
  public:
@@ -46,20 +45,20 @@ class RowScalingKernel final : public runtime::Kernel {
       const RowScaling& spec = kernel_.spec_;
       const ScaledFormat& format = spec.format;
       const auto [line_length, stride] = rows_.innermost();
-      RowEncodingCall call{.source_pitch = stride * kFloat,
-                           .scaled_pitch = format.matrices * format.row_words * kFloat};
+      RowEncodingCall call{.source_pitch = stride * kWord,
+                           .scaled_pitch = format.matrices * format.row_words * kWord};
       for (int64_t row = band.begin; row < band.end; row += call.rows) {
         call.rows = std::min({kRowsPerCall, band.end - row, line_length - row % line_length});
-        const std::byte* const source = frame.buffers[spec.rows.buffer] + rows_.offset(row) * kFloat;
+        const std::byte* const source = frame.buffers[spec.rows.buffer] + rows_.offset(row) * kWord;
         for (int64_t group = groups.begin; group < groups.end; ++group) {
           for (int64_t block = 0; block < std::ssize(starts_); ++block) {
             const int64_t offset = format.blocks[block].row_offset;
-            call.source = source + (group * group_stride_ + starts_[block]) * kFloat;
+            call.source = source + (group * group_stride_ + starts_[block]) * kWord;
             call.factors = frame.buffers[spec.weights] +
-                           (format.depth_factors(group) + format.blocks[block].factor_offset) * kFloat;
+                           (format.depth_factors(group) + format.blocks[block].factor_offset) * kWord;
             call.scaled =
-                frame.buffers[spec.scaled] + row * call.scaled_pitch + (group * format.row_words + offset) * kFloat;
-            call.terms = (format.row_terms + 2 * block - offset) * kFloat;
+                frame.buffers[spec.scaled] + row * call.scaled_pitch + (group * format.row_words + offset) * kWord;
+            call.terms = (format.row_terms + 2 * block - offset) * kWord;
             kernel_.routines_[block](call);
           }
         }

@@ -42,8 +42,7 @@ std::optional<SimpleEpilogue> SimpleEpilogue::recognize(const LoopNest& nest) {
 
 BoundSimpleEpilogue::BoundSimpleEpilogue(const SimpleEpilogue& epilogue, const SizeValues& sizes) {
   const auto bind = [&](const SimpleEpilogue::Operand& operand) {
-    constexpr int64_t kFloat = sizeof(float);
-    return Operand{operand.buffer, sizes(operand.offset) * kFloat, sizes(operand.pitch) * kFloat};
+    return Operand{operand.buffer, sizes(operand.offset) * kWord, sizes(operand.pitch) * kWord};
   };
   result_ = bind(epilogue.result);
   for (const SimpleEpilogue::Operand& addend : epilogue.addends) {

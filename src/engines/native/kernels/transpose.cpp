@@ -3,10 +3,11 @@
 #include <array>
 #include <cstring>
 
+#include "engines/native/codegen/target.h"
+
 namespace fusewright::native {
 namespace {
 
-constexpr int64_t kWord = 4;
 /// A block this wide fills whole cache lines on both sides.
 constexpr int64_t kBlock = kCacheLine / kWord;
 

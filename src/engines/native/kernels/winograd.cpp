@@ -9,7 +9,6 @@
 namespace fusewright::native {
 namespace {
 
-constexpr int64_t kFloat = sizeof(float);
 constexpr size_t kMaxPositions = 36;
 
 /// The tiles of a batch of images, with their sizes settled.
@@ -19,7 +18,7 @@ class BoundTiles : public runtime::BoundKernel {
       : image_(bind_sizes(spec.image, sizes)),
         m_(spec.m),
         channels_(channels),
-        pitch_(spec.tile_pitch(channels) * kFloat),
+        pitch_(spec.tile_pitch(channels) * kWord),
         across_(ceil_div(image_.horizontal.positions, m_)),
         down_(ceil_div(image_.vertical.positions, m_)) {
     rows = image_.images * down_ * across_;
@@ -75,12 +74,12 @@ class InputKernel final : public runtime::Kernel {
       for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
         const Corner at = corner(tile);
         const std::byte* const image =
-            frame.buffers[image_.buffer] + (image_.offset + at.image * image_.image_stride) * kFloat;
+            frame.buffers[image_.buffer] + (image_.offset + at.image * image_.image_stride) * kWord;
         size_t position = 0;
         for (int64_t y = at.y - top; y < at.y - top + m_ + 2; ++y) {
           for (int64_t x = at.x - left; x < at.x - left + m_ + 2; ++x) {
             const bool inside = y >= 0 && y < height && x >= 0 && x < width;
-            pixels[position++] = inside ? image + (y * line_stride + x * pixel_stride) * kFloat : zeros;
+            pixels[position++] = inside ? image + (y * line_stride + x * pixel_stride) * kWord : zeros;
           }
         }
         kernel_.transform_(InputTransformCall{pixels.data(), frame.buffers[kernel_.writes[0].buffer] + tile * pitch_});
@@ -125,7 +124,7 @@ class OutputKernel final : public runtime::Kernel {
         : BoundTiles(kernel.spec_, sizes, kernel.spec_.result_channels),
           kernel_(kernel),
           epilogue_(kernel.epilogue_.bind(sizes)),
-          result_bytes_(round_up(m_ * m_ * channels_ * kFloat, kCacheLine)) {
+          result_bytes_(round_up(m_ * m_ * channels_ * kWord, kCacheLine)) {
       scratch_bytes = result_bytes_ + epilogue_.scratch_bytes();
     }
 
@@ -139,7 +138,7 @@ class OutputKernel final : public runtime::Kernel {
         for (int64_t line = 0; line < std::min(m_, lines - at.y); ++line) {
           const int64_t pixel = (at.image * lines + at.y + line) * line_pixels + at.x;
           epilogue_.run(frame.beyond(result_bytes_), {pixel, pixel + std::min(m_, line_pixels - at.x)}, {0, channels_},
-                        {results + line * m_ * channels_, channels_ * kFloat});
+                        {results + line * m_ * channels_, channels_ * kWord});
         }
       }
     }

@@ -16,7 +16,6 @@ using ir::Address;
 using ir::Value;
 using Values = std::vector<Value>;
 
-constexpr int64_t kFloat = sizeof(float);
 
 struct Term {
   double factor;
@@ -86,7 +85,7 @@ void generate_transform(int m, int64_t channels, Values (*transform)(const Winog
     for (int column = 0; column < size; ++column) {
       Values x(size);
       for (int line = 0; line < size; ++line) {
-        x[line] = ir::load(source(line * size + column) + channel * kFloat, DType::Float32, ir::target().lanes, mask);
+        x[line] = ir::load(source(line * size + column) + channel * kWord, DType::Float32, ir::target().lanes, mask);
       }
       const Values y = transform(matrices, x);
       lines.resize(y.size());
@@ -95,7 +94,7 @@ void generate_transform(int m, int64_t channels, Values (*transform)(const Winog
     int64_t position = 0;
     for (const Values& line : lines) {
       for (const Value y : transform(matrices, line)) {
-        ir::store(destination + channel * kFloat + position++ * channels * kFloat, y, mask);
+        ir::store(destination + channel * kWord + position++ * channels * kWord, y, mask);
       }
     }
   });
@@ -117,7 +116,7 @@ Routine request_output_transform(CodeLibrary& code, int m, int64_t channels) {
   return code.request(fmt::format("winograd output {} {}", m, channels), [=] {
     const Address products = ir::address_argument(offsetof(OutputTransformCall, products));
     generate_transform(
-        m, channels, transform_output, [&](int64_t position) { return products + position * channels * kFloat; },
+        m, channels, transform_output, [&](int64_t position) { return products + position * channels * kWord; },
         ir::address_argument(offsetof(OutputTransformCall, results)));
   });
 }
