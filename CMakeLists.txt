@@ -30,6 +30,9 @@ set(package_dir ${PROJECT_BINARY_DIR}/python/fusewright)
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(ZLIB REQUIRED)
+find_library(MINIZIP_LIBRARY libminizip.a REQUIRED)
 find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
 llvm_map_components_to_libnames(llvm_libraries executionengine runtimedyld native)
 
@@ -41,7 +44,8 @@ target_include_directories(fusewright PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_
 target_include_directories(fusewright SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_compile_features(fusewright PUBLIC cxx_std_20)
 target_compile_options(fusewright PRIVATE -fno-semantic-interposition -fvisibility-inlines-hidden)
-target_link_libraries(fusewright PRIVATE ${llvm_libraries} fmt::fmt Threads::Threads)
+target_link_libraries(fusewright
+  PRIVATE ${llvm_libraries} ${MINIZIP_LIBRARY} ZLIB::ZLIB fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 target_link_options(fusewright PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--as-needed)
 set_target_properties(fusewright PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package_dir}/lib)
 
@@ -58,7 +62,6 @@ if(FUSEWRIGHT_PYTHON)
 endif()
 
 find_package(CLI11 REQUIRED)
-find_package(nlohmann_json REQUIRED)
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(fusewright_cli ${cli_sources})
 target_link_libraries(fusewright_cli PRIVATE fusewright_internal CLI11::CLI11 nlohmann_json::nlohmann_json)

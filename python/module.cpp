@@ -1,5 +1,6 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -8,47 +9,15 @@
 #include "arrays.h"
 #include "base/check.h"
 #include "engines/native/native_engine.h"
+#include "feed.h"
 #include "fusewright/fusewright.h"
+#include "precision.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
 
 namespace fusewright::python {
 namespace {
-
-/// A Python mapping as a `Feed`, with the arrays that its tensors point into.
-class BorrowedFeed {
- public:
-  BorrowedFeed(const Model& model, nb::handle mapping) {
-    if (!PyDict_Check(mapping.ptr()) && !nb::hasattr(mapping, "keys")) {
-      fail("{}: expected a mapping from input names to arrays, given {}", model.source(),
-           nb::inst_name(mapping).c_str());
-    }
-    const nb::dict entries = PyDict_CheckExact(mapping.ptr()) ? nb::borrow<nb::dict>(mapping) : copy_as_dict(mapping);
-    arrays_.reserve(entries.size());
-    for (const auto& entry : entries) {
-      std::string name;
-      if (!nb::try_cast(entry.first, name)) {
-        fail("{}: input names must be strings, given {}", model.source(), nb::repr(entry.first).c_str());
-      }
-      Tensor tensor = in_context([&] { return fmt::format("{}: input '{}'", model.source(), name); },
-                                 [&] { return to_tensor(entry.second, arrays_); });
-      feed_.emplace(std::move(name), std::move(tensor));
-    }
-  }
-
-  const Feed& feed() const { return feed_; }
-
- private:
-  static nb::dict copy_as_dict(nb::handle mapping) {
-    nb::dict entries;
-    entries.update(mapping);
-    return entries;
-  }
-
-  std::vector<nb::object> arrays_;
-  Feed feed_;
-};
 
 template <class Body>
 auto without_gil(const Body& body) {
@@ -57,7 +26,7 @@ auto without_gil(const Body& body) {
 }
 
 nb::list run(const Model& model, nb::handle feed) {
-  const BorrowedFeed inputs(model, feed);
+  const BorrowedFeed inputs(model.source(), feed);
   nb::list arrays;
   for (Tensor& output : without_gil([&] { return model.run(inputs.feed()); })) {
     arrays.append(to_array(std::move(output)));
@@ -67,7 +36,7 @@ nb::list run(const Model& model, nb::handle feed) {
 
 nb::str explain(const Model& model, nb::handle feed) {
   if (feed.is_none()) return to_text(without_gil([&] { return model.explain(); }));
-  const BorrowedFeed inputs(model, feed);
+  const BorrowedFeed inputs(model.source(), feed);
   return to_text(without_gil([&] { return model.explain(inputs.feed()); }));
 }
 
@@ -116,15 +85,11 @@ void bind_model(nb::module_& module) {
       .def_prop_ro("inputs", &Model::inputs, nb::rv_policy::copy)
       .def_prop_ro("optional_inputs", &Model::optional_inputs, nb::rv_policy::copy)
       .def_prop_ro("outputs", &Model::outputs, nb::rv_policy::copy)
+      .def_prop_ro("plan", [](const Model& model) { return without_gil([&] { return model.plan(); }); })
       .def_prop_ro("variant_count", &Model::variant_count, nb::call_guard<nb::gil_scoped_release>());
 }
 
-Model compile_source(nb::handle source, std::optional<int> threads, std::string device,
-                     std::optional<std::vector<std::string>> engines, bool print_passes,
-                     std::optional<int64_t> rewrite_limit) {
-  Options options{
-      .threads = threads, .device = std::move(device), .print_passes = print_passes, .rewrite_limit = rewrite_limit};
-  if (engines) options.engines = std::move(*engines);
+Model compile_source(nb::handle source, const Options& options) {
   if (nb::isinstance<nb::bytes>(source)) {
     const auto bytes = nb::borrow<nb::bytes>(source);
     const std::string_view view(bytes.c_str(), bytes.size());
@@ -137,13 +102,33 @@ Model compile_source(nb::handle source, std::optional<int> threads, std::string 
   return without_gil([&] { return compile(path, options); });
 }
 
+Model compile_with(nb::handle source, std::optional<int> threads, std::string device,
+                   std::optional<std::vector<std::string>> engines, bool print_passes,
+                   std::optional<int64_t> rewrite_limit, const std::optional<std::string>& precision, nb::handle plan,
+                   std::optional<double> tolerance, nb::handle samples, nb::handle metric,
+                   const std::optional<PinNames>& pins) {
+  Options options{.threads = threads,
+                  .device = std::move(device),
+                  .print_passes = print_passes,
+                  .rewrite_limit = rewrite_limit,
+                  .plan = to_plan(plan),
+                  .tuning = to_tuning(tolerance, samples, metric, pins)};
+  if (engines) options.engines = std::move(*engines);
+  if (precision) options.precision = parse_precision(*precision);
+  Model model = compile_source(source, options);
+  if (options.tuning) report_tuning(model.plan());
+  return model;
+}
+
 void bind(nb::module_& module) {
   import_numpy();
   bind_error(module);
+  bind_plan(module);
   bind_model(module);
-  module.def("compile", compile_source, "model"_a, nb::kw_only(), "threads"_a = nb::none(), "device"_a = "cpu",
+  module.def("compile", compile_with, "model"_a, nb::kw_only(), "threads"_a = nb::none(), "device"_a = "cpu",
              "engines"_a = nb::none(), "print_passes"_a = false, "rewrite_limit"_a = nb::none(),
-             "Loads an ONNX model from a path or bytes.");
+             "precision"_a = nb::none(), "plan"_a = nb::none(), "tolerance"_a = nb::none(), "samples"_a = nb::none(),
+             "metric"_a = nb::none(), "pins"_a = nb::none(), "Loads an ONNX model from a path or bytes.");
   module.def("runnable_instruction_sets", runnable_instruction_sets,
              "The values that FUSEWRIGHT_ISA may take on this CPU, best first.");
   module.def("generated_routine_count", generated_routine_count,

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -11,9 +12,30 @@
 #include <vector>
 
 #include "fusewright/error.h"
+#include "fusewright/precision_plan.h"
 #include "fusewright/tensor.h"
 
 namespace fusewright {
+
+/// Inputs by name. Their elements must be aligned to their type.
+using Feed = std::map<std::string, Tensor, std::less<>>;
+
+/// The error of one sample's outputs, given those in float32. Zero is none.
+using Metric = std::function<double(std::span<const Tensor> outputs, std::span<const Tensor> references)>;
+
+/// Asks for the fastest precisions that keep an error budget. Progress is shown if stderr is a terminal.
+struct Tuning {
+  /// The most error against the float32 result: relative L2, the worst over outputs and batch items.
+  double tolerance = 0;
+  /// Real inputs, at least two: feeds, or a folder of .npz files, of sub-folders of NAME.npy, or of .npy files.
+  std::variant<std::vector<Feed>, std::filesystem::path> samples;
+  /// Takes the place of relative L2.
+  Metric metric;
+  /// Precisions that the search must leave as they are, by node name.
+  std::map<std::string, Precision> pins;
+  /// Called between runs of the model; it may throw to stop the tuning.
+  std::function<void()> poll;
+};
 
 struct Options {
   /// By default, as many as the process's affinity and cgroup quota allow.
@@ -25,6 +47,11 @@ struct Options {
   bool print_passes = false;
   /// Applies only this many rewrites in each compilation, to find the one that changes a result.
   std::optional<int64_t> rewrite_limit;
+
+  // At most one of these. Without any, all arithmetic is as the model declares.
+  std::optional<Precision> precision;  ///< For every layer that can have it, with no check of the error.
+  std::optional<PrecisionPlan> plan;   ///< Must belong to this model.
+  std::optional<Tuning> tuning;
 };
 
 /// What the model file declares of an input or output.
@@ -38,9 +65,6 @@ struct TensorInfo {
 };
 /// Such as "input_ids: int64[batch,128]".
 std::string to_string(const TensorInfo& info);
-
-/// Inputs by name. Their elements must be aligned to their type.
-using Feed = std::map<std::string, Tensor, std::less<>>;
 
 class Session;
 
@@ -66,6 +90,9 @@ class Model {
   std::string explain(const Feed& feed) const;
   /// The same on seeded random data, in the shapes of the last call if there was one.
   std::string explain() const;
+
+  /// The precisions that it was tuned to, or was given.
+  PrecisionPlan plan() const;
 
   /// How many times the model has been compiled so far, each time for another class of input sizes.
   int64_t variant_count() const;

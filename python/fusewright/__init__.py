@@ -4,11 +4,21 @@
 >>> outputs = model.run({"x": array})
 """
 
-from ._core import Error, Model, TensorInfo, __version__, compile, generated_routine_count, runnable_instruction_sets
+from ._core import (
+    Error,
+    Model,
+    Plan,
+    TensorInfo,
+    __version__,
+    compile,
+    generated_routine_count,
+    runnable_instruction_sets,
+)
 
 __all__ = [
     "Error",
     "Model",
+    "Plan",
     "TensorInfo",
     "__version__",
     "compile",

@@ -1,6 +1,6 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
-from typing import Any, Protocol, final
+from typing import Any, Protocol, SupportsFloat, TypeAlias, final
 
 from numpy.typing import ArrayLike, NDArray
 
@@ -8,6 +8,11 @@ __version__: str
 
 class _SupportsDLPack(Protocol):
     def __dlpack__(self) -> Any: ...
+
+_Feed: TypeAlias = Mapping[str, ArrayLike | _SupportsDLPack]
+
+class _CalibrationDataReader(Protocol):
+    def get_next(self) -> _Feed | None: ...
 
 class Error(RuntimeError):
     """A fault in the model, an option or an input. The message names the file, the node or input, and the cause."""
@@ -26,12 +31,33 @@ class TensorInfo:
         """Each axis is a fixed size, the name of a free one, or None. None if even the rank is unknown."""
 
 @final
+class Plan:
+    """The precision of each layer of one model. Its figures are None unless it was tuned."""
+
+    @staticmethod
+    def load(path: str | PathLike[str]) -> Plan:
+        """Reads a plan's file."""
+    def save(self, path: str | PathLike[str]) -> None:
+        """Writes it as JSON, replacing the file in one step."""
+    @property
+    def tolerance(self) -> float | None: ...
+    @property
+    def error(self) -> float | None:
+        """The worst over all samples, those held out included."""
+    @property
+    def speed_up(self) -> float | None:
+        """Over fp32, on the machine that it was tuned on."""
+    @property
+    def layers(self) -> dict[str, str]:
+        """Such as {"MatMul 'fc1'": "int16"}."""
+
+@final
 class Model:
     """A compiled model. Any number of threads may use it at once."""
 
-    def run(self, feed: Mapping[str, ArrayLike | _SupportsDLPack]) -> list[NDArray[Any]]:
+    def run(self, feed: _Feed) -> list[NDArray[Any]]:
         """Returns the outputs in order, as arrays that belong to the caller."""
-    def explain(self, feed: Mapping[str, ArrayLike | _SupportsDLPack] | None = None) -> str:
+    def explain(self, feed: _Feed | None = None) -> str:
         """Tabulates each kernel with its nodes, its time and its floor.
 
         Without a feed it runs on seeded random data, in the shapes of the last call if there was one.
@@ -45,6 +71,9 @@ class Model:
     @property
     def outputs(self) -> list[TensorInfo]: ...
     @property
+    def plan(self) -> Plan:
+        """The precisions that it was tuned to, or was given."""
+    @property
     def variant_count(self) -> int:
         """How many times the model has been compiled so far, each time for another class of input sizes."""
 
@@ -56,11 +85,21 @@ def compile(
     engines: Sequence[str] | None = None,
     print_passes: bool = False,
     rewrite_limit: int | None = None,
+    precision: str | None = None,
+    plan: Plan | str | PathLike[str] | None = None,
+    tolerance: float | None = None,
+    samples: Iterable[_Feed] | _CalibrationDataReader | str | PathLike[str] | None = None,
+    metric: Callable[[list[NDArray[Any]], list[NDArray[Any]]], SupportsFloat] | None = None,
+    pins: Mapping[str, str] | None = None,
 ) -> Model:
     """Loads an ONNX model from a path or bytes.
 
     The first of `engines` ("native" by default, or "reference") that takes every node runs it. `print_passes` prints
     each rewrite and pass to stderr, and `rewrite_limit` stops rewriting after that many.
+
+    With a `tolerance`, it finds the fastest precisions whose error against fp32 stays within it on inputs like the
+    `samples`. The error is relative L2, or `metric(outputs, references)`; `pins` fixes precisions by node name.
+    Instead, `plan` applies a saved result, and `precision` forces "int16", "bf16", "fp16" or "int8" with no check.
     """
 
 def runnable_instruction_sets() -> list[str]:

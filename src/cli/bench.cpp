@@ -1,6 +1,7 @@
 #include "cli/bench.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/thread_pool.h"
 #include "cli/bench_report.h"
@@ -8,6 +9,7 @@
 #include "formats/onnx.h"
 #include "model/accuracy.h"
 #include "model/explain.h"
+#include "model/open_session.h"
 #include "model/timing.h"
 
 namespace fusewright::cli {
@@ -124,6 +126,15 @@ void add_floor(BenchReport& report, Workload workload, const Feed& feed) {
   }
 }
 
+/// A plan's tolerance is the bound for all. Where none applies, peers are held to the error that we have.
+void set_tolerance(BenchReport& report, const Options& options, const BenchRow& ours) {
+  if (options.plan && options.plan->check && !options.plan->check->custom_metric) {
+    report.tolerance = options.plan->check->tolerance;
+  } else if ((options.plan || options.precision) && ours.error && std::isfinite(*ours.error)) {
+    report.tolerance = std::max(report.tolerance, *ours.error);
+  }
+}
+
 void add_method_notes(BenchReport& report) {
   report.notes.emplace_back(report.rows.size() > 1
                                 ? "Peak memory is that of a whole Python process with NumPy and the inputs."
@@ -160,6 +171,7 @@ void bench_command(Workload workload, const BenchOptions& options) {
       report.notes.push_back(fmt::format("Warning: in the reference, {}.", caveat));
     }
   }
+  set_tolerance(report, workload.options, entries.front().row);
   add_fastest_settings(report, entries);
   add_floor(report, workload, feed);
   add_method_notes(report);

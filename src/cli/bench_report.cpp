@@ -43,10 +43,9 @@ Json row_json(const BenchReport& report, const BenchRow& row) {
 }  // namespace
 
 double BenchReport::error_bound() const {
-  constexpr double kLeastBound = 1e-4;
   const auto yardstick = std::ranges::find(rows, "onnxruntime", &BenchRow::name);
   const double theirs = yardstick == rows.end() ? 0 : yardstick->error.value_or(0);
-  return std::isfinite(theirs) ? std::max(kLeastBound, 2 * theirs) : kLeastBound;
+  return std::isfinite(theirs) ? std::max(tolerance, 2 * theirs) : tolerance;
 }
 
 const BenchRow* BenchReport::rival() const {

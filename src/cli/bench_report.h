@@ -27,12 +27,13 @@ struct BenchReport {
   std::string model;
   std::string engine;
   int threads = 0;
+  double tolerance = 1e-4;
   std::vector<BenchRow> rows;  ///< Ours first.
   double floor_seconds = 0;    ///< The sum of our kernels' floors.
   double weight_seconds = 0;   ///< The time that our weights take to stream from memory.
   std::vector<std::string> notes;
 
-  /// 1e-4, or twice ONNX Runtime's own error where the model is worse conditioned.
+  /// The tolerance, or twice ONNX Runtime's own error where the model is worse conditioned.
   double error_bound() const;
   bool exceeds_bound(const BenchRow& row) const { return row.error && *row.error > error_bound(); }
   /// The fastest peer on our instruction set that is within the bound or, if unchecked, at full precision. May be null.

@@ -89,6 +89,8 @@ class WorkerContender : public Contender {
           {"engines", options.engines},
           {"print_passes", options.print_passes},
           {"rewrite_limit", options.rewrite_limit ? json(*options.rewrite_limit) : json()},
+          {"precision", options.precision ? json(name_of(*options.precision)) : json()},
+          {"plan", options.plan ? json(options.plan->source) : json()},
           {"force_f32", setting_.force_f32},
           {"static_shapes", setting_.static_shapes},
           {"instruction_set", setting_.instruction_set},

@@ -4,6 +4,7 @@
 
 #include "cli/bench.h"
 #include "cli/run.h"
+#include "cli/tune.h"
 
 namespace fusewright::cli {
 namespace {
@@ -12,6 +13,24 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   CLI::App& command = *app.add_subcommand(name, description);
   Options& options = workload.options;
   command.add_option("model", workload.model, "An ONNX file")->required();
+  command.add_option("--engines", options.engines, "native (default) or reference; the first that can runs the model")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  command.add_option("--threads", options.threads, "Default: all that this process may use");
+  command.add_flag("--print-passes", options.print_passes, "Print each rewrite and pass to stderr");
+  command.add_option("--stop-after-rewrite", options.rewrite_limit, "Apply only the first N rewrites")->type_name("N");
+  command
+      .add_option_function<std::string>(
+          "--plan", [&](const std::string& path) { options.plan = PrecisionPlan::load(path); },
+          "A plan that tune wrote")
+      ->type_name("FILE");
+  return command;
+}
+
+/// A command that runs the model on one set of inputs.
+CLI::App& add_running_command(CLI::App& app, const std::string& name, const std::string& description,
+                              Workload& workload) {
+  CLI::App& command = add_command(app, name, description, workload);
   command.add_option("--input", workload.input_files, "Read an input from a file; the others are seeded random data")
       ->type_name("NAME=FILE.npy")
       ->allow_extra_args(false);
@@ -20,13 +39,24 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   command.add_option("--shape", workload.shapes, "The shape of a random input")
       ->type_name("NAME=1x128")
       ->allow_extra_args(false);
-  command.add_option("--engines", options.engines, "native (default) or reference; the first that can runs the model")
-      ->delimiter(',')
-      ->allow_extra_args(false);
-  command.add_option("--threads", options.threads, "Default: all that this process may use");
-  command.add_flag("--print-passes", options.print_passes, "Print each rewrite and pass to stderr");
-  command.add_option("--stop-after-rewrite", options.rewrite_limit, "Apply only the first N rewrites")->type_name("N");
+  command
+      .add_option_function<std::string>(
+          "--precision", [&](const std::string& text) { workload.options.precision = parse_precision(text); },
+          "Force int16, bf16, fp16 or int8 on every layer, with no check of the error")
+      ->excludes("--plan");
   return command;
+}
+
+void add_tune_options(CLI::App& command, TuneOptions& options) {
+  command.add_option("--tolerance", options.tolerance, "The most relative L2 error against fp32, such as 1e-3");
+  command
+      .add_option("--samples", options.samples, "A folder of .npz files, of sub-folders of NAME.npy or of .npy files")
+      ->type_name("DIR");
+  command.add_option("--pin", options.pins, "Fix the precision of a node")
+      ->type_name("NODE=PRECISION")
+      ->allow_extra_args(false);
+  command.add_option("-o,--output", options.output, "Where to write the plan")->type_name("FILE")->required();
+  command.get_option("--plan")->description("An earlier plan, whose tolerance and pins are the defaults");
 }
 
 void add_bench_options(CLI::App& command, BenchOptions& options) {
@@ -51,19 +81,24 @@ int dispatch(int argc, char** argv) {
   Workload workload;
 
   std::filesystem::path output_folder;
-  add_command(app, "run", "Run once and summarise the outputs", workload)
+  add_running_command(app, "run", "Run once and summarise the outputs", workload)
       .callback([&] { run_command(workload, output_folder); })
       ->add_option("--output", output_folder, "Write each output to NAME.npy in this folder")
       ->type_name("DIR");
 
   BenchOptions bench_options;
-  CLI::App& bench = add_command(app, "bench", "Measure time, memory and error, alone or beside peers", workload);
+  CLI::App& bench =
+      add_running_command(app, "bench", "Measure time, memory and error, alone or beside peers", workload);
   add_bench_options(bench, bench_options);
   bench.callback([&] { bench_command(workload, bench_options); });
 
-  add_command(app, "explain", "List each kernel with its nodes, its time and its floor", workload).callback([&] {
-    explain_command(workload);
-  });
+  TuneOptions tune_options;
+  CLI::App& tune = add_command(app, "tune", "Find the fastest precisions that keep an error budget", workload);
+  add_tune_options(tune, tune_options);
+  tune.callback([&] { tune_command(workload, tune_options); });
+
+  add_running_command(app, "explain", "List each kernel with its nodes, its time and its floor", workload)
+      .callback([&] { explain_command(workload); });
 
   try {
     app.parse(argc, argv);

@@ -4,7 +4,8 @@
 #include <set>
 
 #include "formats/npy.h"
-#include "model/session.h"
+#include "model/open_session.h"
+#include "model/sample_files.h"
 #include "primitives/elements.h"
 
 namespace fusewright::cli {

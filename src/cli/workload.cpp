@@ -1,12 +1,11 @@
 #include "cli/workload.h"
 
-#include <algorithm>
-#include <cctype>
 #include <charconv>
 
 #include "base/check.h"
 #include "formats/npy.h"
 #include "model/random_inputs.h"
+#include "model/sample_files.h"
 
 namespace fusewright::cli {
 namespace {
@@ -34,26 +33,13 @@ Shape parse_shape(std::string_view text) {
   return shape;
 }
 
-void add_folder(const std::filesystem::path& folder, const Signature& signature, Feed& feed) {
-  bool found_any = false;
-  for (const auto* const group : {&signature.inputs(), &signature.optional_inputs()}) {
-    for (const TensorInfo& info : *group) {
-      const std::filesystem::path file = folder / (file_stem(info.name) + ".npy");
-      if (!exists(file)) continue;
-      found_any = true;
-      if (!feed.contains(info.name)) feed.emplace(info.name, read_npy(file));
-    }
-  }
-  if (!found_any) fail("'{}' holds no NAME.npy for any input", folder.string());
-}
-
 Feed read_given_inputs(const Workload& workload, const Signature& signature) {
   Feed feed;
   for (const std::string& text : workload.input_files) {
     const auto [name, file] = split_assignment(text, "--input NAME=FILE.npy");
     if (!feed.emplace(signature.input(name).name, read_npy(file)).second) fail("input '{}' is given twice", name);
   }
-  if (!workload.input_folder.empty()) add_folder(workload.input_folder, signature, feed);
+  if (!workload.input_folder.empty()) add_input_folder(workload.input_folder, signature, feed);
   return feed;
 }
 
@@ -75,15 +61,6 @@ Feed load_inputs(const Workload& workload, const Signature& signature) {
     return feed;
   };
   return in_context([&] { return workload.model.string(); }, load);
-}
-
-std::string file_stem(std::string_view tensor_name) {
-  constexpr size_t kLongest = 200;
-  std::string stem(tensor_name.substr(0, kLongest));
-  const auto unsafe = [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '.' && letter != '-'; };
-  std::ranges::replace_if(stem, unsafe, '_');
-  if (stem.empty() || stem.front() == '.' || stem.front() == '-') stem.insert(stem.begin(), '_');
-  return stem;
 }
 
 }  // namespace fusewright::cli

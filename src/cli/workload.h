@@ -21,7 +21,4 @@ struct Workload {
 /// Reads the given inputs and makes up the others, which it says on stderr. The feed has passed the signature's checks.
 Feed load_inputs(const Workload& workload, const Signature& signature);
 
-/// The stem of the file for a tensor: its name, with whatever is unsafe in a file name replaced.
-std::string file_stem(std::string_view tensor_name);
-
 }  // namespace fusewright::cli

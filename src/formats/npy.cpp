@@ -152,7 +152,10 @@ void swap_bytes(const Tensor& tensor) {
   for (size_t start = 0; start < tensor.bytes(); start += size) std::reverse(bytes + start, bytes + start + size);
 }
 
-Tensor parse_npy(std::string_view rest) {
+}  // namespace
+
+Tensor parse_npy(std::string_view bytes) {
+  std::string_view rest = bytes;
   const auto take = [&rest](size_t count) {
     if (rest.size() < count) fail("it is cut short: {} more bytes are needed", count - rest.size());
     const std::string_view taken = rest.substr(0, count);
@@ -178,8 +181,6 @@ Tensor parse_npy(std::string_view rest) {
   if (header.big_endian) swap_bytes(tensor);
   return tensor;
 }
-
-}  // namespace
 
 Tensor read_npy(const std::filesystem::path& path) {
   const MappedFile file(path);

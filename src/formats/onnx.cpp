@@ -107,6 +107,7 @@ class ModelReader {
  public:
   ModelReader(const Storage& model, std::optional<std::filesystem::path> path)
       : model_(model.bytes),
+        content_(model.as_constant()),
         tensors_(model, std::move(path)),
         inlining_budget_(kInliningAllowance + kInliningFactor * model_.size()) {}
 
@@ -135,6 +136,8 @@ class ModelReader {
       graph.metadata.insert(read_entry(entry));
     graph.opsets = opsets_;
     graph.files = tensors_.external_files();
+    graph.content = {content_};
+    for (const auto& file : graph.files) graph.content.push_back(Storage::of(file).as_constant());
     return graph;
   }
 
@@ -262,6 +265,7 @@ class ModelReader {
   }
 
   std::string_view model_;
+  Constant content_;
   TensorReader tensors_;
   decltype(Graph::opsets) opsets_;
   /// `FunctionProto`s by domain, name and overload.

@@ -140,7 +140,7 @@ Storage TensorReader::read_external_elements(std::string_view tensor, size_t exp
   }
   const fs::path path = resolve(location);
   std::shared_ptr<const MappedFile>& file = external_[path];
-  if (file == nullptr) file = std::make_shared<const MappedFile>(path);
+  if (file == nullptr) file = external_in_order_.emplace_back(std::make_shared<const MappedFile>(path));
   const size_t size = file->bytes().size();
   if (offset > size || length > size - offset) {
     fail("external data '{}' is truncated: it has {} bytes, but {} are wanted from offset {}", location, size, length,
@@ -160,13 +160,6 @@ fs::path TensorReader::resolve(const std::string& location) const {
     if (is_inside(target, folder) || is_inside(target, follow_links(*path_).parent_path())) return target;
   }
   fail("external data '{}' lies outside the model's folder", location);
-}
-
-std::vector<std::shared_ptr<const MappedFile>> TensorReader::external_files() const {
-  std::vector<std::shared_ptr<const MappedFile>> files;
-  files.reserve(external_.size());
-  for (const auto& entry : external_) files.push_back(entry.second);
-  return files;
 }
 
 }  // namespace fusewright::onnx

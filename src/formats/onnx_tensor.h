@@ -19,6 +19,9 @@ struct Storage {
 
   static Storage of(std::string bytes);
   static Storage of(const std::shared_ptr<const MappedFile>& file) { return {file->bytes(), file, file.get()}; }
+  Constant as_constant() const {
+    return {Tensor(DType::UInt8, {std::ssize(bytes)}, const_cast<char*>(bytes.data()), owner), file};
+  }
   Storage part(std::string_view inside) const { return {inside, owner, file}; }
 };
 
@@ -32,7 +35,8 @@ class TensorReader {
   static std::string_view name(std::string_view tensor);
   /// `tensor` is part of the model's bytes.
   Constant read(std::string_view tensor);
-  std::vector<std::shared_ptr<const MappedFile>> external_files() const;
+  /// In order of first use.
+  const std::vector<std::shared_ptr<const MappedFile>>& external_files() const { return external_in_order_; }
 
  private:
   Storage read_typed_elements(std::string_view tensor, DType type) const;
@@ -42,6 +46,7 @@ class TensorReader {
   Storage model_;
   std::optional<std::filesystem::path> path_;
   std::map<std::filesystem::path, std::shared_ptr<const MappedFile>> external_;
+  std::vector<std::shared_ptr<const MappedFile>> external_in_order_;
 };
 
 }  // namespace fusewright::onnx

@@ -53,6 +53,8 @@ struct Graph {
   std::map<std::string, int, std::less<>> opsets;  ///< By domain.
   std::map<std::string, std::string> metadata;
   std::vector<std::shared_ptr<const MappedFile>> files;  ///< Every file that constants point into.
+  /// The bytes that it was read from: the model, and then each file of external data in order of first use.
+  std::vector<Constant> content;
 };
 
 }  // namespace fusewright

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -12,6 +13,7 @@ namespace fusewright {
 namespace {
 
 constexpr double kWrong = std::numeric_limits<double>::infinity();
+constexpr int64_t kPiece = 256;
 
 struct ItemComparison {
   std::optional<double> error;
@@ -25,16 +27,24 @@ ItemComparison compare_item(const Tensor& result, const Tensor& reference, Range
   // Wide enough that no square of a double overflows or vanishes.
   long double squared_gap = 0;
   long double squared_norm = 0;
-  for (int64_t i = elements.begin; i < elements.end; ++i) {
-    const long double given = prim::load_element<double>(result, i);
-    const long double expected = prim::load_element<double>(reference, i);
-    item.all_finite &= std::isfinite(expected);
-    item.all_zero &= expected == 0;
-    if (std::isfinite(given) && std::isfinite(expected)) {
-      squared_gap += (given - expected) * (given - expected);
-      squared_norm += expected * expected;
-    } else {
-      mismatch |= std::isnan(expected) ? !std::isnan(given) : given != expected;
+  std::array<double, kPiece> results;
+  std::array<double, kPiece> references;
+  for (int64_t start = elements.begin; start < elements.end; start += kPiece) {
+    const size_t count = std::min(kPiece, elements.end - start);
+    prim::load_elements(result.type(), prim::element_address(result, start), 1, std::span(results).first(count));
+    prim::load_elements(result.type(), prim::element_address(reference, start), 1, std::span(references).first(count));
+    for (size_t i = 0; i < count; ++i) {
+      const double given = results[i];
+      const double expected = references[i];
+      item.all_finite &= std::isfinite(expected);
+      item.all_zero &= expected == 0;
+      if (std::isfinite(given) && std::isfinite(expected)) {
+        const long double wide = expected;
+        squared_gap += (given - wide) * (given - wide);
+        squared_norm += wide * wide;
+      } else {
+        mismatch |= std::isnan(expected) ? !std::isnan(given) : given != expected;
+      }
     }
   }
   if (mismatch || (squared_norm == 0 && squared_gap > 0)) {
@@ -45,17 +55,15 @@ ItemComparison compare_item(const Tensor& result, const Tensor& reference, Range
   return item;
 }
 
-void compare_output(const Tensor& result, const Tensor& reference, size_t index, Accuracy& accuracy) {
-  const auto caveat = [&](std::string_view what) {
-    accuracy.caveats.push_back(fmt::format("output {} {}", index, what));
-  };
-  if (result.type() != reference.type() || result.shape() != reference.shape()) {
-    accuracy.error = kWrong;
-    return;
-  }
+}  // namespace
+
+Accuracy measure_accuracy(const Tensor& result, const Tensor& reference, std::string_view subject) {
+  if (result.type() != reference.type() || result.shape() != reference.shape()) return {kWrong};
+  Accuracy accuracy;
+  const auto caveat = [&](std::string_view what) { accuracy.caveats.push_back(fmt::format("{} {}", subject, what)); };
   if (reference.elements() == 0) {
     caveat("is empty");
-    return;
+    return accuracy;
   }
   const int64_t items = reference.shape().size() >= 2 ? reference.shape().front() : 1;
   const int64_t item_size = reference.elements() / items;
@@ -69,14 +77,17 @@ void compare_output(const Tensor& result, const Tensor& reference, size_t index,
   }
   if (zero_items > 0) caveat(zero_items == items ? "is all zero" : "has batch items that are all zero");
   if (!all_finite) caveat("holds NaN or infinity");
+  return accuracy;
 }
-
-}  // namespace
 
 Accuracy measure_accuracy(std::span<const Tensor> results, std::span<const Tensor> references) {
   if (results.size() != references.size()) return {kWrong};
   Accuracy accuracy;
-  for (size_t i = 0; i < references.size(); ++i) compare_output(results[i], references[i], i, accuracy);
+  for (size_t i = 0; i < references.size(); ++i) {
+    const Accuracy one = measure_accuracy(results[i], references[i], fmt::format("output {}", i));
+    accuracy.error = std::max(accuracy.error, one.error);
+    accuracy.caveats.insert(accuracy.caveats.end(), one.caveats.begin(), one.caveats.end());
+  }
   return accuracy;
 }
 

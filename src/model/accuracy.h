@@ -3,6 +3,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "fusewright/tensor.h"
@@ -19,5 +20,7 @@ struct Accuracy {
 /// The relative L2 error, worst over outputs and batch items (the first axis, from rank two). Where the reference is
 /// NaN, infinite or all zero, the result must be the same, or else the error is infinite.
 Accuracy measure_accuracy(std::span<const Tensor> results, std::span<const Tensor> references);
+/// The same for one output, which caveats call `subject`.
+Accuracy measure_accuracy(const Tensor& result, const Tensor& reference, std::string_view subject);
 
 }  // namespace fusewright

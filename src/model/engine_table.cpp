@@ -59,7 +59,7 @@ ChosenEngine choose_engine(const Graph& graph, std::span<const std::string> name
   for (const EngineEntry* const entry : entries) {
     std::unique_ptr<Engine> engine = entry->make(threads);
     const std::string refused = list_refusals(graph, [&](const Node& node) { return engine->refusal(graph, node); });
-    if (refused.empty()) return {std::move(engine), fmt::format("{} ({})", entry->name, entry->target())};
+    if (refused.empty()) return {std::move(engine), entry->name, entry->target()};
     refusals.push_back(fmt::format("engine '{}' cannot run {}", entry->name, refused));
   }
   fail("{}", fmt::join(refusals, "; "));

@@ -10,7 +10,8 @@ namespace fusewright {
 
 struct ChosenEngine {
   std::unique_ptr<Engine> engine;
-  std::string description;  ///< Such as "native (avx512)".
+  std::string_view name;
+  std::string target;  ///< Such as "avx512".
 };
 
 /// The first of the named engines that takes every node. Throws `Error`, with each refusal, if none does.

@@ -35,6 +35,25 @@ std::string describe_variant(const Variant& variant, const Call& call) {
   return text;
 }
 
+/// Empty unless a lower precision was asked for.
+std::string describe_precisions(const Session& session, const Variant& variant, const Call& call) {
+  const PrecisionPolicy& policy = session.policy();
+  const PrecisionPlan& plan = policy.plan();
+  if (!plan.check && plan.layers.empty() && plan.other_layers == Precision::Float32) return "";
+  std::string text = fmt::format("plan     {}\n", to_string(plan));
+  if (plan.check) {
+    for (const std::string& warning : plan.check->warnings) text += fmt::format("warning  {}\n", warning);
+  }
+  if (!policy.substitutions().empty()) {
+    text += fmt::format("widened  {}, since {} lacks what the plan asks for\n", fmt::join(policy.substitutions(), ", "),
+                        session.instruction_set());
+  }
+  if (const std::optional<std::string> excess = session.excess(call)) {
+    text += fmt::format("widened  {} layers, since {}\n", policy.widened_count(), *excess);
+  }
+  return text + fmt::format("layers   {}\n", count_precisions(variant.layers()));
+}
+
 std::string time_columns(double seconds, double floor) {
   const double share = seconds > 0 ? floor / seconds : 0;
   return fmt::format("{:10.1f} {:10.1f} {:7.0f}%", seconds * 1e6, floor * 1e6, share * 100);
@@ -67,11 +86,12 @@ double floor_seconds(const KernelProfile& kernel, const MachineLimits& limits) {
 
 std::string explain_call(Session& session, const Call& call) {
   const std::vector<KernelProfile> kernels = median_profile(session, call);
+  const Variant& variant = *session.binding_for(call)->variant;
   const MachineLimits limits = measure_machine_limits(session.threads());
-  return fmt::format("model    {}\nengine   {}\nthreads  {}, which reach {:.0f} Gop/s and {:.1f} GB/s\n{}\n{}",
+  return fmt::format("model    {}\nengine   {}\nthreads  {}, which reach {:.0f} Gop/s and {:.1f} GB/s\n{}{}\n{}",
                      session.source(), session.engine_description(), session.threads(),
-                     limits.operations_per_second / 1e9, limits.bytes_per_second / 1e9,
-                     describe_variant(*session.binding_for(call)->variant, call), tabulate(kernels, limits));
+                     limits.operations_per_second / 1e9, limits.bytes_per_second / 1e9, describe_variant(variant, call),
+                     describe_precisions(session, variant, call), tabulate(kernels, limits));
 }
 
 }  // namespace fusewright

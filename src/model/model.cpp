@@ -1,8 +1,8 @@
 #include "formats/onnx.h"
 #include "fusewright/fusewright.h"
 #include "model/explain.h"
+#include "model/open_session.h"
 #include "model/random_inputs.h"
-#include "model/session.h"
 
 namespace fusewright {
 
@@ -11,6 +11,10 @@ const std::vector<TensorInfo>& Model::inputs() const { return session_->signatur
 const std::vector<TensorInfo>& Model::optional_inputs() const { return session_->signature().optional_inputs(); }
 const std::vector<TensorInfo>& Model::outputs() const { return session_->signature().outputs(); }
 int64_t Model::variant_count() const { return session_->variant_count(); }
+
+PrecisionPlan Model::plan() const {
+  return session_->naming_source([&] { return session_->plan(); });
+}
 
 std::vector<Tensor> Model::run(const Feed& feed) const {
   return session_->naming_source([&] { return session_->run(session_->signature().check(feed)); });
@@ -38,8 +42,7 @@ Model compile(const std::filesystem::path& path, const Options& options) { retur
 
 Model compile_bytes(std::string bytes, const Options& options) {
   const auto source = [] { return std::string("<bytes>"); };
-  return Model(in_context(
-      source, [&] { return std::make_shared<Session>(source(), read_onnx_bytes(std::move(bytes)), options); }));
+  return Model(open_session(source(), in_context(source, [&] { return read_onnx_bytes(std::move(bytes)); }), options));
 }
 
 }  // namespace fusewright

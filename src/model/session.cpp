@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/thread_pool.h"
-#include "formats/onnx.h"
+#include "graph/content_hash.h"
 
 namespace fusewright {
 namespace {
@@ -11,18 +11,18 @@ namespace {
 constexpr size_t kBindingsKept = 16;
 constexpr int kMostThreads = 1024;
 
-Options checked(Options options) {
+int checked_threads(const Options& options) {
   if (options.device != "cpu") fail("unknown device '{}': only 'cpu' is supported", options.device);
   if (options.threads && (*options.threads < 1 || *options.threads > kMostThreads)) {
     fail("threads must be between 1 and {}, given {}", kMostThreads, *options.threads);
   }
-  if (options.rewrite_limit && *options.rewrite_limit < 0) {
-    fail("the rewrite limit must not be negative, given {}", *options.rewrite_limit);
-  }
-  return options;
+  return options.threads.value_or(available_threads());
 }
 
 Trace make_trace(const Options& options) {
+  if (options.rewrite_limit && *options.rewrite_limit < 0) {
+    fail("the rewrite limit must not be negative, given {}", *options.rewrite_limit);
+  }
   const Trace::Sink print = [](std::string_view text) { fmt::print(stderr, "{}", text); };
   return {options.print_passes ? print : nullptr, options.rewrite_limit};
 }
@@ -46,18 +46,45 @@ class Buffers {
 
 }  // namespace
 
-Session::Session(std::string source, Graph graph, Options options)
-    : source_(std::move(source)),
-      graph_(std::move(graph)),
-      options_(checked(std::move(options))),
-      threads_(options_.threads.value_or(available_threads())),
-      signature_(graph_),
-      engine_(choose_engine(graph_, options_.engines, threads_)) {
+Session::Loaded::Loaded(std::string name, Graph whole, const Options& options)
+    : source(std::move(name)),
+      graph(std::move(whole)),
+      threads(checked_threads(options)),
+      trace(make_trace(options)),
+      signature(graph),
+      engine(choose_engine(graph, options.engines, threads)) {}
+
+Session::Session(std::string source, Graph graph, const Options& options)
+    : loaded_(std::make_shared<Loaded>(std::move(source), std::move(graph), options)),
+      policy_(options.plan.value_or(PrecisionPlan{.other_layers = options.precision.value_or(Precision::Float32)}),
+              lower_precisions()) {
   compile_if_static();
 }
 
+Session::Session(std::shared_ptr<const Loaded> loaded, PrecisionPlan plan, Results results)
+    : loaded_(std::move(loaded)), policy_(std::move(plan), lower_precisions()), results_(results) {}
+
+std::unique_ptr<Session> Session::trial(const LayerPrecisions& precisions, Results results) const {
+  PrecisionPlan plan{.other_layers = precisions.rest};
+  for (const auto& [label, precision] : precisions.by_layer) plan.layers[label] = {precision, precision};
+  return std::unique_ptr<Session>(new Session(loaded_, std::move(plan), results));
+}
+
+PrecisionPlan Session::plan() const {
+  PrecisionPlan plan = policy_.plan();
+  if (plan.model_hash.empty()) plan.model_hash = content_hash(loaded_->graph);
+  return plan;
+}
+
+std::optional<std::string> Session::excess(const Call& call) const {
+  for (const auto& [info, tensor] : call) {
+    if (std::optional<std::string> found = policy_.excess(info->name, tensor->shape())) return found;
+  }
+  return std::nullopt;
+}
+
 void Session::compile_if_static() {
-  const std::vector<TensorInfo>& inputs = signature_.inputs();
+  const std::vector<TensorInfo>& inputs = signature().inputs();
   std::vector<Tensor> without_elements(inputs.size());
   Call call;
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -91,14 +118,17 @@ std::shared_ptr<const Binding> Session::binding_for(const Call& call) {
 }
 
 std::unique_ptr<Binding> Session::bind_anew(const Call& call) {
+  const LayerPrecisions& precisions = policy_.precisions(excess(call).has_value());
   const std::scoped_lock lock(variants_mutex_);
   // Oldest first: a shape then always meets the same variant, and so gives the same bits.
   for (const std::unique_ptr<Variant>& variant : variants_) {
+    if (&variant->precisions() != &precisions) continue;
     if (std::unique_ptr<Binding> binding = variant->bind(call)) return binding;
   }
-  for (const auto& file : graph_.files) file->require_unchanged();
-  Trace trace = make_trace(options_);
-  variants_.push_back(std::make_unique<Variant>(graph_, call, *engine_.engine, trace));
+  for (const auto& file : loaded_->graph.files) file->require_unchanged();
+  Trace trace = loaded_->trace;
+  variants_.push_back(
+      std::make_unique<Variant>(loaded_->graph, call, precisions, results_, *loaded_->engine.engine, trace));
   std::unique_ptr<Binding> binding = variants_.back()->bind(call);
   if (!binding) internal_error("a variant refuses the call that it was built for");
   return binding;
@@ -122,12 +152,6 @@ std::vector<KernelProfile> Session::profile(const Call& call) {
   const std::vector<Tensor> outputs = outputs_->allocate(binding->outputs);
   const Buffers buffers(call, outputs);
   return binding->plan->profile(buffers.inputs(), buffers.outputs());
-}
-
-std::shared_ptr<Session> open_session(const std::filesystem::path& path, const Options& options) {
-  Graph graph = read_onnx_file(path);
-  return in_context([&] { return path.string(); },
-                    [&] { return std::make_shared<Session>(path.string(), std::move(graph), options); });
 }
 
 }  // namespace fusewright

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/check.h"
+#include "precision/judged_values.h"
 
 namespace fusewright {
 namespace {
@@ -75,7 +76,9 @@ bool Binding::fits(const Call& call) const {
   });
 }
 
-Variant::Variant(const Graph& graph, const Call& call, Engine& engine, Trace& trace) {
+Variant::Variant(const Graph& graph, const Call& call, const LayerPrecisions& precisions, Results results,
+                 Engine& engine, Trace& trace)
+    : precisions_(precisions) {
   for (const FedInput& input : call) inputs_.push_back(input.info);
 
   // Each round that finds an equality removes a symbol, so this ends.
@@ -96,8 +99,22 @@ Variant::Variant(const Graph& graph, const Call& call, Engine& engine, Trace& tr
   } while (!equalities.empty());
 
   trace.after_pass("lower", [&] { return prim::to_string(program); });
-  for (const prim::ValueId output : program.outputs) outputs_.push_back({program[output].type, program[output].shape});
-  executable_ = engine.compile({graph, std::move(program)}, trace);
+  declare_outputs(program, results);
+  executable_ = engine.compile({graph, std::move(program), precisions}, trace);
+}
+
+void Variant::declare_outputs(prim::Program& program, Results results) {
+  std::vector<prim::ValueId> values;
+  const auto declare = [&](prim::ValueId value, size_t output) {
+    values.push_back(value);
+    outputs_.push_back({program[value].type, program[value].shape, {output, value != program.outputs[output]}});
+  };
+  if (results == Results::JudgedValues) {
+    for (const auto& [value, output] : judged_values(program)) declare(value, output);
+  } else {
+    for (size_t output = 0; output < program.outputs.size(); ++output) declare(program.outputs[output], output);
+  }
+  program.outputs = std::move(values);
 }
 
 void Variant::declare_arguments(const Call& call, const AxisClasses& classes) {
@@ -139,7 +156,7 @@ std::unique_ptr<Binding> Variant::bind(const Call& call) const {
   for (size_t i = 0; i < inputs_.size(); ++i) binding->inputs.push_back({inputs_[i], (*values)(arguments_[i].shape)});
   // No guard covers the axes that were made static or merged before lowering; this does.
   if (!binding->fits(call)) return nullptr;
-  for (const auto& [type, shape] : outputs_) binding->outputs.push_back({type, (*values)(shape)});
+  for (const Output& output : outputs_) binding->outputs.push_back({output.type, (*values)(output.shape)});
   binding->plan = executable_->bind(*values);
   return binding;
 }

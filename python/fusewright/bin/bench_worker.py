@@ -35,6 +35,8 @@ class Setting:
     engines: list[str]
     print_passes: bool
     rewrite_limit: int | None
+    precision: str | None
+    plan: str | None
     force_f32: bool
     static_shapes: bool
     instruction_set: str
@@ -63,6 +65,8 @@ def import_fusewright(setting: Setting) -> Runtime:
             engines=setting.engines,
             print_passes=setting.print_passes,
             rewrite_limit=setting.rewrite_limit,
+            precision=setting.precision,
+            plan=setting.plan,
         )
         return Loaded(lambda: model.run(feed), lambda: model.run(feed))
 

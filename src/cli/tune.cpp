@@ -1,0 +1,51 @@
+#include "cli/tune.h"
+
+#include <utility>
+
+#include "base/check.h"
+
+namespace fusewright::cli {
+namespace {
+
+Tuning tuning_for(const TuneOptions& options, const std::optional<PrecisionPlan>& earlier) {
+  Tuning tuning;
+  if (!options.samples.empty()) tuning.samples = options.samples;
+  if (options.tolerance) {
+    tuning.tolerance = *options.tolerance;
+  } else if (earlier && earlier->check && !earlier->check->custom_metric) {
+    tuning.tolerance = earlier->check->tolerance;
+  } else {
+    fail("tune needs a --tolerance, or a --plan to take it from");
+  }
+  if (earlier && options.pins.empty()) {
+    for (const auto& [label, layer] : earlier->layers) {
+      if (layer.pinned) tuning.pins[label] = layer.precision;
+    }
+  }
+  for (const std::string& text : options.pins) {
+    const size_t equals = text.rfind('=');
+    if (equals == std::string::npos) fail("expected --pin NODE=PRECISION, given '{}'", text);
+    tuning.pins[text.substr(0, equals)] = parse_precision(text.substr(equals + 1));
+  }
+  return tuning;
+}
+
+/// Finds the usual mistakes before the work, and not after it.
+void require_writable(const std::filesystem::path& output, const std::filesystem::path& model) {
+  std::error_code absent;
+  if (!is_directory(absolute(output).parent_path())) fail("cannot write '{}': no such folder", output.string());
+  if (equivalent(output, model, absent)) fail("cannot write '{}': it is the model", output.string());
+}
+
+}  // namespace
+
+void tune_command(Workload workload, const TuneOptions& options) {
+  require_writable(options.output, workload.model);
+  workload.options.tuning = tuning_for(options, std::exchange(workload.options.plan, std::nullopt));
+  const PrecisionPlan plan = compile(workload.model, workload.options).plan();
+  plan.save(options.output);
+  for (const std::string& warning : plan.check->warnings) fmt::print(stderr, "warning: {}\n", warning);
+  fmt::print("{}\nwritten to {}\n", to_string(plan), options.output.string());
+}
+
+}  // namespace fusewright::cli

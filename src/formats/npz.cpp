@@ -1,0 +1,64 @@
+#include "formats/npz.h"
+
+#include <minizip/unzip.h>
+
+#include <memory>
+#include <vector>
+
+#include "base/check.h"
+#include "formats/npy.h"
+
+namespace fusewright {
+namespace {
+
+using Arrays = std::map<std::string, Tensor, std::less<>>;
+
+void require_intact(int status) {
+  if (status < 0) fail("the archive is damaged");
+}
+
+std::string member_name(unzFile archive) {
+  unz_file_info64 info{};
+  require_intact(unzGetCurrentFileInfo64(archive, &info, nullptr, 0, nullptr, 0, nullptr, 0));
+  std::string name(info.size_filename, '\0');
+  require_intact(unzGetCurrentFileInfo64(archive, nullptr, name.data(), name.size(), nullptr, 0, nullptr, 0));
+  return name;
+}
+
+/// Grows with what is really there, whatever size the archive claims.
+std::string member_bytes(unzFile archive) {
+  constexpr unsigned kPiece = 1 << 16;
+  require_intact(unzOpenCurrentFile(archive));
+  std::string bytes;
+  std::vector<char> piece(kPiece);
+  while (const int count = unzReadCurrentFile(archive, piece.data(), kPiece)) {
+    require_intact(count);
+    bytes.append(piece.data(), count);
+  }
+  require_intact(unzCloseCurrentFile(archive));  // Compares the checksum.
+  return bytes;
+}
+
+Arrays read_members(const std::filesystem::path& path) {
+  constexpr std::string_view kSuffix = ".npy";
+  const std::unique_ptr<void, int (*)(unzFile)> archive(unzOpen64(path.c_str()), unzClose);
+  if (!archive) fail("it is unreadable, cut short or not a .npz file");
+  Arrays arrays;
+  for (int status = unzGoToFirstFile(archive.get()); status != UNZ_END_OF_LIST_OF_FILE;
+       status = unzGoToNextFile(archive.get())) {
+    require_intact(status);
+    std::string name = member_name(archive.get());
+    Tensor tensor = in_context([&] { return name; }, [&] { return parse_npy(member_bytes(archive.get())); });
+    if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
+    arrays.emplace(std::move(name), std::move(tensor));
+  }
+  return arrays;
+}
+
+}  // namespace
+
+Arrays read_npz(const std::filesystem::path& path) {
+  return in_context([&] { return fmt::format("cannot read '{}'", path.string()); }, [&] { return read_members(path); });
+}
+
+}  // namespace fusewright

@@ -1,0 +1,97 @@
+#include "model/judge.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <set>
+
+#include "model/accuracy.h"
+
+namespace fusewright {
+namespace {
+
+/// Whether the first axis of a value is as long as that of an input. A value inside the model need not lead with the
+/// batch, and its rows are then no items.
+bool leads_with_batch(const Tensor& value, const Feed& feed) {
+  return !value.shape().empty() && std::ranges::any_of(feed, [&](const auto& input) {
+    return !input.second.shape().empty() && input.second.shape().front() == value.shape().front();
+  });
+}
+
+Tensor flattened(const Tensor& tensor) {
+  return {tensor.type(), {tensor.elements()}, tensor.data(), std::make_shared<Tensor>(tensor)};
+}
+
+}  // namespace
+
+Judge::Judge(const Session& model, std::span<const Sample> samples, const Metric& metric, Progress& progress)
+    : model_(model), samples_(samples), metric_(metric), progress_(progress) {
+  take_references();
+}
+
+std::vector<Tensor> Judge::results(const PrecisionByLayer& lowered, size_t sample) {
+  progress_.step();
+  if (!trial_ || lowered != lowered_) {
+    trial_ = model_.trial({lowered}, metric_ ? Results::Outputs : Results::JudgedValues);
+    lowered_ = lowered;
+  }
+  const auto& [name, feed] = samples_[sample];
+  const Call call = in_context([&] { return name; }, [&] { return model_.signature().check(feed); });
+  std::vector<Tensor> values = in_context([&] { return name; }, [&] { return trial_->run(call); });
+  const Variant& variant = *trial_->binding_for(call)->variant;
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (variant.origin(i).is_inside && !leads_with_batch(values[i], feed)) values[i] = flattened(values[i]);
+  }
+  return values;
+}
+
+void Judge::take_references() {
+  const std::vector<TensorInfo>& outputs = model_.signature().outputs();
+  std::set<size_t> measurable;
+  std::map<size_t, std::string> unmeasurable;
+  std::map<std::string, size_t> samples_by_caveat;
+  for (size_t sample = 0; sample < samples_.size(); ++sample) {
+    const std::vector<Tensor>& values = references_.emplace_back(results({}, sample));
+    const Variant& variant = *trial_->last_binding()->variant;
+    std::set<std::string> caveats;
+    bool any_measurable = values.empty();
+    for (size_t i = 0; i < values.size(); ++i) {
+      const auto [output, is_inside] = variant.origin(i);
+      const std::string subject =
+          fmt::format("{}output '{}'", is_inside ? "a value behind " : "", outputs[output].name);
+      const Accuracy accuracy = measure_accuracy(values[i], values[i], subject);
+      caveats.insert(accuracy.caveats.begin(), accuracy.caveats.end());
+      any_measurable |= accuracy.error.has_value();
+      if (accuracy.error) {
+        measurable.insert(output);
+      } else {
+        unmeasurable.emplace(output, accuracy.caveats.front());
+      }
+    }
+    const std::string& name = samples_[sample].name;
+    if (metric_ && !std::isfinite(metric_(values, values))) {
+      fail("{}: the metric is not finite even for the fp32 result itself", name);
+    }
+    if (!metric_ && !any_measurable) {
+      fail("{}: no error can be measured on it, since in fp32 {}", name, fmt::join(caveats, " and "));
+    }
+    for (const std::string& caveat : caveats) ++samples_by_caveat[caveat];
+  }
+
+  for (const auto& [output, caveat] : unmeasurable) {
+    if (metric_ || measurable.contains(output)) continue;
+    fail("no sample can show the error of an output, since in fp32 {}: give other samples, or a metric", caveat);
+  }
+  for (const auto& [caveat, count] : samples_by_caveat) {
+    warnings_.push_back(fmt::format("in fp32, {} for {} of {} samples", caveat, count, samples_.size()));
+  }
+}
+
+double Judge::error(const PrecisionByLayer& lowered, size_t sample) {
+  const std::vector<Tensor>& references = references_[sample];
+  const std::vector<Tensor> values = lowered.empty() ? references : results(lowered, sample);
+  const double error = metric_ ? metric_(values, references) : measure_accuracy(values, references).error.value_or(0);
+  return std::isnan(error) ? std::numeric_limits<double>::infinity() : std::max(error, 0.0);
+}
+
+}  // namespace fusewright

@@ -1,0 +1,35 @@
+#include "model/open_session.h"
+
+#include "formats/onnx.h"
+#include "graph/content_hash.h"
+#include "model/tuner.h"
+
+namespace fusewright {
+namespace {
+
+void require_own_plan(const Graph& graph, const PrecisionPlan& plan) {
+  const std::string hash = content_hash(graph);
+  if (plan.model_hash == hash) return;
+  fail("the plan{} belongs to another model: it is for {}, but this file with its external data is {}; tune again",
+       plan.source.empty() ? "" : " '" + plan.source + "'", plan.model_hash, hash);
+}
+
+}  // namespace
+
+std::shared_ptr<Session> open_session(const std::string& source, Graph graph, Options options) {
+  const auto open = [&] {
+    if ((options.precision && options.plan) || (options.tuning && (options.precision || options.plan))) {
+      fail("give only one of a precision, a plan and a tolerance");
+    }
+    if (options.plan) require_own_plan(graph, *options.plan);
+    if (options.tuning) options.plan = tune(graph, options);
+    return std::make_shared<Session>(source, std::move(graph), options);
+  };
+  return in_context([&] { return source; }, open);
+}
+
+std::shared_ptr<Session> open_session(const std::filesystem::path& path, const Options& options) {
+  return open_session(path.string(), read_onnx_file(path), options);
+}
+
+}  // namespace fusewright

@@ -1,0 +1,77 @@
+#include "model/sample_files.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "base/check.h"
+#include "formats/npy.h"
+#include "formats/npz.h"
+
+namespace fusewright {
+namespace {
+
+namespace fs = std::filesystem;
+
+Feed as_only_input(Tensor tensor, const fs::path& file, const Signature& signature) {
+  if (signature.inputs().size() != 1) {
+    fail("'{}' holds one array, but the model has {} inputs: give each sample as a .npz file or a folder of NAME.npy",
+         file.string(), signature.inputs().size());
+  }
+  return {{signature.inputs().front().name, std::move(tensor)}};
+}
+
+std::optional<Feed> read_sample(const fs::path& entry, const Signature& signature) {
+  if (entry.filename().string().starts_with('.')) return std::nullopt;
+  if (is_directory(entry)) {
+    Feed feed;
+    add_input_folder(entry, signature, feed);
+    return feed;
+  }
+  if (entry.extension() == ".npy") return as_only_input(read_npy(entry), entry, signature);
+  if (entry.extension() != ".npz") return std::nullopt;
+  Feed feed = read_npz(entry);
+  // NumPy's name for an array that was saved without one.
+  if (feed.size() == 1 && feed.contains("arr_0")) return as_only_input(feed.begin()->second, entry, signature);
+  return feed;
+}
+
+}  // namespace
+
+std::string file_stem(std::string_view tensor_name) {
+  constexpr size_t kLongest = 200;
+  std::string stem(tensor_name.substr(0, kLongest));
+  const auto unsafe = [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '.' && letter != '-'; };
+  std::ranges::replace_if(stem, unsafe, '_');
+  if (stem.empty() || stem.front() == '.' || stem.front() == '-') stem.insert(stem.begin(), '_');
+  return stem;
+}
+
+void add_input_folder(const fs::path& folder, const Signature& signature, Feed& feed) {
+  bool found_any = false;
+  for (const auto* const group : {&signature.inputs(), &signature.optional_inputs()}) {
+    for (const TensorInfo& info : *group) {
+      const fs::path file = folder / (file_stem(info.name) + ".npy");
+      if (!exists(file)) continue;
+      found_any = true;
+      if (!feed.contains(info.name)) feed.emplace(info.name, read_npy(file));
+    }
+  }
+  if (!found_any) fail("'{}' holds no NAME.npy for any input", folder.string());
+}
+
+std::vector<Sample> read_samples(const fs::path& folder, const Signature& signature) {
+  std::error_code error;
+  std::vector<fs::path> entries(fs::directory_iterator(folder, error), {});
+  if (error) fail("cannot read the folder of samples '{}': {}", folder.string(), error.message());
+  std::ranges::sort(entries);
+  std::vector<Sample> samples;
+  for (const fs::path& entry : entries) {
+    if (std::optional<Feed> feed = read_sample(entry, signature)) {
+      samples.push_back({fmt::format("sample '{}'", entry.string()), std::move(*feed)});
+    }
+  }
+  if (samples.empty()) fail("'{}' holds no samples: no .npz file, .npy file or sub-folder", folder.string());
+  return samples;
+}
+
+}  // namespace fusewright

@@ -1,0 +1,183 @@
+#include "model/tuner.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "graph/content_hash.h"
+#include "model/judge.h"
+#include "model/layer_timing.h"
+#include "precision/search.h"
+
+namespace fusewright {
+namespace {
+
+constexpr size_t kLeastSamples = 2;
+/// After this long, the search makes do with the estimates that it has.
+constexpr double kEstimatingSeconds = 45;
+/// An estimate averages over as many samples as run in this time, within these limits.
+constexpr double kProbeSeconds = 0.1;
+constexpr double kLeastProbes = 2;
+constexpr double kMostProbes = 8;
+/// Beyond the checked sizes, layers widen until the samples keep this share of the tolerance.
+constexpr double kWidenedShare = 0.5;
+
+std::vector<Sample> gather_samples(const Tuning& tuning, const Signature& signature) {
+  std::vector<Sample> samples;
+  if (const auto* const folder = std::get_if<std::filesystem::path>(&tuning.samples)) {
+    samples = read_samples(*folder, signature);
+  } else {
+    for (const Feed& feed : std::get<std::vector<Feed>>(tuning.samples)) {
+      samples.push_back({fmt::format("sample {}", samples.size()), feed});
+    }
+  }
+  if (samples.empty()) {
+    fail("a tolerance needs samples: the error of a precision depends on the inputs, so it is measured on real ones");
+  }
+  if (samples.size() < kLeastSamples) {
+    fail(
+        "a tolerance needs at least {} samples, since the plan is checked on some that the search has not seen; given "
+        "{}",
+        kLeastSamples, samples.size());
+  }
+  return samples;
+}
+
+/// Adds the labels of the nodes, in regions too, that go by this name or label.
+void find_nodes(const Graph& graph, const std::string& name, std::vector<std::string>& labels) {
+  for (const Node& node : graph.nodes) {
+    if (const std::string label = node.label(); label == name || label == fmt::format("{} '{}'", node.op, name)) {
+      labels.push_back(label);
+    }
+    for (const auto& [key, attribute] : node.attributes) {
+      if (const auto* const region = std::get_if<std::shared_ptr<const Graph>>(&attribute)) {
+        find_nodes(**region, name, labels);
+      }
+    }
+  }
+}
+
+PrecisionByLayer pins_by_label(const Graph& graph, const Tuning& tuning) {
+  PrecisionByLayer pins;
+  for (const auto& [name, precision] : tuning.pins) {
+    std::vector<std::string> labels;
+    find_nodes(graph, name, labels);
+    if (labels.empty()) fail("cannot pin '{}': the model has no node of that name", name);
+    for (const std::string& label : labels) pins[label] = precision;
+  }
+  return pins;
+}
+
+/// The layers without the pinned ones. Throws `Error` for a pin that the engine cannot honour.
+std::vector<TimedLayer> free_layers(std::vector<TimedLayer> layers, const PrecisionByLayer& pins,
+                                    const Session& model) {
+  for (const auto& [label, precision] : pins) {
+    const auto layer = std::ranges::find(layers, label, &TimedLayer::label);
+    if (precision != Precision::Float32 && (layer == layers.end() || !layer->seconds.contains(precision))) {
+      fail("cannot pin {}: {} has no {} for it", label, model.engine_description(), name_of(precision));
+    }
+  }
+  std::erase_if(layers, [&](const TimedLayer& layer) { return pins.contains(layer.label); });
+  return layers;
+}
+
+/// The sample of median size.
+const Feed& typical_feed(std::span<const Sample> samples) {
+  std::vector<std::pair<int64_t, size_t>> sizes;
+  for (const Sample& sample : samples) {
+    int64_t elements = 0;
+    for (const auto& [name, tensor] : sample.feed) elements += tensor.elements();
+    sizes.emplace_back(elements, sizes.size());
+  }
+  std::ranges::sort(sizes);
+  return samples[sizes[sizes.size() / 2].second].feed;
+}
+
+size_t probe_count(std::span<const TimedLayer> layers) {
+  double seconds = 0;
+  for (const TimedLayer& layer : layers) seconds += layer.seconds.at(Precision::Float32);
+  return static_cast<size_t>(std::clamp(kProbeSeconds / seconds, kLeastProbes, kMostProbes));
+}
+
+std::map<std::string, PrecisionPlan::Sizes, std::less<>> sizes_of(std::span<const Sample> samples) {
+  std::map<std::string, PrecisionPlan::Sizes, std::less<>> inputs;
+  for (const Sample& sample : samples) {
+    for (const auto& [name, tensor] : sample.feed) {
+      const Shape& shape = tensor.shape();
+      auto& [least, most] = inputs.try_emplace(name, PrecisionPlan::Sizes{shape, shape}).first->second;
+      if (shape.size() != least.size()) continue;
+      for (size_t axis = 0; axis < shape.size(); ++axis) {
+        least[axis] = std::min(least[axis], shape[axis]);
+        most[axis] = std::max(most[axis], shape[axis]);
+      }
+    }
+  }
+  return inputs;
+}
+
+/// Whether any size but the batch's can differ between calls.
+bool has_free_sizes(const Signature& signature) {
+  return std::ranges::any_of(signature.inputs(), [](const TensorInfo& info) {
+    if (!info.shape) return true;
+    const auto is_free = [](const TensorInfo::Axis& axis) { return std::holds_alternative<std::string>(axis); };
+    return !info.shape->empty() && std::any_of(info.shape->begin() + 1, info.shape->end(), is_free);
+  });
+}
+
+}  // namespace
+
+PrecisionPlan tune(const Graph& graph, const Options& options) {
+  const Tuning& tuning = *options.tuning;
+  if (!std::isnormal(static_cast<float>(tuning.tolerance)) || tuning.tolerance < 0) {
+    fail("the tolerance must be a positive number, given {}", tuning.tolerance);
+  }
+  const PrecisionByLayer pins = pins_by_label(graph, tuning);
+  const Session model("", graph, {options.threads, options.engines, options.device, false, options.rewrite_limit});
+  const std::vector<Sample> samples = gather_samples(tuning, model.signature());
+
+  Progress progress(tuning.poll);
+  progress.begin("running the samples in fp32");
+  Judge judge(model, samples, tuning.metric, progress);
+  progress.begin("timing each layer");
+  const Call typical = model.signature().check(typical_feed(samples));
+  const std::vector<TimedLayer> layers = time_layers(model, typical, progress);
+
+  progress.begin("searching");
+  const Stopwatch watch;
+  Search search({.layers = free_layers(layers, pins, model),
+                 .pins = pins,
+                 .samples = samples.size(),
+                 .error = [&](const PrecisionByLayer& lowered, size_t sample) { return judge.error(lowered, sample); },
+                 .out_of_time = [&] { return watch.seconds() > kEstimatingSeconds; },
+                 .probes = probe_count(layers)});
+  const Search::Result best = search.fastest_within(tuning.tolerance);
+  if (best.bound > tuning.tolerance) {
+    fail("the tolerance of {:.1e} cannot be kept: {} an error of {:.1e}, or {:.1e} with the margin for unseen inputs",
+         tuning.tolerance, pins.empty() ? "even fp32 has" : "the pins alone give", best.error, best.bound);
+  }
+  LayerPrecisions widened;
+  if (has_free_sizes(model.signature())) {
+    progress.begin("searching for other sizes");
+    const Search::Result wider = search.widen(best, kWidenedShare * tuning.tolerance);
+    if (wider.bound <= kWidenedShare * tuning.tolerance) widened.by_layer = wider.layers;
+  }
+
+  PrecisionPlan plan{.model_hash = content_hash(graph)};
+  for (const TimedLayer& layer : layers) plan.layers[layer.label] = {};
+  for (const auto& [label, precision] : best.layers) {
+    plan.layers[label] = {precision, widened.of(label), pins.contains(label)};
+  }
+  progress.begin("timing the plan");
+  plan.check = {.tolerance = tuning.tolerance,
+                .custom_metric = static_cast<bool>(tuning.metric),
+                .error = best.error,
+                .speed_up = measure_speed_up(model, best.layers, typical, progress),
+                .samples = std::ssize(samples),
+                .held_out = static_cast<int64_t>(search.held_out()),
+                .instruction_set = model.instruction_set(),
+                .threads = model.threads(),
+                .inputs = sizes_of(samples),
+                .warnings = judge.warnings()};
+  return plan;
+}
+
+}  // namespace fusewright

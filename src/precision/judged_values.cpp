@@ -1,0 +1,70 @@
+#include "precision/judged_values.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/numbers.h"
+
+namespace fusewright {
+namespace {
+
+using prim::Instruction;
+using prim::Program;
+using prim::ValueId;
+
+std::vector<bool> reached_by_contractions(const Program& program) {
+  std::vector<bool> reached;
+  for (const Instruction& instruction : program.instructions) {
+    const bool contracts = instruction.as<prim::MatMul>() != nullptr || instruction.as<prim::Conv>() != nullptr;
+    reached.push_back((contracts && is_float(instruction.type)) ||
+                      std::ranges::any_of(instruction.operands, [&](ValueId operand) { return reached[operand]; }));
+  }
+  return reached;
+}
+
+bool only_rearranges(const Instruction& instruction) {
+  const auto* const map = instruction.as<prim::Map>();
+  return instruction.as<prim::Reshape>() != nullptr || instruction.as<prim::View>() != nullptr ||
+         (map != nullptr && map->op == prim::ScalarOp::Cast);
+}
+
+/// The values that are judged in place of this one; none if it is judged itself.
+std::vector<ValueId> stand_ins(const Program& program, ValueId value, bool feeds_integers) {
+  while (is_float(program[value].type) && only_rearranges(program[value])) value = program[value].operands[0];
+  const Instruction& source = program[value];
+  // An arg-max compares a row with its maximum, whose error says nothing that the row's does not.
+  const auto* const reduce = source.as<prim::Reduce>();
+  const bool is_extreme = reduce != nullptr && (reduce->op == prim::ScalarOp::Max || reduce->op == prim::ScalarOp::Min);
+  if (!is_float(source.type) || source.as<prim::Concat>() != nullptr || (feeds_integers && is_extreme)) {
+    return source.operands;
+  }
+  return {};
+}
+
+}  // namespace
+
+std::vector<JudgedValue> judged_values(const Program& program) {
+  struct Pending {
+    ValueId value;
+    bool feeds_integers;
+    auto operator<=>(const Pending&) const = default;
+  };
+  const std::vector<bool> reached = reached_by_contractions(program);
+  std::vector<JudgedValue> judged;
+  std::set<Pending> visited;
+  std::set<ValueId> listed;
+  for (size_t output = 0; output < program.outputs.size(); ++output) {
+    std::vector<Pending> pending{{program.outputs[output], false}};
+    while (!pending.empty()) {
+      const Pending next = pending.back();
+      pending.pop_back();
+      if (!reached[next.value] || !visited.insert(next).second) continue;
+      const std::vector<ValueId> others = stand_ins(program, next.value, next.feeds_integers);
+      if (others.empty() && listed.insert(next.value).second) judged.push_back({next.value, output});
+      for (const ValueId other : others) pending.push_back({other, !is_float(program[next.value].type)});
+    }
+  }
+  return judged;
+}
+
+}  // namespace fusewright

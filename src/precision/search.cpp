@@ -1,0 +1,114 @@
+#include "precision/search.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <optional>
+#include <span>
+
+#include "precision/margin.h"
+
+namespace fusewright {
+namespace {
+
+constexpr size_t kHoldOutEvery = 4;
+/// Once a choice has held, this many tries in all may go into finding a faster one.
+constexpr int kMostTries = 6;
+/// A choice whose bound reaches this share of the tolerance leaves too little to spend.
+constexpr double kCloseEnough = 0.93;
+
+double mean_square(std::span<const double> values) {
+  double sum = 0;
+  for (const double value : values) sum += value * value;
+  return sum / static_cast<double>(values.size());
+}
+
+}  // namespace
+
+Search::Search(SearchProblem problem)
+    : problem_(std::move(problem)),
+      estimates_(problem_.layers, [this](const PrecisionByLayer& layers) { return squared_error(layers); }) {
+  // Spread evenly, in case the samples are sorted.
+  for (size_t sample = 0; sample < problem_.samples; ++sample) {
+    (sample % kHoldOutEvery == 1 ? held_out_ : searched_).push_back(sample);
+  }
+  problem_.probes = std::min(problem_.probes, searched_.size());
+}
+
+Search::Result Search::verify(PrecisionByLayer layers, double tolerance) {
+  layers.insert(problem_.pins.begin(), problem_.pins.end());
+  std::vector<double> errors;
+  const auto result = [&] { return Result{layers, std::ranges::max(errors), unseen_error_bound(errors)}; };
+  for (const size_t sample : searched_) {
+    errors.push_back(problem_.error(layers, sample));
+    if (errors.size() >= problem_.probes && std::ranges::max(errors) > tolerance && ranked_) return result();
+  }
+  if (!ranked_) rank_samples(errors);
+  if (result().bound > tolerance) return result();
+  for (const size_t sample : held_out_) errors.push_back(problem_.error(layers, sample));
+  return result();
+}
+
+void Search::rank_samples(std::vector<double> errors) {
+  ranked_ = true;
+  std::map<size_t, double> error_of;
+  for (size_t i = 0; i < errors.size(); ++i) error_of[searched_[i]] = errors[i];
+  std::ranges::stable_sort(searched_, std::greater(), [&](size_t sample) { return error_of[sample]; });
+  std::ranges::sort(errors, std::greater());
+  if (const double bound = unseen_error_bound(errors); std::isnormal(bound)) {
+    probe_share_ = std::sqrt(mean_square(std::span(errors).first(problem_.probes))) / bound;
+  }
+}
+
+double Search::squared_error(const PrecisionByLayer& layers) const {
+  std::vector<double> errors(problem_.probes);
+  std::ranges::transform(std::span(searched_).first(problem_.probes), errors.begin(),
+                         [&](size_t sample) { return problem_.error(layers, sample); });
+  return mean_square(errors);
+}
+
+Search::Result Search::fastest_within(double tolerance) {
+  const Result fastest = verify(estimates_.fastest(), tolerance);
+  return fastest.bound <= tolerance ? fastest : spend_budget(tolerance, nullptr);
+}
+
+Search::Result Search::widen(const Result& result, double tolerance) {
+  if (result.bound <= tolerance) return result;
+  const LayerPrecisions narrowest{result.layers};
+  return spend_budget(tolerance, &narrowest);
+}
+
+Search::Result Search::spend_budget(double tolerance, const LayerPrecisions* narrowest) {
+  double budget = std::pow(probe_share_ * tolerance, 2);
+  estimates_.refine(budget, problem_.out_of_time);
+
+  // The estimates only rank the choices. Measured errors steer the budget, between the greatest that has held and the
+  // least that has failed.
+  std::optional<Result> best;
+  double seconds_saved = 0;
+  double held = 0;
+  double failed = std::numeric_limits<double>::infinity();
+  for (int tries = 0; !best || tries < kMostTries; ++tries) {
+    const Estimates::Choice choice = estimates_.choose(budget, narrowest);
+    if (best && choice.seconds_saved <= seconds_saved) break;
+    Result result = verify(choice.layers, tolerance);
+    const double bound = result.bound;
+    if (bound > tolerance && choice.layers.empty()) return result;
+
+    const double scale = std::clamp(std::pow(tolerance / bound, 2), 1.0 / 16, 16.0);
+    if (bound > tolerance) {
+      failed = choice.squared_error;
+      budget = 0.85 * scale * failed;
+    } else {
+      best = std::move(result);
+      seconds_saved = choice.seconds_saved;
+      if (bound >= kCloseEnough * tolerance) break;
+      held = choice.squared_error;
+      budget *= 0.95 * scale;
+    }
+    if (budget <= held || budget >= failed) budget = (held + failed) / 2;
+  }
+  return *best;
+}
+
+}  // namespace fusewright
