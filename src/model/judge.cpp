@@ -54,7 +54,7 @@ void Judge::take_references() {
     const std::vector<Tensor>& values = references_.emplace_back(results({}, sample));
     const Variant& variant = *trial_->last_binding()->variant;
     std::set<std::string> caveats;
-    bool any_measurable = values.empty();
+    bool any_measurable = false;
     for (size_t i = 0; i < values.size(); ++i) {
       const auto [output, is_inside] = variant.origin(i);
       const std::string subject =
@@ -72,7 +72,7 @@ void Judge::take_references() {
     if (metric_ && !std::isfinite(metric_(values, values))) {
       fail("{}: the metric is not finite even for the fp32 result itself", name);
     }
-    if (!metric_ && !any_measurable) {
+    if (!metric_ && !values.empty() && !any_measurable) {
       fail("{}: no error can be measured on it, since in fp32 {}", name, fmt::join(caveats, " and "));
     }
     for (const std::string& caveat : caveats) ++samples_by_caveat[caveat];

@@ -15,6 +15,7 @@ constexpr std::array kWidestFirst{Precision::Float32, Precision::Int16, Precisio
 constexpr double kLeastGain = 0.03;
 /// A group is left whole if less than this share of all the layers' time hangs on it.
 constexpr double kLeastStake = 0.004;
+constexpr double kStandingOut = 30;
 
 auto narrowness(Precision precision) { return std::ranges::find(kWidestFirst, precision) - kWidestFirst.begin(); }
 
@@ -43,7 +44,7 @@ PrecisionByLayer Estimates::fastest() const {
   return lowered;
 }
 
-void Estimates::add_group(Precision precision, std::vector<size_t> layers, double budget) {
+Estimates::Group Estimates::measure_group(Precision precision, std::vector<size_t> layers, double budget) {
   PrecisionByLayer lowered;
   for (const size_t layer : layers) lowered.emplace(layers_[layer].label, precision);
   const auto count = static_cast<double>(layers.size());
@@ -52,15 +53,15 @@ void Estimates::add_group(Precision precision, std::vector<size_t> layers, doubl
   const double least = 1e-8 * budget * std::pow(4, narrowness(precision));
   const double share = std::clamp(measure_(lowered) / count, least, 100 * budget);
   for (const size_t layer : layers) squared_errors_[layer][precision] = share;
-  groups_.push_back({precision, std::move(layers), share * count});
+  return {precision, std::move(layers), share * count};
 }
 
 /// Layers that are chosen matter by the budget that they use up, and others by the chance that any of them would fit.
 double Estimates::seconds_at_stake(const Group& group, const Choice& choice, double budget) const {
   if (group.layers.size() < 2) return 0;
   const double used = std::min(1.0, group.squared_error / budget);
-  const double chance =
-      std::min(1.0, std::sqrt(budget * static_cast<double>(group.layers.size()) / group.squared_error));
+  const double layer_error = group.squared_error / static_cast<double>(group.layers.size());
+  const double chance = group.stands_out ? 1 : std::min(1.0, std::sqrt(budget / layer_error));
   double seconds = 0;
   for (const size_t index : group.layers) {
     const TimedLayer& layer = layers_[index];
@@ -86,7 +87,7 @@ void Estimates::refine(double budget, const std::function<bool()>& stop) {
     }
   }
   if (groups_.empty()) {
-    for (auto& [precision, layers] : gainers) add_group(precision, std::move(layers), budget);
+    for (auto& [precision, layers] : gainers) groups_.push_back(measure_group(precision, std::move(layers), budget));
   }
 
   while (!groups_.empty() && !stop()) {
@@ -97,8 +98,11 @@ void Estimates::refine(double budget, const std::function<bool()>& stop) {
     const Group group = std::move(*most);
     groups_.erase(most);
     const auto middle = group.layers.begin() + std::ssize(group.layers) / 2;
-    add_group(group.precision, {group.layers.begin(), middle}, budget);
-    add_group(group.precision, {middle, group.layers.end()}, budget);
+    Group first = measure_group(group.precision, {group.layers.begin(), middle}, budget);
+    Group second = measure_group(group.precision, {middle, group.layers.end()}, budget);
+    first.stands_out = first.squared_error > kStandingOut * second.squared_error;
+    second.stands_out = second.squared_error > kStandingOut * first.squared_error;
+    groups_.insert(groups_.end(), {first, second});
   }
 }
 

@@ -47,9 +47,11 @@ class Estimates {
     Precision precision;
     std::vector<size_t> layers;
     double squared_error = 0;
+    /// Whether it has nearly all the error of the group that it is half of, so that a few layers are likely to blame.
+    bool stands_out = false;
   };
 
-  void add_group(Precision precision, std::vector<size_t> layers, double budget);
+  Group measure_group(Precision precision, std::vector<size_t> layers, double budget);
   double seconds_at_stake(const Group& group, const Choice& choice, double budget) const;
 
   std::vector<TimedLayer> layers_;

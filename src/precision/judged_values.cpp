@@ -16,7 +16,9 @@ std::vector<bool> reached_by_contractions(const Program& program) {
   std::vector<bool> reached;
   for (const Instruction& instruction : program.instructions) {
     const bool contracts = instruction.as<prim::MatMul>() != nullptr || instruction.as<prim::Conv>() != nullptr;
-    reached.push_back((contracts && is_float(instruction.type)) ||
+    // The builder turns what is empty into a literal, which hides where it came from.
+    const bool empty = std::ranges::any_of(instruction.shape, [](Dim size) { return size.hint() == 0; });
+    reached.push_back(((contracts || empty) && is_float(instruction.type)) ||
                       std::ranges::any_of(instruction.operands, [&](ValueId operand) { return reached[operand]; }));
   }
   return reached;

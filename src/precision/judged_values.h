@@ -13,7 +13,8 @@ struct JudgedValue {
 };
 
 /// The outputs, except that a concatenation stands for its parts, through any later reshape, and integers stand for
-/// the floats that feed them. Values that no floating-point contraction reaches cannot change, and are left out.
+/// the floats that feed them. Values that no floating-point contraction reaches cannot change, and are left out
+/// unless they are empty.
 std::vector<JudgedValue> judged_values(const prim::Program& program);
 
 }  // namespace fusewright

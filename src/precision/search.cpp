@@ -53,7 +53,7 @@ void Search::rank_samples(std::vector<double> errors) {
   ranked_ = true;
   std::map<size_t, double> error_of;
   for (size_t i = 0; i < errors.size(); ++i) error_of[searched_[i]] = errors[i];
-  std::ranges::stable_sort(searched_, std::greater(), [&](size_t sample) { return error_of[sample]; });
+  std::ranges::sort(searched_, std::greater(), [&](size_t sample) { return error_of[sample]; });
   std::ranges::sort(errors, std::greater());
   if (const double bound = unseen_error_bound(errors); std::isnormal(bound)) {
     probe_share_ = std::sqrt(mean_square(std::span(errors).first(problem_.probes))) / bound;

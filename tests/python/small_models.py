@@ -42,3 +42,12 @@ def save(model, folder, name="model.onnx"):
 
 def run_program(*arguments, program="fusewright", **options):
     return subprocess.run([BUILD / program, *map(str, arguments)], capture_output=True, text=True, **options)
+
+
+def explained(model, feed, topic):
+    """What the lines of `explain` that start with this word say."""
+    return [line.removeprefix(topic).strip() for line in model.explain(feed).splitlines() if line.startswith(topic)]
+
+
+def relative_error(result, reference):
+    return np.linalg.norm(result - reference) / np.linalg.norm(reference)
