@@ -14,6 +14,7 @@ using Values = std::vector<Value>;
 
 constexpr int64_t kWord = 4;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
 /// Adding it leaves the nearest integer in a float's low bits.
 constexpr float kRounder = 0x1.8p23F;
 
@@ -59,7 +60,7 @@ class RowEncoder {
       const Value too_large = squares > 0x1p100F;
       ir::choose(
           too_large | (squares < 0x1p-100F), [&] { encode_extreme_row(ir::select(too_large, 0x1p-90F, 0x1p90F)); },
-          [&] { encode(x, squares, 1.0F); });
+          [&] { encode(x, squares); });
     });
   }
 
@@ -74,23 +75,40 @@ class RowEncoder {
     return x;
   }
 
-  /// For a row whose squares overflow or vanish. One with infinities keeps only those, since nothing else can show in
-  /// its results. One of zeros gets the scale zero, which also wipes out the rounding of paired weights.
+  /// For a row whose squares overflow or vanish. One of zeros gets the scale zero, which also wipes out the rounding of
+  /// paired weights.
   void encode_extreme_row(Value prescale) const {
     Values x = load_row(prescale);
-    const Value infinite = ir::equal(sum_squares(x), kInfinity);
-    for (Value& a : x) {
-      const Value sign = ir::select(magnitude(a) < kInfinity, 0.0F, ir::select(a < 0.0F, -1.0F, 1.0F));
-      a = ir::select(infinite, sign, a);
-    }
     const Value squares = sum_squares(x);
-    const Value is_zero = ir::equal(squares, 0.0F);
-    // A row of zeros has no size to scale by; any other will do.
-    x[0] = ir::select(is_zero, 1.0F, x[0]);
-    encode(x, ir::select(is_zero, 1.0F, squares), ir::select(infinite, kInfinity, ir::select(is_zero, 0.0F, 1.0F / prescale)));
+    ir::choose(
+        ir::equal(squares, kInfinity), [&] { encode_infinities(x); },
+        [&] {
+          const Value is_zero = ir::equal(squares, 0.0F);
+          x[0] = ir::select(is_zero, 1.0F, x[0]);  // Any size to scale by will do.
+          encode(x, ir::select(is_zero, 1.0F, squares), ir::select(is_zero, 0.0F, 1.0F / prescale));
+        });
   }
 
-  void encode(Values x, Value squares, Value outer_scale) const {
+  /// Nothing else in the row can show in its results, so only the infinities are kept.
+  void encode_infinities(Values x) const {
+    for (Value& a : x) a = ir::select(magnitude(a) < kInfinity, 0.0F, a);
+    if (products_.is_integer()) {
+      // One infinity keeps its sign, and travels in the scale. Several give NaN.
+      for (Value& a : x) a = ir::max(-1.0F, ir::min(1.0F, a));
+      const Value count = sum_squares(x);
+      encode(x, count, ir::select(count > 1.0F, kNaN, kInfinity));
+      return;
+    }
+    // Two infinities in one pair lose their weights' signs, and give NaN.
+    for (size_t first = 0; first < 3 * chunks_; first += 3) {
+      x[first] = ir::select(ir::equal(x[first], 0.0F) | ir::equal(x[first + 1], 0.0F), x[first], kNaN);
+    }
+    store(to_words(x), 0.0F, 1.0F);
+  }
+
+  /// `outer_scale` is given for an extreme row, and undoes what was done to it.
+  void encode(Values x, Value squares, Value outer_scale = {}) const {
+    const bool is_extreme = static_cast<bool>(outer_scale);
     Value multiplier;
     Value scale;
     Value zero_point = 0.0F;
@@ -110,18 +128,26 @@ class RowEncoder {
     } else {
       // Halving the exponent of the mean square gives a power of two within a factor of 1.5 of its root.
       constexpr int kOne = 127 << 23;
-      const Value mean = ir::reinterpret(squares * (1 / static_cast<float>(length_)), DType::Int32);
-      const Value size = ((((mean >> 23) & 0xFF) + 128) >> 1) << 23;
+      Value mean = squares * (1 / static_cast<float>(length_));
+      // Understating the very largest rows keeps their scale finite.
+      if (is_extreme) mean = ir::min(mean, 0x1p74F);
+      const Value size = ((((ir::reinterpret(mean, DType::Int32) >> 23) & 0xFF) + 128) >> 1) << 23;
       scale = ir::reinterpret(size, DType::Float32);
       multiplier = ir::reinterpret(2 * kOne - size, DType::Float32);
     }
     for (Value& a : x) a = products_.is_integer() ? ir::multiply_add(a, multiplier, zero_point + kRounder) : a * multiplier;
 
     const Values words = to_words(x);
-    for (int64_t index = 0; index < std::ssize(words); ++index) ir::store(scaled_ + index * lanes_ * kWord, words[index]);
     const auto add_pair = [&](Value sum, size_t chunk) { return products_.step(words[3 * chunk], words[3 * chunk + 1], sum); };
-    ir::store(scaled_ + terms_, products_.paired ? -fold(chunks_, ir::constant(products_.sum_type(), 0), add_pair, ir::operator+) : -zero_point);
-    ir::store(scaled_ + terms_ + kWord, ir::select(ir::equal(squares, squares), scale * outer_scale, squares));
+    const Value correction =
+        products_.paired ? fold(chunks_, ir::constant(products_.sum_type(), 0), add_pair, ir::operator+) : zero_point;
+    store(words, -correction, ir::select(ir::equal(squares, squares), is_extreme ? scale * outer_scale : scale, kNaN));
+  }
+
+  void store(const Values& words, Value correction, Value scale) const {
+    for (int64_t index = 0; index < std::ssize(words); ++index) ir::store(scaled_ + index * lanes_ * kWord, words[index]);
+    ir::store(scaled_ + terms_, correction);
+    ir::store(scaled_ + terms_ + kWord, scale);
   }
 
   Values to_words(const Values& x) const {
