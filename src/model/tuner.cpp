@@ -18,8 +18,9 @@ constexpr double kEstimatingSeconds = 45;
 constexpr double kProbeSeconds = 0.1;
 constexpr double kLeastProbes = 2;
 constexpr double kMostProbes = 8;
-/// Beyond the checked sizes, layers widen until the samples keep this share of the tolerance.
-constexpr double kWidenedShare = 0.5;
+/// Beyond the checked sizes, layers widen until the samples keep this share of the tolerance. Length
+/// itself changes a model's error little, but the padding that comes with it can double it.
+constexpr double kWidenedShare = 1.0 / 3;
 
 std::vector<Sample> gather_samples(const Tuning& tuning, const Signature& signature) {
   std::vector<Sample> samples;

@@ -133,6 +133,12 @@ TEST(Margin, GrowsWithTheSpreadAndWithFewerSamples) {
   EXPECT_EQ(unseen_error_bound(std::vector{0.0, 0.0}), 0);
 }
 
+TEST(Margin, AFewBadSamplesCountThoughTheRestAreAlike) {
+  std::vector errors(29, 1.0);
+  errors.insert(errors.end(), {2, 3, 4});
+  EXPECT_GT(unseen_error_bound(errors), 1.3 * 4);
+}
+
 TEST(Margin, CoversNinetyNineUnseenInputsInAHundred) {
   std::mt19937 random(1);
   std::lognormal_distribution<double> error(0, 0.25);
