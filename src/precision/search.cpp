@@ -73,8 +73,11 @@ Search::Result Search::fastest_within(double tolerance) {
 }
 
 Search::Result Search::widen(const Result& result, double tolerance) {
-  if (result.bound <= tolerance) return result;
-  const LayerPrecisions narrowest{result.layers};
+  LayerPrecisions narrowest{result.layers};
+  for (auto& [label, precision] : narrowest.by_layer) {
+    if (precision == Precision::Int8 && !problem_.pins.contains(label)) precision = Precision::BFloat16;
+  }
+  if (result.bound <= tolerance && narrowest.by_layer == result.layers) return result;
   return spend_budget(tolerance, &narrowest);
 }
 

@@ -36,7 +36,8 @@ class Search {
 
   size_t held_out() const { return held_out_.size(); }
   Result fastest_within(double tolerance);
-  /// The same for a lower tolerance, by widening an earlier result's layers.
+  /// The same for a lower tolerance, by widening an earlier result's layers. This is for inputs unlike the samples,
+  /// such as padded ones, so only pins stay in int8: its error grows the most with outliers that no sample had.
   Result widen(const Result& result, double tolerance);
 
  private:

@@ -115,14 +115,15 @@ TEST(Search, PinsCountAgainstTheBudgetAndMayExceedIt) {
   EXPECT_GT(Search(chain.problem({{"3", Int8}})).fastest_within(1e-3).bound, 1e-3);
 }
 
-TEST(Search, WideningNarrowsNoLayer) {
+TEST(Search, WideningLeavesNoInt8AndNarrowsNoLayer) {
   Chain chain;
   for (size_t layer = 0; layer < 32; ++layer) chain.int16_errors[layer] = 1e-5 * static_cast<double>(1 + layer % 9);
   Search search(chain.problem());
   const Search::Result best = search.fastest_within(3e-3);
   const Search::Result wider = search.widen(best, 1e-3);
   EXPECT_LE(wider.bound, 1e-3);
-  EXPECT_LT(count(wider, Int8), count(best, Int8));
+  EXPECT_GT(count(best, Int8), 0);
+  EXPECT_EQ(count(wider, Int16), 32);
   for (const auto& [label, precision] : wider.layers) EXPECT_TRUE(is_as_wide(precision, best.layers.at(label)));
 }
 
