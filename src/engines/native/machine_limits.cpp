@@ -33,8 +33,8 @@ MachineLimits measure_machine_limits(int threads) {
   const native::Target& target = native::chosen_target();
   native::CodeLibrary code(target);
   const int rows = native::max_tile_rows(target, target.tile_vectors);
-  const native::Routine largest = native::request_register_tile(code, {}, rows, target.tile_vectors);
-  const native::Routine single = native::request_register_tile(code, {}, 1, target.tile_vectors);
+  const native::Routine largest = native::request_register_tile(code, {}, rows, target.tile_vectors, false);
+  const native::Routine single = native::request_register_tile(code, {}, 1, target.tile_vectors, true);
   code.compile(threads);
 
   constexpr int64_t kMemoryBytes = int64_t{384} << 20;

@@ -23,6 +23,8 @@ constexpr int64_t kLeftOperandBytes = 512 << 10;
 constexpr int64_t kMinBlockRows = 132;
 constexpr int64_t kMaxBlockRows = 256;
 
+using Tiles = std::array<std::array<Routine, kMaxTileRows>, kMaxTileVectors>;  // By vectors and rows, less one.
+
 class ContractionKernel final : public runtime::Kernel {
  public:
   ContractionKernel(Contraction contraction, const LoopNest& nest, std::span<const runtime::Buffer> buffers,
@@ -38,11 +40,19 @@ class ContractionKernel final : public runtime::Kernel {
 
     const int widest = spec.panels.vectors;
     const int64_t last = (spec.panels.padded(spec.columns).hint() / spec.panels.lanes - 1) % widest + 1;
-    const int64_t most_rows = spec.rows_per_batch.is_static() ? spec.rows_per_batch.hint() : kMaxTileRows;
+    const int64_t tile_rows = max_tile_rows(target, widest);
+    const bool any_rows = !spec.rows_per_batch.is_static();
+    const int64_t most_rows = any_rows ? tile_rows : std::min(spec.rows_per_batch.hint(), tile_rows);
+    const Dim weights = buffers[spec.b].elements;
+    may_stream = weights.is_static() && weights.hint() * kWord > kCachedWeightBytes &&
+                 (any_rows || spec.rows_per_batch == most_rows);
     for (int vectors = 1; vectors <= widest; ++vectors) {
       if (spec.columns.is_static() && vectors != widest && vectors != last) continue;
-      for (int count = 1; count <= std::min<int64_t>(most_rows, max_tile_rows(target, widest)); ++count) {
-        tiles[vectors - 1][count - 1] = request_register_tile(code, spec.products(), count, vectors);
+      for (int count = 1; count <= most_rows; ++count) {
+        if (any_rows || !may_stream)
+          tiles[vectors - 1][count - 1] = request_register_tile(code, spec.products(), count, vectors, false);
+        if (may_stream)
+          streaming_tiles[vectors - 1][count - 1] = request_register_tile(code, spec.products(), count, vectors, true);
       }
     }
   }
@@ -61,7 +71,10 @@ class ContractionKernel final : public runtime::Kernel {
   const Contraction spec;
   const Target& target;
   const Epilogue epilogue;
-  std::array<std::array<Routine, kMaxTileRows>, kMaxTileVectors> tiles;  // By vectors and rows, less one.
+  /// Whether the weights come from memory, and one tile may be all that reads them.
+  bool may_stream;
+  Tiles tiles;
+  Tiles streaming_tiles;
 };
 
 /// Loops, outermost first: blocks of rows, strips, blocks of depth, tiles of rows, panels.
@@ -76,9 +89,10 @@ class BoundContraction final : public runtime::BoundKernel {
         group_columns_(sizes(kernel.spec.columns)),
         padded_columns_(round_up(group_columns_, kernel.spec.panels.lanes)),
         panel_width_(kernel.spec.panels.width()),
-        strip_width_(kStripColumns / panel_width_ * panel_width_),
-        strips_per_group_(ceil_div(group_columns_, strip_width_)),
         tile_rows_(max_tile_rows(kernel.target, kernel.spec.panels.vectors)),
+        streams_(kernel.may_stream && sizes(kernel.spec.rows_per_batch) <= tile_rows_),
+        strip_width_(streams_ ? panel_width_ : kStripColumns / panel_width_ * panel_width_),
+        strips_per_group_(ceil_div(group_columns_, strip_width_)),
         weight_bytes_(kernel.spec.products().weight_bytes()),
         epilogue_(kernel.epilogue.bind(sizes)) {
     if (kernel.spec.scaled) {
@@ -208,6 +222,7 @@ class BoundContraction final : public runtime::BoundKernel {
     const Range strip{first_column, first_column + std::min(strip_width_, group_columns_ - place.column)};
     const int64_t width = std::min(strip_width_, padded_columns_ - place.column);
     const BoundSimpleEpilogue* const simple = epilogue_.simple && width == strip.size() ? &*epilogue_.simple : nullptr;
+    const Tiles& routines = streams_ ? kernel_.streaming_tiles : kernel_.tiles;
     const int lane_bits = std::countr_zero(static_cast<unsigned>(kernel_.spec.panels.lanes));
     TileArguments call{.c_pitch = simple != nullptr ? simple->result_pitch() : kStripColumns * kWord};
     for (const DepthBlock& block : blocks_) {
@@ -240,7 +255,7 @@ class BoundContraction final : public runtime::BoundKernel {
                 weights + scaled->column_terms(place.matrix, place.column + column, block.first_run) * kWord;
           }
           if (last && simple != nullptr) simple->describe_tile(frame, band.begin, strip.begin + column, call.finish);
-          kernel_.tiles[(panel_width >> lane_bits) - 1][band.size() - 1](call);
+          routines[(panel_width >> lane_bits) - 1][band.size() - 1](call);
         }
         frame.lookahead.advance(band.size() * operations_per_row);
         if (last && simple == nullptr) {
@@ -259,9 +274,10 @@ class BoundContraction final : public runtime::BoundKernel {
   int64_t group_columns_;
   int64_t padded_columns_;
   int64_t panel_width_;
+  int64_t tile_rows_;
+  bool streams_;  // Then a strip is one panel, so that the weights are read in order.
   int64_t strip_width_;
   int64_t strips_per_group_;
-  int64_t tile_rows_;
   int64_t weight_bytes_;
   BoundEpilogue epilogue_;
   int64_t depth_ = 0;

@@ -8,7 +8,6 @@
 namespace fusewright::native {
 namespace {
 
-
 class BoundPacking final : public runtime::BoundKernel {
  public:
   BoundPacking(Packer packer, BufferId from, BufferId to) : packer_(std::move(packer)), from_(from), to_(to) {

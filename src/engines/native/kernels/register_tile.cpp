@@ -17,10 +17,12 @@ using ir::Variable;
 
 /// The tile issues one prefetch for this many bytes of B.
 constexpr int64_t kBytesPerPrefetch = 128;
+constexpr int64_t kStreamingDistance = 6 << 10;
 
 class TileGenerator {
  public:
-  TileGenerator(Products products, int rows, int vectors) : products_(products), rows_(rows), vectors_(vectors) {
+  TileGenerator(Products products, int rows, int vectors, bool streams)
+      : products_(products), rows_(rows), vectors_(vectors), streams_(streams) {
     const Address table = ir::address_argument(offsetof(TileArguments, a_rows));
     for (int row = 0; row < rows; ++row) a_rows_.push_back(ir::load_address(table + row * int64_t{sizeof(void*)}));
     for (int sum = 0; sum < rows * vectors; ++sum) {
@@ -108,14 +110,18 @@ class TileGenerator {
     }
   }
 
-  /// B's vectors for step `index` of those that will be consumed together, with the prefetches that fall due.
-  std::vector<Value> load_b(int64_t index) const {
-    for (int64_t due = index * step_bytes() / kBytesPerPrefetch; due < (index + 1) * step_bytes() / kBytesPerPrefetch;
-         ++due) {
-      ir::prefetch(prefetch_ + prefetch_offset_.get(), ir::CacheLevel::Second);
-      prefetch_offset_.set(prefetch_offset_.get() + prefetch_step_);
-    }
+  /// B's vectors for step `index` of the `count` that will be consumed together, with the prefetches that fall due.
+  std::vector<Value> load_b(int64_t index, int64_t count) const {
     const Address start = b_ + b_offset_.get() + index * step_bytes();
+    const int64_t interval = streams_ ? kCacheLine : kBytesPerPrefetch;
+    for (int64_t due = round_up(index * step_bytes(), interval); due < (index + 1) * step_bytes(); due += interval) {
+      if (streams_) {
+        ir::prefetch(b_ + b_offset_.get() + (due + kStreamingDistance), ir::CacheLevel::Second);
+      } else if (due + interval <= count * step_bytes()) {
+        ir::prefetch(prefetch_ + prefetch_offset_.get(), ir::CacheLevel::Second);
+        prefetch_offset_.set(prefetch_offset_.get() + prefetch_step_);
+      }
+    }
     return each_vector([&](int vector) { return products_.load_weights(start + vector * step_bytes() / vectors_); });
   }
 
@@ -130,7 +136,7 @@ class TileGenerator {
 
   void plain_steps(Value position, int64_t count) const {
     for (int64_t step = 0; step < count; ++step) {
-      const std::vector<Value> b = load_b(step);
+      const std::vector<Value> b = load_b(step, count);
       for (int row = 0; row < rows_; ++row) {
         const Value a = ir::load_spread(a_rows_[row] + position + step * kWord, products_.word_type());
         for (int vector = 0; vector < vectors_; ++vector) {
@@ -143,7 +149,7 @@ class TileGenerator {
 
   /// Three products from two multiply-adds and two additions.
   void paired_step(Value position) const {
-    const std::array b{load_b(0), load_b(1), load_b(2)};
+    const std::array b{load_b(0, 3), load_b(1, 3), load_b(2, 3)};
     for (int row = 0; row < rows_; ++row) {
       const auto third = [&](int64_t index) {
         return ir::load_spread(a_rows_[row] + position + index * kPairedThird * kWord, products_.word_type());
@@ -183,6 +189,7 @@ class TileGenerator {
   Products products_;
   int rows_;
   int vectors_;
+  bool streams_;
   int lanes_ = ir::target().lanes;
   Address run_offsets_ = ir::address_argument(offsetof(TileArguments, run_offsets));
   Value run_length_ = ir::argument(offsetof(TileArguments, run_length));
@@ -207,9 +214,9 @@ int max_tile_rows(const Target& target, int vectors) {
 
 int64_t prefetch_step(int64_t wanted, int64_t read) { return ceil_div(kBytesPerPrefetch * wanted, read); }
 
-Routine request_register_tile(CodeLibrary& code, Products products, int rows, int vectors) {
-  return code.request(fmt::format("{}tile {}x{}", products.describe(), rows, vectors),
-                      [=] { TileGenerator(products, rows, vectors).generate(); });
+Routine request_register_tile(CodeLibrary& code, Products products, int rows, int vectors, bool streams) {
+  return code.request(fmt::format("{}tile {}x{} {}", products.describe(), rows, vectors, streams),
+                      [=] { TileGenerator(products, rows, vectors, streams).generate(); });
 }
 
 }  // namespace fusewright::native

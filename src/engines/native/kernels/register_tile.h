@@ -35,6 +35,8 @@ constexpr int kMaxTileVectors = 4;
 int max_tile_rows(const Target& target, int vectors);
 /// Makes tiles prefetch `wanted` depths of a panel while they work through `read`.
 int64_t prefetch_step(int64_t wanted, int64_t read);
-Routine request_register_tile(CodeLibrary& code, Products products, int rows, int vectors);
+/// A tile that `streams` is the only one to read its weights, so it waits on memory. It ignores the prefetch arguments,
+/// and prefetches every line of B shortly before it reads it.
+Routine request_register_tile(CodeLibrary& code, Products products, int rows, int vectors, bool streams);
 
 }  // namespace fusewright::native

@@ -5,7 +5,6 @@
 namespace fusewright::native {
 namespace {
 
-
 class RowScalingKernel final : public runtime::Kernel {
  public:
   RowScalingKernel(RowScaling scaling, std::span<const runtime::Buffer> buffers, CodeLibrary& code)
@@ -45,8 +44,7 @@ class RowScalingKernel final : public runtime::Kernel {
       const RowScaling& spec = kernel_.spec_;
       const ScaledFormat& format = spec.format;
       const auto [line_length, stride] = rows_.innermost();
-      RowEncodingCall call{.source_pitch = stride * kWord,
-                           .scaled_pitch = format.matrices * format.row_words * kWord};
+      RowEncodingCall call{.source_pitch = stride * kWord, .scaled_pitch = format.matrices * format.row_words * kWord};
       for (int64_t row = band.begin; row < band.end; row += call.rows) {
         call.rows = std::min({kRowsPerCall, band.end - row, line_length - row % line_length});
         const std::byte* const source = frame.buffers[spec.rows.buffer] + rows_.offset(row) * kWord;

@@ -16,7 +16,6 @@ using ir::Address;
 using ir::Value;
 using Values = std::vector<Value>;
 
-
 struct Term {
   double factor;
   Value value;

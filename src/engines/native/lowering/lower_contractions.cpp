@@ -177,9 +177,8 @@ class ConvLowering {
         builder_.static_constant(weights_) == nullptr) {
       return 0;
     }
-    // The tile changes a lowered layer's error severalfold, and a plan must hold for any batch.
-    const bool lowered = builder_.compilation.precisions.of(builder_.origin_label()) != Precision::Float32;
-    const Dim pixels = (lowered ? Dim(1) : shape_[0]) * shape_[2] * shape_[3];
+    // Those of one image: every batch size then shares the weights, and has the error that a plan was checked for.
+    const Dim pixels = shape_[2] * shape_[3];
     if (pixels.is_static() && pixels.hint() < kPixelsForSmallTiles) return 0;
     if (!builder_.compilation.trace.allow_rewrite("winograd", builder_.origin_label())) return 0;
     // Weights this small stay in cache either way, and asking would only add a size class.
