@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
@@ -40,7 +41,7 @@ class Team {
   /// A small body travels to each worker in the cache line that wakes it.
   struct Job {
     void (*call)(const void* body, int64_t task, int member);
-    std::array<void*, 3> body;
+    alignas(void*) std::array<std::byte, 24> body;
   };
   class Crew;
 

@@ -37,6 +37,7 @@ struct FunctionProto {
 };
 // clang-format on
 
+// NOLINTNEXTLINE(performance-enum-size): it must hold whatever number a file gives.
 enum class AttributeType : int64_t { Float = 1, Int, String, Tensor, Graph, Floats, Ints, Strings };
 
 constexpr int kMaxNesting = 32;

@@ -89,7 +89,7 @@ Value over_rows(Call& call, Value x) {
   return reshape(kFormula(rows, axis), x.shape());
 }
 
-constexpr Op kOps[] = {
+constexpr auto kOps = std::to_array<Op>({
     {"Celu", activation<celu>},
     {"Elu", activation<elu>},
     {"GeGLU", gated<gelu>},
@@ -110,7 +110,7 @@ constexpr Op kOps[] = {
     {"SwiGLU", gated<swish>},
     {"Swish", activation<swish>},
     {"ThresholdedRelu", activation<thresholded_relu>},
-};
+});
 
 }  // namespace
 

@@ -121,10 +121,10 @@ Outputs lower_rotary_embedding(Call& call) {
   return merge_heads(concat(parts, 3), call.input(0));
 }
 
-constexpr Op kOps[] = {
+constexpr auto kOps = std::to_array<Op>({
     {"Attention", lower_attention},
     {"RotaryEmbedding", lower_rotary_embedding},
-};
+});
 
 }  // namespace
 

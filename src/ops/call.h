@@ -96,7 +96,7 @@ class Call {
  private:
   const Attribute* use(std::string_view name);
   template <class T>
-  T get(std::string_view name, T fallback) {
+  T get(std::string_view name, const T& fallback) {
     const T* const value = find<T>(name);
     return value != nullptr ? *value : fallback;
   }

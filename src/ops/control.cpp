@@ -22,11 +22,11 @@ Outputs lower_if(Call& call) {
   return call.inline_region(guard_equal(call.size(0, "cond"), 0) ? "else_branch" : "then_branch");
 }
 
-constexpr Op kOps[] = {
+constexpr auto kOps = std::to_array<Op>({
     {"Dropout", lower_dropout, 7},
     {"Identity", lower_identity},
     {"If", lower_if},
-};
+});
 
 }  // namespace
 

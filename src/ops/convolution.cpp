@@ -105,10 +105,10 @@ Outputs lower_conv_transpose(Call& call) {
   return add_bias(call, y);
 }
 
-constexpr Op kOps[] = {
+constexpr auto kOps = std::to_array<Op>({
     {"Conv", lower_conv},
     {"ConvTranspose", lower_conv_transpose},
-};
+});
 
 }  // namespace
 

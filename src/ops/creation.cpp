@@ -124,12 +124,16 @@ Outputs lower_one_hot(Call& call) {
   return select(hot, element_at(values, 0, 1), element_at(values, 0, 0));
 }
 
-constexpr Op kOps[] = {
-    {"Constant", lower_constant}, {"ConstantOfShape", lower_constant_of_shape},
-    {"EyeLike", lower_eye_like},  {"OneHot", lower_one_hot},
-    {"Range", lower_range},       {"Shape", lower_shape},
-    {"Size", lower_size},         {"Trilu", lower_trilu},
-};
+constexpr auto kOps = std::to_array<Op>({
+    {"Constant", lower_constant},
+    {"ConstantOfShape", lower_constant_of_shape},
+    {"EyeLike", lower_eye_like},
+    {"OneHot", lower_one_hot},
+    {"Range", lower_range},
+    {"Shape", lower_shape},
+    {"Size", lower_size},
+    {"Trilu", lower_trilu},
+});
 
 }  // namespace
 

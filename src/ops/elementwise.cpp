@@ -122,7 +122,7 @@ Outputs lower_cast(Call& call) { return convert(call, element_type(call.required
 
 Outputs lower_cast_like(Call& call) { return convert(call, call.input(1).type()); }
 
-constexpr Op kOps[] = {
+constexpr auto kOps = std::to_array<Op>({
     {"Abs", unary<ScalarOp::Abs>},
     {"Acos", unary<ScalarOp::Acos>},
     {"Acosh", unary<ScalarOp::Acosh>},
@@ -179,7 +179,7 @@ constexpr Op kOps[] = {
     {"Tanh", unary<ScalarOp::Tanh>},
     {"Where", lower_where},
     {"Xor", binary<ScalarOp::Xor>},
-};
+});
 
 }  // namespace
 

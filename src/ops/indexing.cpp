@@ -130,7 +130,7 @@ Outputs lower_top_k(Call& call) {
   return {take_along_axis(x, order, axis), order};
 }
 
-constexpr Op kOps[] = {
+constexpr auto kOps = std::to_array<Op>({
     {"Gather", lower_gather},
     {"GatherElements", lower_gather_elements},
     {"GatherND", lower_gather_nd},
@@ -140,7 +140,7 @@ constexpr Op kOps[] = {
     {"ScatterND", lower_scatter_nd},
     {"TensorScatter", lower_tensor_scatter},
     {"TopK", lower_top_k},
-};
+});
 
 }  // namespace
 

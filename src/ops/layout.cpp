@@ -111,7 +111,7 @@ Outputs lower_space_to_depth(Call& call) {
   return reshape_axes(stacked, 1, 4, {x.dim(1) * block * block});
 }
 
-constexpr Op kOps[] = {
+constexpr auto kOps = std::to_array<Op>({
     {"DepthToSpace", lower_depth_to_space},
     {"Expand", lower_expand},
     {"Flatten", lower_flatten},
@@ -121,7 +121,7 @@ constexpr Op kOps[] = {
     {"Tile", lower_tile},
     {"Transpose", lower_transpose},
     {"Unsqueeze", lower_unsqueeze},
-};
+});
 
 }  // namespace
 

@@ -42,10 +42,10 @@ Outputs lower_softmax_cross_entropy_loss(Call& call) {
   return {cast(negative_log_likelihood(call, scores), x.type()), cast(scores, x.type())};
 }
 
-constexpr Op kOps[] = {
+constexpr auto kOps = std::to_array<Op>({
     {"NegativeLogLikelihoodLoss", lower_negative_log_likelihood_loss},
     {"SoftmaxCrossEntropyLoss", lower_softmax_cross_entropy_loss},
-};
+});
 
 }  // namespace
 

@@ -29,11 +29,11 @@ Outputs lower_gemm(Call& call) {
 
 Outputs lower_einsum(Call& call) { return einsum(call.required<std::string>("equation"), call.inputs()); }
 
-constexpr Op kOps[] = {
+constexpr auto kOps = std::to_array<Op>({
     {"Einsum", lower_einsum},
     {"Gemm", lower_gemm},
     {"MatMul", lower_matmul},
-};
+});
 
 }  // namespace
 

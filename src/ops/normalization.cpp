@@ -115,7 +115,7 @@ Outputs lower_lrn(Call& call) {
   return cast(x * pow(base, -call.real("beta", 0.75F)), call.input(0).type());
 }
 
-constexpr Op kOps[] = {
+constexpr auto kOps = std::to_array<Op>({
     {"BatchNormalization", lower_batch_normalization, 7},
     {"GroupNormalization", lower_group_normalization},
     {"InstanceNormalization", lower_instance_normalization},
@@ -124,7 +124,7 @@ constexpr Op kOps[] = {
     {"LpNormalization", lower_lp_normalization},
     {"MeanVarianceNormalization", lower_mean_variance_normalization},
     {"RMSNormalization", lower_rms_normalization},
-};
+});
 
 }  // namespace
 

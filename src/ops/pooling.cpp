@@ -169,7 +169,7 @@ Outputs lower_col2im(Call& call) {
   return cast(y, x.type());
 }
 
-constexpr Op kOps[] = {
+constexpr auto kOps = std::to_array<Op>({
     {"AveragePool", lower_average_pool},
     {"Col2Im", lower_col2im},
     {"GlobalAveragePool", lower_global_average_pool},
@@ -178,7 +178,7 @@ constexpr Op kOps[] = {
     {"LpPool", lower_lp_pool},
     {"MaxPool", lower_max_pool},
     {"MaxUnpool", lower_max_unpool},
-};
+});
 
 }  // namespace
 

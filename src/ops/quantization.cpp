@@ -103,7 +103,7 @@ Outputs lower_qlinear_conv(Call& call) {
   return quantize(cast(total, scale.type()) * scale, call.scalar(7));
 }
 
-constexpr Op kOps[] = {
+constexpr auto kOps = std::to_array<Op>({
     {"ConvInteger", lower_conv_integer},
     {"DequantizeLinear", lower_dequantize_linear},
     {"DynamicQuantizeLinear", lower_dynamic_quantize_linear},
@@ -111,7 +111,7 @@ constexpr Op kOps[] = {
     {"QLinearConv", lower_qlinear_conv},
     {"QLinearMatMul", lower_qlinear_matmul},
     {"QuantizeLinear", lower_quantize_linear},
-};
+});
 
 }  // namespace
 

@@ -58,7 +58,7 @@ Outputs cumulative(Call& call) {
   return cast(backwards ? reverse(x, axis) : x, call.input(0).type());
 }
 
-constexpr Op kOps[] = {
+constexpr auto kOps = std::to_array<Op>({
     {"ArgMax", arg_extreme<ScalarOp::Max>},
     {"ArgMin", arg_extreme<ScalarOp::Min>},
     {"CumProd", cumulative<ScalarOp::Mul>},
@@ -73,7 +73,7 @@ constexpr Op kOps[] = {
     {"ReduceProd", reduction<plain<ScalarOp::Mul>>},
     {"ReduceSum", reduction<plain<ScalarOp::Add>>},
     {"ReduceSumSquare", reduction<sum_square>},
-};
+});
 
 }  // namespace
 

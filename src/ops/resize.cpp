@@ -261,10 +261,10 @@ Outputs lower_resize(Call& call) {
   return resize(x, resized, method);
 }
 
-constexpr Op kOps[] = {
+constexpr auto kOps = std::to_array<Op>({
     {"Resize", lower_resize},
     {"Upsample", lower_upsample, 7},
-};
+});
 
 }  // namespace
 

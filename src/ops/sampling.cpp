@@ -119,10 +119,10 @@ Outputs lower_affine_grid(Call& call) {
   return cast(grid, call.input(0).type());
 }
 
-constexpr Op kOps[] = {
+constexpr auto kOps = std::to_array<Op>({
     {"AffineGrid", lower_affine_grid},
     {"GridSample", lower_grid_sample},
-};
+});
 
 }  // namespace
 

@@ -145,13 +145,13 @@ Outputs lower_center_crop_pad(Call& call) {
   return x;
 }
 
-constexpr Op kOps[] = {
+constexpr auto kOps = std::to_array<Op>({
     {"CenterCropPad", lower_center_crop_pad},
     {"Concat", lower_concat},
     {"Pad", lower_pad},
     {"Slice", lower_slice},
     {"Split", lower_split},
-};
+});
 
 }  // namespace
 

@@ -1,8 +1,15 @@
 #include "runtime/arena_pool.h"
 
+#include <algorithm>
+
 #include "base/memory.h"
 
 namespace fusewright::runtime {
+namespace {
+
+constexpr int64_t kMostSpareBytes = int64_t{1} << 30;
+
+}  // namespace
 
 ArenaPool::Loan::Loan(ArenaPool& pool, int64_t bytes) : pool_(pool) {
   if (const std::scoped_lock lock(pool.mutex_); !pool.idle_.empty()) {
@@ -12,7 +19,8 @@ ArenaPool::Loan::Loan(ArenaPool& pool, int64_t bytes) : pool_(pool) {
   if (arena_.bytes >= bytes) return;
   // Pages count only once touched, so spare room is free, and it saves slowly growing sizes a new arena on each call.
   arena_.memory.reset();
-  arena_ = {allocate(2 * bytes), 2 * bytes};
+  const int64_t with_spare = bytes + std::min(bytes, kMostSpareBytes);
+  arena_ = {allocate(with_spare), with_spare};
 }
 
 ArenaPool::Loan::~Loan() {

@@ -39,7 +39,7 @@ std::vector<int> Grouping::groups_of(std::span<const int> items) const {
   groups.reserve(items.size());
   for (const int item : items) groups.push_back(group_of(item));
   std::ranges::sort(groups, std::greater<>(), [this](int group) { return groups_[group].position; });
-  groups.erase(std::unique(groups.begin(), groups.end()), groups.end());
+  groups.erase(std::ranges::unique(groups).begin(), groups.end());
   return groups;
 }
 

@@ -62,6 +62,7 @@ class LaunchPlan final : public Plan {
       std::vector<double> step_seconds;  // On the calling thread, which gives their proportions.
     };
     std::vector<Timing> timings;
+    timings.reserve(launches_.size());
     for (const Launch& launch : launches_) timings.push_back({0, std::vector(launch.steps.size(), 1e-12)});
     execute(inputs, outputs, [&](Team& team, const Launch& launch, std::byte* regions) {
       Timing& timing = timings[&launch - launches_.data()];

@@ -28,9 +28,9 @@ class FreeList {
 
   void give_back(Range gap) {
     if (ends_.contains(gap.end)) gap.end = remove(gap.end).end;
-    if (auto before = ends_.lower_bound(gap.begin); before != ends_.begin() && (--before)->second == gap.begin) {
-      gap.begin = remove(before->first).begin;
-    }
+    const auto after = ends_.lower_bound(gap.begin);
+    if (after != ends_.begin() && std::prev(after)->second == gap.begin)
+      gap.begin = remove(std::prev(after)->first).begin;
     insert(gap);
   }
 

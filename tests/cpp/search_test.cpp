@@ -141,7 +141,7 @@ TEST(Margin, AFewBadSamplesCountThoughTheRestAreAlike) {
 }
 
 TEST(Margin, CoversNinetyNineUnseenInputsInAHundred) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the test is seeded.
   std::lognormal_distribution<double> error(0, 0.25);
   for (const size_t samples : {4, 8, 32}) {
     int beyond = 0;

@@ -101,11 +101,11 @@ Routine::Function load_object(llvm::StringRef object, CodeMemory& memory) {
 
 }  // namespace
 
-Routine CodeLibrary::request(const std::string& key, std::function<void()> generate) {
+Routine CodeLibrary::request(const std::string& key, const std::function<void()>& generate) {
   ProcessCode& code = process_code();
   const std::scoped_lock lock(code.mutex);
   Routine::Function& entry = code.by_key[fmt::format("{} {}", target_.name, key)];
-  if (entry == nullptr) requests_.try_emplace(&entry, std::move(generate));
+  if (entry == nullptr) requests_.try_emplace(&entry, generate);
   return Routine(&entry);
 }
 

@@ -33,7 +33,7 @@ class CodeLibrary {
 
   const Target& target() const { return target_; }
   /// `key` tells the code apart from all other code. `generate` emits it with ir.h, on any thread, during `compile`.
-  Routine request(const std::string& key, std::function<void()> generate);
+  Routine request(const std::string& key, const std::function<void()>& generate);
   void compile(int threads);
 
   static int64_t generated_count();

@@ -14,7 +14,7 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr int kMantissaBits = 23;
 constexpr int kExponentBias = 127;
 /// ln 2 in two parts, the first short enough that its product with an exponent is exact.
-constexpr float kLn2High = 0.693359375F;
+constexpr float kLn2High = 355.0F / 512;
 constexpr float kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
 
 Value is_nan(Value x) { return ~equal(x, x); }

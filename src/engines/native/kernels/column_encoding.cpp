@@ -26,22 +26,24 @@ float multiplier(const ScaledFormat& format, float squares, float largest, int64
 }
 
 /// Drops the low `bits` of each float, rounding to even.
-Bits shortened(Columns x, int bits) { return ((Bits)x + ((1U << (bits - 1)) - 1) + ((Bits)x >> bits & 1)) >> bits; }
+Bits shortened(Columns x, int bits) {
+  return (reinterpret_cast<Bits>(x) + ((1U << (bits - 1)) - 1) + (reinterpret_cast<Bits>(x) >> bits & 1)) >> bits;
+}
 
 /// The element in the low bits of each lane.
 Bits encode(Precision precision, Columns x) {
   switch (precision) {
     case Precision::Int16:
-      return (Bits)(x + ir::kRounder) & UINT16_MAX;
+      return reinterpret_cast<Bits>(x + ir::kRounder) & UINT16_MAX;
     case Precision::Int8:
-      return (Bits)(x + ir::kRounder) & UINT8_MAX;
+      return reinterpret_cast<Bits>(x + ir::kRounder) & UINT8_MAX;
     case Precision::BFloat16:
       return shortened(x, 16);
     case Precision::Float16:
       // Scaling by 2^-112 gives a float32 the exponent field of its float16, subnormals included.
-      return shortened(magnitude(x) * 0x1p-112F, 13) | ((Bits)x >> 31 << 15);
+      return shortened(magnitude(x) * 0x1p-112F, 13) | (reinterpret_cast<Bits>(x) >> 31 << 15);
     default:
-      return (Bits)x;
+      return reinterpret_cast<Bits>(x);
   }
 }
 
@@ -49,21 +51,23 @@ Bits encode(Precision precision, Columns x) {
 Columns pairing_correction(Precision precision, std::span<const Bits> paired) {
   Columns total{};
   Bits whole_total{};
-  const auto half = [](Bits word, int shift) { return (Bits)((ColumnWords)(word << shift) >> 16); };
+  const auto half = [](Bits word, int shift) {
+    return reinterpret_cast<Bits>(reinterpret_cast<ColumnWords>(word << shift) >> 16);
+  };
   for (size_t chunk = 0; chunk < paired.size(); chunk += kPairedChunk) {
     Columns sum{};
     for (size_t word = chunk; word < chunk + kPairedThird; ++word) {
       const Bits a = paired[word];
       const Bits b = paired[word + kPairedThird];
       if (precision == Precision::Float32) {
-        sum += (Columns)a * (Columns)b;
+        sum += reinterpret_cast<Columns>(a) * reinterpret_cast<Columns>(b);
       } else {
         whole_total -= half(a, 0) * half(b, 0) + half(a, 16) * half(b, 16);
       }
     }
     total -= sum;
   }
-  return precision == Precision::Float32 ? total : (Columns)whole_total;
+  return precision == Precision::Float32 ? total : reinterpret_cast<Columns>(whole_total);
 }
 
 /// The three words of one paired step lie together.
@@ -102,7 +106,7 @@ ColumnTerms encode_columns(const ScaledFormat& format, const ScaledFormat::Block
         const Bits element = encode(precision, weights[first * per_word + part * lanes + word - first] * multipliers);
         encoded[word] |= element << (32 / per_word * part);
         if (precision == Precision::Int8)
-          terms.correction += __builtin_convertvector((ColumnWords)(element << 24) >> 24, Columns);
+          terms.correction += __builtin_convertvector(reinterpret_cast<ColumnWords>(element << 24) >> 24, Columns);
       }
     }
   }

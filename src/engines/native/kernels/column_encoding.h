@@ -11,7 +11,7 @@ using Columns = float __attribute__((vector_size(16), aligned(4), may_alias));
 using ColumnWords = int32_t __attribute__((vector_size(16), aligned(4), may_alias));
 constexpr int64_t kColumnsTogether = 4;
 
-inline Columns magnitude(Columns x) { return (Columns)((ColumnWords)x & INT32_MAX); }
+inline Columns magnitude(Columns x) { return reinterpret_cast<Columns>(reinterpret_cast<ColumnWords>(x) & INT32_MAX); }
 inline Columns larger(Columns a, Columns b) { return a > b ? a : b; }
 /// The power of two at or below x, kept normal so that its reciprocal exists.
 inline float power_below(float x) { return std::ldexp(1.0F, std::ilogb(std::max(x, 0x1p-126F))); }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
+#include <bit>
 
 #include "engines/native/kernels/epilogue.h"
 #include "engines/native/kernels/register_tile.h"
@@ -49,10 +49,11 @@ class ContractionKernel final : public runtime::Kernel {
     for (int vectors = 1; vectors <= widest; ++vectors) {
       if (spec.columns.is_static() && vectors != widest && vectors != last) continue;
       for (int count = 1; count <= most_rows; ++count) {
-        if (any_rows || !may_stream)
-          tiles[vectors - 1][count - 1] = request_register_tile(code, spec.products(), count, vectors, false);
-        if (may_stream)
-          streaming_tiles[vectors - 1][count - 1] = request_register_tile(code, spec.products(), count, vectors, true);
+        const auto request = [&](bool streams) {
+          return request_register_tile(code, spec.products(), count, vectors, streams);
+        };
+        if (any_rows || !may_stream) tiles[vectors - 1][count - 1] = request(false);
+        if (may_stream) streaming_tiles[vectors - 1][count - 1] = request(true);
       }
     }
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <map>
+#include <ranges>
 
 #include "engines/native/kernels/channel_loop.h"
 #include "engines/native/kernels/epilogue.h"
@@ -50,6 +51,7 @@ void generate_tile(int64_t channels, int64_t pixel_stride, int64_t height, Depth
   const int64_t span = readers.rbegin()->first + 1;
   const auto sum_channels = [&](Value channel, Value mask, bool checked) {
     std::vector<TileSum> sums;
+    sums.reserve(kTilePixels);
     for (int64_t pixel = 0; pixel < kTilePixels; ++pixel) {
       // A pixel beyond the last reads the last one's addends.
       sums.push_back(
@@ -74,8 +76,8 @@ void generate_tile(int64_t channels, int64_t pixel_stride, int64_t height, Depth
     });
     generate_simple_epilogue(ir::arguments() + int64_t{offsetof(TileCall, finish)}, sums, mask);
     // Backwards, so that the last pixel overwrites those beyond it.
-    for (auto sum = sums.rbegin(); sum != sums.rend(); ++sum) {
-      ir::store(results + sum->row * result_pitch + sum->column_bytes, sum->value.get(), mask);
+    for (const TileSum& sum : std::views::reverse(sums)) {
+      ir::store(results + sum.row * result_pitch + sum.column_bytes, sum.value.get(), mask);
     }
   };
   ir::when(ir::equal(column_count, span), [&] {

@@ -1,6 +1,7 @@
 #include "engines/native/lowering/fuse.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "runtime/grouping.h"
 
@@ -17,8 +18,8 @@ constexpr int kMaxCopies = 2;
 /// Rewrites a layout over a reduction's results as one over its whole index.
 std::optional<Layout> lift(Layout layout, const Layout& reduction) {
   Layout lifted;
-  for (auto run = reduction.rbegin(); run != reduction.rend(); ++run) {
-    const std::optional<Layout> part = run->stride == 0 ? Layout{*run} : take_inner(layout, run->extent);
+  for (const Run& run : std::views::reverse(reduction)) {
+    const std::optional<Layout> part = run.stride == 0 ? Layout{run} : take_inner(layout, run.extent);
     if (!part) return std::nullopt;
     lifted.insert(lifted.begin(), part->begin(), part->end());
   }

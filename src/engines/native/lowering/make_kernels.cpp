@@ -43,8 +43,9 @@ class NestBuilder {
     const auto is_short = [](const LoopNest::Axis& axis) {
       return axis.extent.is_static() && axis.extent.hint() < kShortAxis;
     };
-    const auto longer = std::find_if(nest_.axes.rbegin(), nest_.axes.rend(),
-                                     [&](const LoopNest::Axis& axis) { return !is_short(axis) && !axis.reduced; });
+    const auto longer = std::ranges::find_if(nest_.axes.rbegin(), nest_.axes.rend(), [&](const LoopNest::Axis& axis) {
+      return !is_short(axis) && !axis.reduced;
+    });
     if (!is_short(nest_.axes.back()) || !nest_.axes.back().reduced || longer == nest_.axes.rend()) return;
     const auto axis = nest_.axes.rend() - longer - 1;
     const auto move_last = [axis](auto& list) {

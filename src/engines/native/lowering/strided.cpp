@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 namespace fusewright::native {
 
@@ -38,9 +39,9 @@ Access Strided::access(const AxisOrder& order) const {
 Strided dense_in(BufferId buffer, DType type, const Dims& shape, const AxisOrder& order) {
   Strided dense{buffer, type, 0, shape, Dims(shape.size())};
   Dim stride = 1;
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    dense.strides[*axis] = stride;
-    stride = stride * shape[*axis];
+  for (const int axis : std::views::reverse(order)) {
+    dense.strides[axis] = stride;
+    stride = stride * shape[axis];
   }
   return dense;
 }
@@ -100,7 +101,7 @@ AxisOrder order_for_reshape(const Strided& x, const Dims& shape) {
 }
 
 int innermost_axis(const Dims& shape, const AxisOrder& order) {
-  const auto found = std::find_if(order.rbegin(), order.rend(), [&](int axis) { return shape[axis] != 1; });
+  const auto found = std::ranges::find_if(order.rbegin(), order.rend(), [&](int axis) { return shape[axis] != 1; });
   return found == order.rend() ? -1 : *found;
 }
 
