@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
-#include <cstring>
+#include <utility>
 
 #include "base/memory.h"
 #include "base/numbers.h"
@@ -12,17 +12,20 @@
 namespace fusewright {
 namespace {
 
-/// The shortest of several times for `body(thread)` to end on every thread.
+/// The shortest time for `body(thread)` to end on every thread, over enough tries for the threads to find their cores.
 template <class Body>
-double best_seconds(int threads, int rounds, const Body& body) {
+double best_seconds(int threads, const Body& body) {
+  using Clock = std::chrono::steady_clock;
   Team team(threads);
-  double best = 1e9;
-  for (int round = 0; round < rounds; ++round) {
-    const auto start = std::chrono::steady_clock::now();
+  Clock::duration best = Clock::duration::max();
+  const Clock::time_point deadline = Clock::now() + std::chrono::milliseconds(200);
+  Clock::time_point start = Clock::now();
+  do {
     team.parallel_for(threads, [&](int64_t thread, int) { body(thread); });
-    best = std::min(best, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
-  }
-  return best;
+    const Clock::time_point end = Clock::now();
+    best = std::min(best, end - std::exchange(start, end));
+  } while (start < deadline);
+  return std::chrono::duration<double>(best).count();
 }
 
 }  // namespace
@@ -56,8 +59,8 @@ MachineLimits measure_machine_limits(int threads) {
                                  0, b, 0});
     }
   };
-  const double compute = best_seconds(threads, 30, [&](int64_t) { run_tiles(largest, {0, kCalls}, 0); });
-  const double stream = best_seconds(threads, 8, [&](int64_t thread) {
+  const double compute = best_seconds(threads, [&](int64_t) { run_tiles(largest, {0, kCalls}, 0); });
+  const double stream = best_seconds(threads, [&](int64_t thread) {
     run_tiles(single, Range{0, kMemoryBytes / panel_bytes}.part(thread, threads), panel_bytes);
   });
   return {static_cast<double>(2 * kCalls * kDepth * rows * width * threads) / compute, kMemoryBytes / stream};
