@@ -63,7 +63,7 @@ class Call {
   }
   int64_t integer(std::string_view name, int64_t fallback) { return get(name, fallback); }
   float real(std::string_view name, float fallback) { return get(name, fallback); }
-  Shape integers(std::string_view name, Shape fallback) { return get(name, std::move(fallback)); }
+  Shape integers(std::string_view name, const Shape& fallback) { return get(name, fallback); }
   bool flag(std::string_view name, bool fallback = false) { return integer(name, fallback ? 1 : 0) != 0; }
   /// A required count, such as of groups or heads: from 1 to `kMaxCount`.
   int64_t count(std::string_view name);
