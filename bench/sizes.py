@@ -72,14 +72,13 @@ def measure(stream: Stream, count: int, threads: int) -> list[str]:
     model.run(resized(model, real, first))
 
     variants, routines = model.variant_count, fusewright.generated_routine_count()
-    fresh = [timed_run(model, resized(model, real, sizes)) for sizes in rest]
-    variants, routines = model.variant_count - variants, fusewright.generated_routine_count() - routines
-
-    warm = []
+    fresh, warm = [], []
+    # Each size's two times are taken together, so that a machine whose speed drifts affects both alike.
     for sizes in rest:
         feed = resized(model, real, sizes)
-        model.run(feed)
+        fresh.append(timed_run(model, feed))
         warm.append(median(timed_run(model, feed) for _ in range(_WARM_CALLS)))
+    variants, routines = model.variant_count - variants, fusewright.generated_routine_count() - routines
     return [
         case.name,
         f"{1e3 * sum(fresh) / count:.2f}",
