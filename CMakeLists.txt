@@ -53,7 +53,8 @@ target_compile_features(fusewright PUBLIC cxx_std_20)
 target_compile_options(fusewright PRIVATE -fno-semantic-interposition -fvisibility-inlines-hidden)
 target_link_libraries(fusewright
   PRIVATE ${llvm_libraries} ${fmt_library} ${MINIZIP_LIBRARY} ZLIB::ZLIB nlohmann_json::nlohmann_json Threads::Threads)
-target_link_options(fusewright PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--as-needed)
+target_link_options(fusewright
+  PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--as-needed LINKER:--build-id)
 set_target_properties(fusewright PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package_dir}/lib)
 
 # What our own programs link to, since they also use the headers under src.

@@ -6,13 +6,16 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <deque>
 #include <exception>
 #include <fstream>
 #include <mutex>
+#include <system_error>
 #include <thread>
 #include <utility>
 #include <vector>
 
+#include "base/fork.h"
 #include "base/numbers.h"
 
 namespace fusewright {
@@ -29,9 +32,9 @@ void relax() {
 #endif
 }
 
-/// Whether `done()` came true within the spin time.
-template <class Done>
-bool spin_until(const Done& done) {
+/// Whether `done()` came true within the spin time, and while `worthwhile()`.
+template <class Done, class Worthwhile>
+bool spin_until(const Done& done, const Worthwhile& worthwhile) {
   if (done()) return true;
   const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
   do {
@@ -39,7 +42,7 @@ bool spin_until(const Done& done) {
       if (done()) return true;
       relax();
     }
-  } while (std::chrono::steady_clock::now() < deadline);
+  } while (std::chrono::steady_clock::now() < deadline && worthwhile());
   return false;
 }
 
@@ -54,80 +57,135 @@ int64_t cgroup_cpus() {
   return quota > 0 && period > 0 ? ceil_div(quota, period) : 0;
 }
 
-}  // namespace
+/// One member's part in a job. All of it is in the cache line that wakes the member.
+struct alignas(2 * kCacheLine) Seat {
+  enum State : uint8_t { kIdle, kAsleep, kInvited, kWorking };
 
-/// The process's workers. One team at a time leads them.
-class Team::Crew {
+  std::atomic<int> state{kIdle};
+  int16_t member = 0;
+  int16_t sharers = 0;
+  int64_t tasks = 0;
+  std::atomic<int64_t> next{0};
+  Team::Job job{};
+  Team::Crew* crew = nullptr;
+};
+
+struct Worker {
+  Seat seat;
+  std::atomic<bool> lent{false};
+};
+
+/// The process's workers, and the count of the threads that compete for its CPUs.
+class Pool {
  public:
-  static constexpr int kMaxMembers = 1024;
-
-  /// The crew with `members - 1` workers ready, or null if another team leads it.
-  static Crew* acquire(int members) {
-    static const bool kForkHandled = pthread_atfork(nullptr, nullptr, [] { instance() = new Crew; }) == 0;
-    Crew* const crew = instance();
-    if (!kForkHandled || crew->led_.exchange(true, std::memory_order_acquire)) return nullptr;
-    crew->members_ = std::min(members, kMaxMembers);
-    for (; crew->started_ < crew->members_; ++crew->started_) std::thread(&Crew::serve, crew, crew->started_).detach();
-    return crew;
+  /// Never destroyed, since its detached workers outlive static destructors. A forked child starts a new one.
+  static Pool& instance() {
+    static std::atomic<Pool*> current = nullptr;
+    Pool* pool = current.load(std::memory_order_acquire);
+    if (pool != nullptr && pool->forks_ == fork_count()) return *pool;
+    auto fresh = std::make_unique<Pool>();
+    return current.compare_exchange_strong(pool, fresh.get()) ? *fresh.release() : *pool;
   }
 
-  void release() { led_.store(false, std::memory_order_release); }
+  void add_team() { teams_.fetch_add(1, std::memory_order_relaxed); }
+  void remove_team() { teams_.fetch_sub(1, std::memory_order_relaxed); }
 
-  void run(int64_t tasks, const Job& job) {
-    const auto sharers = static_cast<int>(std::min<int64_t>(members_, tasks));
-    for (int member = sharers - 1; member >= 0; --member) {
-      Seat& seat = seats_[member];
-      seat.job = job;
-      seat.tasks = tasks;
-      seat.sharers = sharers;
-      if (tasks > sharers) seat.next.store(Range{0, tasks}.part(member, sharers).begin, std::memory_order_relaxed);
-    }
-    for (int member = 1; member < sharers; ++member) {
-      if (seats_[member].state.exchange(kInvited) == kAsleep) seats_[member].state.notify_one();
-    }
-    work(0, 0);
-    for (int member = 1; member < sharers; ++member) {
-      // A worker that has not begun is uninvited rather than waited for.
-      std::atomic<int>& state = seats_[member].state;
-      int expected = kInvited;
-      if (state.load() == kInvited && state.compare_exchange_strong(expected, kIdle)) work(member, 0);
-      while (!spin_until([&] { return state.load(std::memory_order_acquire) != kWorking; })) std::this_thread::yield();
-    }
-    if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+  /// How many workers a team that wants `threads` members, and has `held` workers, should have now.
+  int share(int threads, int held) const {
+    const int cpus = std::max(cpus_, threads);
+    const int teams = teams_.load(std::memory_order_relaxed);
+    const int free = std::max(0, cpus - teams - lent_.load(std::memory_order_relaxed));
+    return std::clamp(cpus / teams - 1, 0, std::min(threads - 1, held + free));
+  }
+
+  /// Makes `held` that many, or fewer if the system has no more threads to give. The last to come back is the first
+  /// to be lent, so that a caller meets the same workers in the same order.
+  void resize(std::vector<Worker*>& held, size_t count) {
+    const std::scoped_lock lock(mutex_);
+    while (held.size() > count) hand_over(held, idle_, false);
+    while (held.size() < count && (!idle_.empty() || start_worker())) hand_over(idle_, held, true);
   }
 
  private:
-  enum State : uint8_t { kIdle, kAsleep, kInvited, kWorking };
+  void hand_over(std::vector<Worker*>& from, std::vector<Worker*>& to, bool lent) {
+    to.push_back(from.back());
+    from.pop_back();
+    to.back()->lent.store(lent, std::memory_order_relaxed);
+    lent_.fetch_add(lent ? 1 : -1, std::memory_order_relaxed);
+  }
 
-  struct alignas(2 * kCacheLine) Seat {
-    std::atomic<int> state{kIdle};
-    int sharers = 0;
-    int64_t tasks = 0;
-    std::atomic<int64_t> next{0};
-    Job job{};
-  };
+  bool start_worker() {
+    Worker& worker = workers_.emplace_back();
+    try {
+      std::thread(&Pool::serve, this, std::ref(worker)).detach();
+    } catch (const std::system_error&) {
+      workers_.pop_back();
+      return false;
+    }
+    idle_.push_back(&worker);
+    return true;
+  }
 
-  /// Never destroyed, since its detached workers outlive static destructors. A forked child starts a new one.
-  static Crew*& instance() {
-    static Crew* crew = new Crew;
-    return crew;
+  /// A worker that belongs to no team spins only on a CPU that several teams have left free.
+  bool may_spin(const Worker& worker) const {
+    const int teams = teams_.load(std::memory_order_relaxed);
+    return teams <= 1 || worker.lent.load(std::memory_order_relaxed) ||
+           teams + lent_.load(std::memory_order_relaxed) < cpus_;
+  }
+
+  [[noreturn]] void serve(Worker& worker) const;
+
+  const int64_t forks_ = fork_count();
+  const int cpus_ = available_threads();
+  alignas(kCacheLine) std::atomic<int> teams_{0};
+  std::atomic<int> lent_{0};
+  alignas(kCacheLine) std::mutex mutex_;
+  std::deque<Worker> workers_;
+  std::vector<Worker*> idle_;
+};
+
+}  // namespace
+
+/// A team's seats: the calling thread's own, and one for each worker that it holds.
+class Team::Crew {
+ public:
+  explicit Crew(int threads) : threads_(threads) { pool_.add_team(); }
+  ~Crew() {
+    if (!workers_.empty()) pool_.resize(workers_, 0);
+    pool_.remove_team();
+  }
+  Crew(const Crew&) = delete;
+  Crew& operator=(const Crew&) = delete;
+
+  void run(int64_t tasks, const Job& job) {
+    const auto held = static_cast<int>(workers_.size());
+    if (const int due = pool_.share(threads_, held); due != held) pool_.resize(workers_, due);
+    const auto sharers = static_cast<int>(std::min<int64_t>(std::ssize(workers_) + 1, tasks));
+    if (sharers == 1) {
+      for (int64_t task = 0; task < tasks; ++task) job.call(job.body.data(), task, 0);
+      return;
+    }
+    invite(tasks, job, sharers);
+    work(own_seat_, 0);
+    for (int member = 1; member < sharers; ++member) finish(seat(member));
+    if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
   }
 
   /// With one task a seat nothing is left to help with, and no other seat's line is touched.
-  void work(int own_seat, int member) {
-    const Seat& own = seats_[own_seat];
+  void work(const Seat& own, int member) {
     const Job job = own.job;
     const int64_t tasks = own.tasks;
     const int sharers = own.sharers;
+    const int first = own.member;
     try {
       if (tasks == sharers) {
-        job.call(job.body.data(), own_seat, member);
+        job.call(job.body.data(), first, member);
         return;
       }
       for (int turn = 0; turn < sharers; ++turn) {
-        const int seat = (own_seat + turn) % sharers;
-        const int64_t end = Range{0, tasks}.part(seat, sharers).end;
-        std::atomic<int64_t>& next = seats_[seat].next;
+        const int owner = (first + turn) % sharers;
+        const int64_t end = Range{0, tasks}.part(owner, sharers).end;
+        std::atomic<int64_t>& next = seat(owner).next;
         while (next.load(std::memory_order_relaxed) < end) {
           const int64_t task = next.fetch_add(1, std::memory_order_relaxed);
           if (task < end) job.call(job.body.data(), task, member);
@@ -139,28 +197,59 @@ class Team::Crew {
     }
   }
 
-  [[noreturn]] void serve(int member) {
-    std::atomic<int>& state = seats_[member].state;
-    while (true) {
-      int expected = kIdle;
-      if (!spin_until([&] { return state.load(std::memory_order_relaxed) == kInvited; }) &&
-          state.compare_exchange_strong(expected, kAsleep)) {
-        state.wait(kAsleep);
-      }
-      expected = kInvited;
-      if (!state.compare_exchange_strong(expected, kWorking)) continue;
-      work(member, member);
-      state.store(kIdle, std::memory_order_release);
+ private:
+  Seat& seat(int member) { return member == 0 ? own_seat_ : workers_[member - 1]->seat; }
+
+  void invite(int64_t tasks, const Job& job, int sharers) {
+    for (int member = sharers - 1; member >= 0; --member) {
+      Seat& place = seat(member);
+      place.member = static_cast<int16_t>(member);
+      place.sharers = static_cast<int16_t>(sharers);
+      place.tasks = tasks;
+      place.job = job;
+      place.crew = this;
+      if (tasks > sharers) place.next.store(Range{0, tasks}.part(member, sharers).begin, std::memory_order_relaxed);
+    }
+    for (int member = 1; member < sharers; ++member) {
+      std::atomic<int>& state = seat(member).state;
+      if (state.exchange(Seat::kInvited) == Seat::kAsleep) state.notify_one();
     }
   }
 
-  std::vector<Seat> seats_ = std::vector<Seat>(kMaxMembers);
-  int members_ = 1;
-  int started_ = 1;
-  std::atomic<bool> led_{false};
+  /// A worker that has not begun is uninvited rather than waited for.
+  void finish(Seat& other) {
+    int expected = Seat::kInvited;
+    if (other.state.load() == Seat::kInvited && other.state.compare_exchange_strong(expected, Seat::kIdle)) {
+      work(other, 0);
+    }
+    const auto done = [&] { return other.state.load(std::memory_order_acquire) != Seat::kWorking; };
+    while (!spin_until(done, [] { return true; })) std::this_thread::yield();
+  }
+
+  Seat own_seat_;
+  Pool& pool_ = Pool::instance();
+  int threads_;
+  std::vector<Worker*> workers_;
   std::mutex failure_mutex_;
   std::exception_ptr failure_;
 };
+
+void Pool::serve(Worker& worker) const {
+  pthread_setname_np(pthread_self(), "fusewright");
+  Seat& seat = worker.seat;
+  const auto invited = [&] { return seat.state.load(std::memory_order_relaxed) == Seat::kInvited; };
+  while (true) {
+    int expected = Seat::kIdle;
+    if (!spin_until(invited, [&] { return may_spin(worker); }) &&
+        seat.state.compare_exchange_strong(expected, Seat::kAsleep)) {
+      seat.state.wait(Seat::kAsleep);
+    }
+    expected = Seat::kInvited;
+    if (!seat.state.compare_exchange_strong(expected, Seat::kWorking)) continue;
+    seat.crew->work(seat, seat.member);
+    seat.state.store(Seat::kIdle, std::memory_order_release);
+  }
+}
 
 int available_threads() {
   cpu_set_t allowed;
@@ -170,11 +259,9 @@ int available_threads() {
   return static_cast<int>(std::max<int64_t>(1, quota > 0 ? std::min(cpus, quota) : cpus));
 }
 
-Team::Team(int threads) : crew_(threads > 1 ? Crew::acquire(threads) : nullptr) {}
+Team::Team(int threads) : crew_(threads > 1 ? std::make_unique<Crew>(threads) : nullptr) {}
 
-Team::~Team() {
-  if (crew_ != nullptr) crew_->release();
-}
+Team::~Team() = default;
 
 void Team::run(int64_t tasks, const Job& job) { crew_->run(tasks, job); }
 

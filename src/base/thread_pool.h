@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <memory>
 #include <type_traits>
 
 namespace fusewright {
@@ -11,8 +12,9 @@ namespace fusewright {
 /// The CPUs that this process may use, by its affinity and its cgroup's quota.
 int available_threads();
 
-/// The calling thread and workers borrowed from the process's pool, for as long as the team lives. While another team
-/// holds the workers, it is the calling thread alone. Workers spin briefly between jobs and then sleep.
+/// The calling thread and workers borrowed from the process's pool. Teams that live at once share the CPUs evenly:
+/// before each job a team takes or returns workers, and with as many teams as CPUs each works alone. Workers spin
+/// briefly between jobs and then sleep.
 class Team {
  public:
   explicit Team(int threads);
@@ -48,7 +50,7 @@ class Team {
  private:
   void run(int64_t tasks, const Job& job);
 
-  Crew* crew_ = nullptr;
+  std::unique_ptr<Crew> crew_;  ///< Null for a team of one.
 };
 
 }  // namespace fusewright

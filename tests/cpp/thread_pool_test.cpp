@@ -2,9 +2,11 @@
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <deque>
 #include <thread>
 #include <vector>
 
@@ -56,12 +58,25 @@ TEST(Team, RethrowsAndStaysUsable) {
   expect_each_task_once(team, 100);
 }
 
-TEST(Team, WorksAloneWhileAnotherHoldsTheWorkers) {
-  const Team holder(kThreads);
-  Team team(kThreads);
+TEST(Team, GivesItsWorkersUpWhileEveryCpuHasATeam) {
+  Team team(2);
+  EXPECT_TRUE(runs_two_at_once(team));
+  std::deque<Team> others;
+  for (int cpu = 0; cpu < available_threads(); ++cpu) others.emplace_back(2);
   std::vector<int> members;
   team.parallel_for(4, [&](int64_t, int member) { members.push_back(member); });
   EXPECT_THAT(members, testing::ElementsAre(0, 0, 0, 0));
+  others.clear();
+  EXPECT_TRUE(runs_two_at_once(team));
+}
+
+TEST(Team, SharesTheWorkersWithAnother) {
+  const int threads = std::max(4, available_threads());
+  Team first(threads);
+  EXPECT_TRUE(runs_two_at_once(first));
+  Team second(threads);
+  EXPECT_TRUE(runs_two_at_once(first));
+  EXPECT_TRUE(runs_two_at_once(second));
 }
 
 TEST(Team, ServesSeveralCallers) {
