@@ -20,6 +20,10 @@ namespace fusewright {
 /// Inputs by name. Their elements must be aligned to their type.
 using Feed = std::map<std::string, Tensor, std::less<>>;
 
+/// For models that take or give more than tensors: an optional without a value, a tensor, or a sequence.
+using AnyValue = std::variant<std::monostate, Tensor, std::vector<Tensor>>;
+using AnyFeed = std::map<std::string, AnyValue, std::less<>>;
+
 /// The error of one sample's outputs, given those in float32. Zero is none.
 using Metric = std::function<double(std::span<const Tensor> outputs, std::span<const Tensor> references)>;
 
@@ -52,6 +56,20 @@ struct Options {
   std::optional<Precision> precision;  ///< For every layer that can have it, with no check of the error.
   std::optional<PrecisionPlan> plan;   ///< Must belong to this model.
   std::optional<Tuning> tuning;
+
+  /// Seeds the random ops that have no seed of their own. By default each `compile` takes a new one.
+  std::optional<uint64_t> seed;
+  /// Called about every 20 ms, on the caller's thread, while code is generated or a loop runs. It may throw to stop
+  /// that; the model stays usable.
+  std::function<void()> poll;
+
+  /// Keeps machine code and packed weights on disk.
+  bool cache = true;
+  /// By default FUSEWRIGHT_CACHE_DIR, or else the XDG cache folder.
+  std::optional<std::filesystem::path> cache_dir;
+  /// As `fusewright warm` does: keeps even a tiny model, throws if it cannot, and lets all users read it in a named
+  /// cache.
+  bool warm_cache = false;
 };
 
 /// What the model file declares of an input or output.
@@ -62,9 +80,23 @@ struct TensorInfo {
   std::string name;
   std::optional<DType> type;               ///< Always present for an input.
   std::optional<std::vector<Axis>> shape;  ///< Absent if even the rank is unknown.
+  /// Whether it is a sequence of such tensors, and whether it may have no value.
+  bool is_sequence = false;
+  bool is_optional = false;
 };
 /// Such as "input_ids: int64[batch,128]".
 std::string to_string(const TensorInfo& info);
+
+/// What the model file says of itself.
+struct Metadata {
+  std::string producer;
+  std::string graph_name;
+  std::string domain;
+  std::string description;
+  std::string graph_description;
+  int64_t version = 0;
+  std::map<std::string, std::string> custom;
+};
 
 class Session;
 
@@ -80,11 +112,14 @@ class Model {
   /// The inputs that have a default in the file.
   const std::vector<TensorInfo>& optional_inputs() const;
   const std::vector<TensorInfo>& outputs() const;
+  Metadata metadata() const;
 
   /// Returns the outputs in order. They belong to the caller: no later call touches them.
   std::vector<Tensor> run(const Feed& feed) const;
   /// The same, with one tensor for each of `inputs()`.
   std::vector<Tensor> run(std::span<const Tensor> inputs) const;
+  /// The same for any model, also one that takes or gives sequences or optionals.
+  std::vector<AnyValue> run_any(const AnyFeed& feed) const;
 
   /// Times each kernel on these inputs, and tabulates it with its nodes and the least time that it could take.
   std::string explain(const Feed& feed) const;
@@ -94,7 +129,7 @@ class Model {
   /// The precisions that it was tuned to, or was given.
   PrecisionPlan plan() const;
 
-  /// How many times the model has been compiled so far, each time for another class of input sizes.
+  /// How many times the model, or a stage of it, has been compiled so far, each time for another class of sizes.
   int64_t variant_count() const;
 
  private:
@@ -102,7 +137,8 @@ class Model {
 };
 
 /// Loads an ONNX file, which must not be overwritten while the model lives. Code is generated now if all input sizes
-/// are fixed, and otherwise by the first call. Throws `Error` for a damaged file, an unknown op or a bad option.
+/// are fixed, as far as it does not depend on data, and otherwise by the first call. Throws `Error` for a damaged file,
+/// an unknown op or a bad option.
 Model compile(const std::filesystem::path& path, const Options& options = {});
 /// The same for a serialised model without external data.
 Model compile_bytes(std::string bytes, const Options& options = {});

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -14,6 +16,16 @@
 
 namespace fusewright {
 
+/// What an engine is made with. See `Options`.
+struct EngineSettings {
+  int threads = 1;
+  bool cache = false;
+  std::optional<std::filesystem::path> cache_dir;
+  bool warm_cache = false;
+  /// Never empty, and cheap. For the thread that called `compile`, which it may leave by an exception.
+  std::function<void()> poll = [] {};
+};
+
 /// A cluster compiled for all sizes that pass its guards.
 class Executable {
  public:
@@ -24,7 +36,7 @@ class Executable {
   virtual PrecisionByLayer layers() const { return {}; }
 };
 
-/// Part of a model, both as the user's nodes and lowered for one class of sizes.
+/// Part of a model, lowered for one class of sizes. `graph` is the whole model.
 struct Cluster {
   const Graph& graph;
   prim::Program program;

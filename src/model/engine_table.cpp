@@ -14,13 +14,14 @@ namespace {
 
 struct EngineEntry {
   std::string_view name;
-  std::unique_ptr<Engine> (*make)(int threads);
+  std::unique_ptr<Engine> (*make)(const EngineSettings& settings);
   std::string (*target)();
 };
 
 constexpr std::array kEngines{
     EngineEntry{"native", make_native_engine, chosen_instruction_set},
-    EngineEntry{"reference", make_reference_engine, [] { return std::string("float64 interpreter"); }},
+    EngineEntry{"reference", [](const EngineSettings& settings) { return make_reference_engine(settings.threads); },
+                [] { return std::string("float64 interpreter"); }},
 };
 
 const EngineEntry& entry_named(std::string_view name) {
@@ -47,7 +48,7 @@ std::string list_refusals(const Graph& graph, const Refusal& refusal) {
 
 }  // namespace
 
-ChosenEngine choose_engine(const Graph& graph, std::span<const std::string> names, int threads) {
+ChosenEngine choose_engine(const Graph& graph, std::span<const std::string> names, const EngineSettings& settings) {
   if (names.empty()) fail("the list of engines is empty");
   std::vector<const EngineEntry*> entries;
   for (const std::string& name : names) entries.push_back(&entry_named(name));
@@ -57,7 +58,7 @@ ChosenEngine choose_engine(const Graph& graph, std::span<const std::string> name
 
   std::vector<std::string> refusals;
   for (const EngineEntry* const entry : entries) {
-    std::unique_ptr<Engine> engine = entry->make(threads);
+    std::unique_ptr<Engine> engine = entry->make(settings);
     const std::string refused = list_refusals(graph, [&](const Node& node) { return engine->refusal(graph, node); });
     if (refused.empty()) return {std::move(engine), entry->name, entry->target()};
     refusals.push_back(fmt::format("engine '{}' cannot run {}", entry->name, refused));

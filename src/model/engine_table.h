@@ -15,6 +15,6 @@ struct ChosenEngine {
 };
 
 /// The first of the named engines that takes every node. Throws `Error`, with each refusal, if none does.
-ChosenEngine choose_engine(const Graph& graph, std::span<const std::string> names, int threads);
+ChosenEngine choose_engine(const Graph& graph, std::span<const std::string> names, const EngineSettings& settings);
 
 }  // namespace fusewright

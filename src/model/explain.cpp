@@ -11,32 +11,39 @@ constexpr double kTimingSeconds = 0.5;
 constexpr int kLeastRuns = 3;
 constexpr int kMostRuns = 201;
 
-/// The kernels with their median times, after one run that warms the caches.
-std::vector<KernelProfile> median_profile(Session& session, const Call& call) {
-  std::vector<KernelProfile> kernels = session.profile(call);
+/// Gives the kernels of a run, which has warmed the caches, their median times.
+std::vector<KernelProfile> median_profile(Session& session, const Call& call, std::vector<KernelProfile> kernels) {
   std::vector<std::vector<double>> samples(kernels.size());
   const Stopwatch watch;
   for (int run = 0; run < kLeastRuns || (run < kMostRuns && watch.seconds() < kTimingSeconds); ++run) {
     const std::vector<KernelProfile> timed = session.profile(call);
-    for (size_t i = 0; i < kernels.size(); ++i) samples[i].push_back(timed[i].seconds);
+    for (size_t i = 0; i < kernels.size(); ++i) samples[i].push_back((i < timed.size() ? timed : kernels)[i].seconds);
   }
   for (size_t i = 0; i < kernels.size(); ++i) kernels[i].seconds = median(samples[i]);
   return kernels;
 }
 
-std::string describe_variant(const Variant& variant, const Call& call) {
+/// Each stage that ran, with its inputs and guards. A model that is one program needs no heading.
+std::string describe_stages(const flow::Observation& run) {
   std::string text;
-  const std::vector<std::string> inputs = variant.describe_inputs();
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    text += fmt::format("input    {} as [{}]\n", inputs[i], fmt::join(call[i].tensor->shape(), ","));
+  for (const std::shared_ptr<const flow::Binding>& binding : run.bindings()) {
+    const flow::Variant& variant = *binding->variant;
+    if (!variant.stage().is_whole) {
+      if (!binding->plan) continue;
+      text += fmt::format("stage    {}\n", variant.describe_steps());
+    }
+    for (size_t i = 0; i < binding->arguments.size(); ++i) {
+      text += fmt::format("input    {} as [{}]\n", variant.describe_argument(i),
+                          fmt::join(binding->arguments[i].type.shape, ","));
+    }
+    const std::vector<std::string> guards = variant.describe_guards();
+    if (!guards.empty()) text += fmt::format("guards   {}\n", fmt::join(guards, ", "));
   }
-  const std::vector<std::string> guards = variant.describe_guards();
-  if (!guards.empty()) text += fmt::format("guards   {}\n", fmt::join(guards, ", "));
   return text;
 }
 
 /// Empty unless a lower precision was asked for.
-std::string describe_precisions(const Session& session, const Variant& variant, const Call& call) {
+std::string describe_precisions(const Session& session, const flow::Observation& run, const Call& call) {
   const PrecisionPolicy& policy = session.policy();
   const PrecisionPlan& plan = policy.plan();
   if (!plan.check && plan.layers.empty() && plan.other_layers == Precision::Float32) return "";
@@ -51,7 +58,7 @@ std::string describe_precisions(const Session& session, const Variant& variant, 
   if (const std::optional<std::string> excess = session.excess(call)) {
     text += fmt::format("widened  {} layers, since {}\n", policy.widened_count(), *excess);
   }
-  return text + fmt::format("layers   {}\n", count_precisions(variant.layers()));
+  return text + fmt::format("layers   {}\n", count_precisions(run.layers()));
 }
 
 std::string time_columns(double seconds, double floor) {
@@ -85,13 +92,13 @@ double floor_seconds(const KernelProfile& kernel, const MachineLimits& limits) {
 }
 
 std::string explain_call(Session& session, const Call& call) {
-  const std::vector<KernelProfile> kernels = median_profile(session, call);
-  const Variant& variant = *session.binding_for(call)->variant;
+  const flow::Observation run = session.observe(call);
+  const std::vector<KernelProfile> kernels = median_profile(session, call, run.kernels());
   const MachineLimits limits = measure_machine_limits(session.threads());
   return fmt::format("model    {}\nengine   {}\nthreads  {}, which reach {:.0f} Gop/s and {:.1f} GB/s\n{}{}\n{}",
                      session.source(), session.engine_description(), session.threads(),
-                     limits.operations_per_second / 1e9, limits.bytes_per_second / 1e9, describe_variant(variant, call),
-                     describe_precisions(session, variant, call), tabulate(kernels, limits));
+                     limits.operations_per_second / 1e9, limits.bytes_per_second / 1e9, describe_stages(run),
+                     describe_precisions(session, run, call), tabulate(kernels, limits));
 }
 
 }  // namespace fusewright

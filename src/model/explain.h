@@ -11,7 +11,7 @@ namespace fusewright {
 /// Activations are often in cache, so they count only for a kernel that has neither.
 double floor_seconds(const KernelProfile& kernel, const MachineLimits& limits);
 
-/// The engine, the variant that takes the call, and each kernel's median time against its floor.
+/// The engine, the variants that take the call, and each kernel's median time against its floor.
 std::string explain_call(Session& session, const Call& call);
 
 }  // namespace fusewright

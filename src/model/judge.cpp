@@ -37,10 +37,16 @@ std::vector<Tensor> Judge::results(const PrecisionByLayer& lowered, size_t sampl
   }
   const auto& [name, feed] = samples_[sample];
   const Call call = in_context([&] { return name; }, [&] { return model_.signature().check(feed); });
-  std::vector<Tensor> values = in_context([&] { return name; }, [&] { return trial_->run(call); });
-  const Variant& variant = *trial_->binding_for(call)->variant;
-  for (size_t i = 0; i < values.size(); ++i) {
-    if (variant.origin(i).is_inside && !leads_with_batch(values[i], feed)) values[i] = flattened(values[i]);
+  std::vector<Tensor> values;
+  origins_.clear();
+  if (metric_) {
+    values = in_context([&] { return name; }, [&] { return trial_->run(call); });
+    for (size_t output = 0; output < values.size(); ++output) origins_.push_back({output, false});
+    return values;
+  }
+  for (const auto& [value, origin] : in_context([&] { return name; }, [&] { return trial_->judged_values(call); })) {
+    values.push_back(origin.is_inside && !leads_with_batch(value, feed) ? flattened(value) : value);
+    origins_.push_back(origin);
   }
   return values;
 }
@@ -52,20 +58,21 @@ void Judge::take_references() {
   std::map<std::string, size_t> samples_by_caveat;
   for (size_t sample = 0; sample < samples_.size(); ++sample) {
     const std::vector<Tensor>& values = references_.emplace_back(results({}, sample));
-    const Variant& variant = *trial_->last_binding()->variant;
     std::set<std::string> caveats;
     bool any_measurable = false;
     for (size_t i = 0; i < values.size(); ++i) {
-      const auto [output, is_inside] = variant.origin(i);
+      const auto [output, is_inside] = origins_[i];
       const std::string subject =
-          fmt::format("{}output '{}'", is_inside ? "a value behind " : "", outputs[output].name);
+          output ? fmt::format("{}output '{}'", is_inside ? "a value behind " : "", outputs[*output].name)
+                 : "a value behind an index or a size";
       const Accuracy accuracy = measure_accuracy(values[i], values[i], subject);
       caveats.insert(accuracy.caveats.begin(), accuracy.caveats.end());
       any_measurable |= accuracy.error.has_value();
+      if (!output) continue;
       if (accuracy.error) {
-        measurable.insert(output);
+        measurable.insert(*output);
       } else {
-        unmeasurable.emplace(output, accuracy.caveats.front());
+        unmeasurable.emplace(*output, accuracy.caveats.front());
       }
     }
     const std::string& name = samples_[sample].name;

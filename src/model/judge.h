@@ -34,7 +34,8 @@ class Judge {
   std::vector<std::vector<Tensor>> references_;
   std::vector<std::string> warnings_;
   PrecisionByLayer lowered_;
-  std::unique_ptr<Session> trial_;  ///< Has those precisions.
+  std::unique_ptr<Session> trial_;     ///< Has those precisions.
+  std::vector<flow::Origin> origins_;  ///< Of the last results.
 };
 
 }  // namespace fusewright

@@ -20,7 +20,7 @@ void take_turns(std::span<const std::unique_ptr<Session>> trials, const Call& ca
                 const Time& time) {
   for (const std::unique_ptr<Session>& trial : trials) {
     progress.step();
-    trial->binding_for(call);
+    trial->run(call);
   }
   const Stopwatch watch;
   for (int round = 0; round < kLeastRounds || (round < kMostRounds && watch.seconds() < kTimingSeconds); ++round) {
@@ -48,13 +48,14 @@ std::vector<TimedLayer> time_layers(const Session& model, const Call& call, Prog
   std::map<std::string, std::map<Precision, std::vector<double>>> times;
   take_turns(trials, call, progress, [&](size_t index) {
     std::map<std::string, double> sums;
-    for (const KernelProfile& kernel : trials[index]->profile(call)) {
+    const flow::Observation run = trials[index]->observe(call);
+    for (const KernelProfile& kernel : run.kernels()) {
       for (const auto& [label, seconds] : kernel.layer_seconds) {
         if (times.try_emplace(label).second) order.push_back(label);
         sums[label] += seconds;
       }
     }
-    for (const auto& [label, given] : trials[index]->binding_for(call)->variant->layers()) {
+    for (const auto& [label, given] : run.layers()) {
       if (given == precisions[index] && sums.contains(label)) times[label][given].push_back(sums[label]);
     }
   });

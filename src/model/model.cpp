@@ -12,6 +12,11 @@ const std::vector<TensorInfo>& Model::optional_inputs() const { return session_-
 const std::vector<TensorInfo>& Model::outputs() const { return session_->signature().outputs(); }
 int64_t Model::variant_count() const { return session_->variant_count(); }
 
+Metadata Model::metadata() const {
+  const Graph& graph = session_->graph();
+  return {.custom = graph.metadata};
+}
+
 PrecisionPlan Model::plan() const {
   return session_->naming_source([&] { return session_->plan(); });
 }
@@ -24,17 +29,17 @@ std::vector<Tensor> Model::run(std::span<const Tensor> inputs) const {
   return session_->naming_source([&] { return session_->run(session_->signature().check(inputs)); });
 }
 
+std::vector<AnyValue> Model::run_any(const AnyFeed& feed) const {
+  return session_->naming_source([&] { return session_->run_any(session_->signature().check(feed)); });
+}
+
 std::string Model::explain(const Feed& feed) const {
   return session_->naming_source([&] { return explain_call(*session_, session_->signature().check(feed)); });
 }
 
 std::string Model::explain() const {
-  ShapesByName shapes;
-  if (const std::shared_ptr<const Binding> last = session_->last_binding()) {
-    for (const auto& [info, shape] : last->inputs) shapes.emplace(info->name, shape);
-  }
   Feed feed;
-  session_->naming_source([&] { add_random_inputs(session_->signature(), shapes, feed); });
+  session_->naming_source([&] { add_random_inputs(session_->signature(), session_->last_shapes(), feed); });
   return explain(feed) + "The inputs were seeded random data.\n";
 }
 

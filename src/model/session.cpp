@@ -1,6 +1,8 @@
 #include "model/session.h"
 
 #include <algorithm>
+#include <chrono>
+#include <random>
 
 #include "base/thread_pool.h"
 #include "graph/content_hash.h"
@@ -8,7 +10,7 @@
 namespace fusewright {
 namespace {
 
-constexpr size_t kBindingsKept = 16;
+constexpr auto kPollInterval = std::chrono::milliseconds(20);
 constexpr int kMostThreads = 1024;
 
 int checked_threads(const Options& options) {
@@ -27,47 +29,64 @@ Trace make_trace(const Options& options) {
   return {options.print_passes ? print : nullptr, options.rewrite_limit};
 }
 
-/// The addresses that a plan takes, in one allocation.
-class Buffers {
- public:
-  Buffers(const Call& call, const std::vector<Tensor>& outputs) : input_count_(call.size()) {
-    addresses_.reserve(call.size() + outputs.size());
-    for (const FedInput& input : call) addresses_.push_back(input.tensor->data());
-    for (const Tensor& output : outputs) addresses_.push_back(output.data());
-  }
+EngineSettings make_settings(const Options& options) {
+  EngineSettings settings{checked_threads(options), options.cache, options.cache_dir, options.warm_cache};
+  if (!options.poll) return settings;
+  settings.poll = [poll = options.poll] {
+    thread_local std::chrono::steady_clock::time_point due;
+    const auto now = std::chrono::steady_clock::now();
+    if (now < due) return;
+    due = now + kPollInterval;
+    poll();
+  };
+  return settings;
+}
 
-  std::span<const void* const> inputs() const { return {addresses_.data(), input_count_}; }
-  std::span<void* const> outputs() const { return std::span(addresses_).subspan(input_count_); }
+uint64_t new_seed() {
+  std::random_device device;
+  return std::uniform_int_distribution<uint64_t>()(device);
+}
 
- private:
-  size_t input_count_;
-  std::vector<void*> addresses_;
-};
+AnyValue value_of(const flow::Slot& slot) {
+  if (slot.tensor) return *slot.tensor;
+  if (!slot.sequence) return {};
+  std::vector<Tensor> items;
+  for (const flow::SharedTensor& item : slot.sequence->items()) items.push_back(*item);
+  return items;
+}
 
 }  // namespace
 
 Session::Loaded::Loaded(std::string name, Graph whole, const Options& options)
     : source(std::move(name)),
       graph(std::move(whole)),
-      threads(checked_threads(options)),
-      trace(make_trace(options)),
+      settings(make_settings(options)),
       signature(graph),
-      engine(choose_engine(graph, options.engines, threads)) {}
+      engine(choose_engine(graph, options.engines, settings)),
+      region(graph),
+      compiler{region, *engine.engine, settings, make_trace(options)},
+      seed(options.seed ? *options.seed : new_seed()),
+      is_seeded(options.seed.has_value()) {}
 
 Session::Session(std::string source, Graph graph, const Options& options)
-    : loaded_(std::make_shared<Loaded>(std::move(source), std::move(graph), options)),
-      policy_(options.plan.value_or(PrecisionPlan{.other_layers = options.precision.value_or(Precision::Float32)}),
-              lower_precisions()) {
+    : Session(std::make_shared<Loaded>(std::move(source), std::move(graph), options),
+              options.plan.value_or(PrecisionPlan{.other_layers = options.precision.value_or(Precision::Float32)}),
+              Results::Outputs, false) {
   compile_if_static();
 }
 
-Session::Session(std::shared_ptr<const Loaded> loaded, PrecisionPlan plan, Results results)
-    : loaded_(std::move(loaded)), policy_(std::move(plan), lower_precisions()), results_(results) {}
+Session::Session(std::shared_ptr<const Loaded> loaded, PrecisionPlan plan, Results results, bool is_trial)
+    : loaded_(std::move(loaded)),
+      policy_(std::move(plan), lower_precisions()),
+      is_trial_(is_trial),
+      checked_(loaded_->compiler, policy_.precisions(false), results) {
+  if (policy_.widened_count() > 0) widened_.emplace(loaded_->compiler, policy_.precisions(true), results);
+}
 
 std::unique_ptr<Session> Session::trial(const LayerPrecisions& precisions, Results results) const {
   PrecisionPlan plan{.other_layers = precisions.rest};
   for (const auto& [label, precision] : precisions.by_layer) plan.layers[label] = {precision, precision};
-  return std::unique_ptr<Session>(new Session(loaded_, std::move(plan), results));
+  return std::unique_ptr<Session>(new Session(loaded_, std::move(plan), results, true));
 }
 
 PrecisionPlan Session::plan() const {
@@ -77,8 +96,9 @@ PrecisionPlan Session::plan() const {
 }
 
 std::optional<std::string> Session::excess(const Call& call) const {
-  for (const auto& [info, tensor] : call) {
-    if (std::optional<std::string> found = policy_.excess(info->name, tensor->shape())) return found;
+  for (const FedInput& input : call) {
+    if (input.tensor == nullptr) continue;
+    if (std::optional<std::string> found = policy_.excess(input.info->name, input.tensor->shape())) return found;
   }
   return std::nullopt;
 }
@@ -89,69 +109,82 @@ void Session::compile_if_static() {
   Call call;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const std::optional<Shape> shape = fixed_shape(inputs[i]);
-    if (!shape) return;
+    if (!shape || inputs[i].is_sequence || inputs[i].is_optional) return;
     without_elements[i] = Tensor(inputs[i].type.value(), *shape, nullptr);
     call.push_back({&inputs[i], &without_elements[i]});
   }
-  binding_for(call);
-}
-
-int64_t Session::variant_count() const {
-  const std::scoped_lock lock(variants_mutex_);
-  return std::ssize(variants_);
-}
-
-std::shared_ptr<const Binding> Session::binding_for(const Call& call) {
-  {
-    const std::scoped_lock lock(bindings_mutex_);
-    const auto found = std::ranges::find_if(bindings_, [&](const auto& binding) { return binding->fits(call); });
-    if (found != bindings_.end()) {
-      std::rotate(bindings_.begin(), found, found + 1);
-      return bindings_.front();
-    }
+  try {
+    compiled_for(call).stage(loaded_->region, 0).binding_for(slots_of(call));
+  } catch (const flow::NoElements&) {
+    return;  // The first call will have them.
   }
-  std::shared_ptr<const Binding> binding = bind_anew(call);
-  const std::scoped_lock lock(bindings_mutex_);
-  if (bindings_.size() == kBindingsKept) bindings_.pop_back();
-  bindings_.insert(bindings_.begin(), binding);
-  return binding;
 }
 
-std::unique_ptr<Binding> Session::bind_anew(const Call& call) {
-  const LayerPrecisions& precisions = policy_.precisions(excess(call).has_value());
-  const std::scoped_lock lock(variants_mutex_);
-  // Oldest first: a shape then always meets the same variant, and so gives the same bits.
-  for (const std::unique_ptr<Variant>& variant : variants_) {
-    if (&variant->precisions() != &precisions) continue;
-    if (std::unique_ptr<Binding> binding = variant->bind(call)) return binding;
+int64_t Session::variant_count() const { return checked_.variant_count() + (widened_ ? widened_->variant_count() : 0); }
+
+ShapesByName Session::last_shapes() const {
+  ShapesByName shapes;
+  if (const std::shared_ptr<const flow::Binding> last = last_used_.load()->stage(loaded_->region, 0).last_binding()) {
+    for (const auto& argument : last->arguments)
+      shapes.emplace(graph().inputs[argument.variable].name, argument.type.shape);
   }
-  for (const auto& file : loaded_->graph.files) file->require_unchanged();
-  Trace trace = loaded_->trace;
-  variants_.push_back(
-      std::make_unique<Variant>(loaded_->graph, call, precisions, results_, *loaded_->engine.engine, trace));
-  std::unique_ptr<Binding> binding = variants_.back()->bind(call);
-  if (!binding) internal_error("a variant refuses the call that it was built for");
-  return binding;
+  return shapes;
 }
 
-std::shared_ptr<const Binding> Session::last_binding() const {
-  const std::scoped_lock lock(bindings_mutex_);
-  return bindings_.empty() ? nullptr : bindings_.front();
+flow::CompiledModel& Session::compiled_for(const Call& call) {
+  return widened_ ? *(last_used_ = excess(call) ? &*widened_ : &checked_) : checked_;
+}
+
+flow::Randomness Session::randomness(bool is_fresh) {
+  if (is_trial_ && !loaded_->is_seeded) return {0, false, nullptr};
+  return {loaded_->seed, !loaded_->is_seeded, is_fresh && !is_trial_ ? &random_runs_ : nullptr};
+}
+
+std::vector<flow::Slot> Session::slots_of(const Call& call) const {
+  std::vector<flow::Slot> slots(graph().inputs.size());
+  for (const auto& [info, tensor, sequence] : call) {
+    flow::Slot& slot = slots[signature().position(*info)];
+    if (tensor != nullptr) slot.tensor = flow::borrow(*tensor);
+    if (sequence == nullptr) continue;
+    std::vector<flow::SharedTensor> items(sequence->size());
+    std::ranges::transform(*sequence, items.begin(), flow::borrow);
+    slot = flow::slot_of(flow::Sequence(std::move(items)), 0);
+  }
+  return slots;
 }
 
 std::vector<Tensor> Session::run(const Call& call) {
-  const std::shared_ptr<const Binding> binding = binding_for(call);
-  std::vector<Tensor> outputs = outputs_->allocate(binding->outputs);
-  const Buffers buffers(call, outputs);
-  binding->plan->run(buffers.inputs(), buffers.outputs());
-  return outputs;
+  auto outputs = flow::Run(compiled_for(call), randomness(true)).outputs(slots_of(call));
+  if (auto* const tensors = std::get_if<std::vector<Tensor>>(&outputs)) return std::move(*tensors);
+  std::vector<Tensor> tensors;
+  for (const flow::Slot& slot : std::get<std::vector<flow::Slot>>(outputs)) {
+    if (!slot.tensor) {
+      fail("output '{}' is a sequence or an empty optional, which only run_any gives",
+           graph().outputs[tensors.size()].name);
+    }
+    tensors.push_back(*slot.tensor);
+  }
+  return tensors;
 }
 
-std::vector<KernelProfile> Session::profile(const Call& call) {
-  const std::shared_ptr<const Binding> binding = binding_for(call);
-  const std::vector<Tensor> outputs = outputs_->allocate(binding->outputs);
-  const Buffers buffers(call, outputs);
-  return binding->plan->profile(buffers.inputs(), buffers.outputs());
+std::vector<AnyValue> Session::run_any(const Call& call) {
+  const auto outputs = flow::Run(compiled_for(call), randomness(true)).outputs(slots_of(call));
+  if (const auto* const tensors = std::get_if<std::vector<Tensor>>(&outputs)) return {tensors->begin(), tensors->end()};
+  std::vector<AnyValue> values;
+  for (const flow::Slot& slot : std::get<std::vector<flow::Slot>>(outputs)) values.push_back(value_of(slot));
+  return values;
+}
+
+flow::Observation Session::observe(const Call& call) {
+  flow::Observation observation;
+  flow::Run(compiled_for(call), randomness(false), &observation).outputs(slots_of(call));
+  return observation;
+}
+
+std::vector<flow::JudgedValue> Session::judged_values(const Call& call) {
+  std::vector<flow::JudgedValue> judged;
+  flow::Run(compiled_for(call), randomness(false), nullptr, &judged).outputs(slots_of(call));
+  return judged;
 }
 
 }  // namespace fusewright

@@ -1,50 +1,55 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "base/check.h"
+#include "flow/run.h"
 #include "model/engine_table.h"
-#include "model/output_pool.h"
+#include "model/random_inputs.h"
 #include "model/signature.h"
-#include "model/variant.h"
 #include "precision/policy.h"
 
 namespace fusewright {
 
-/// What stands behind a `Model`: the graph, its engine, its variants and the bindings of recent calls. Thread-safe.
+using flow::Results;
+
+/// What stands behind a `Model`: the graph, its engine and its compiled stages. Thread-safe.
 class Session {
  public:
-  /// `source` is how errors refer to the model. `options.tuning` is not looked at. Compiles now if all input sizes are
-  /// fixed.
+  /// `source` is how errors refer to the model. `options.tuning` is not looked at. Compiles the first stage now if all
+  /// input sizes are fixed.
   Session(std::string source, Graph graph, const Options& options);
-  /// The same model with other precisions. It shares the signature, and the engine with its packed weights, so the two
-  /// must not be used at once.
+  /// The same model with other precisions. It shares the signature, and the engine with its packed weights. Every run
+  /// of every trial draws the same random numbers.
   std::unique_ptr<Session> trial(const LayerPrecisions& precisions, Results results) const;
 
   const std::string& source() const { return loaded_->source; }
+  const Graph& graph() const { return loaded_->graph; }
   const Signature& signature() const { return loaded_->signature; }
   /// Such as "native (avx512)".
   std::string engine_description() const { return fmt::format("{} ({})", loaded_->engine.name, instruction_set()); }
   const std::string& instruction_set() const { return loaded_->engine.target; }
   std::vector<Precision> lower_precisions() const { return loaded_->engine.engine->lower_precisions(); }
-  int threads() const { return loaded_->threads; }
+  int threads() const { return loaded_->settings.threads; }
   const PrecisionPolicy& policy() const { return policy_; }
   /// The policy's plan, with the model's hash.
   PrecisionPlan plan() const;
   /// How the call lies beyond the sizes that the plan was checked on; nothing if it does not.
   std::optional<std::string> excess(const Call& call) const;
   int64_t variant_count() const;
+  /// The shapes of the tensors in the last call; none before that.
+  ShapesByName last_shapes() const;
 
-  /// Builds a variant if no earlier one takes the call.
-  std::shared_ptr<const Binding> binding_for(const Call& call);
-  /// The one that `binding_for` returned last; null before that.
-  std::shared_ptr<const Binding> last_binding() const;
-
+  /// Throws `Error` if an output is not a tensor.
   std::vector<Tensor> run(const Call& call);
-  std::vector<KernelProfile> profile(const Call& call);
+  std::vector<AnyValue> run_any(const Call& call);
+  /// Runs the call, timing each kernel. It leaves the random numbers of later runs as they are.
+  flow::Observation observe(const Call& call);
+  std::vector<KernelProfile> profile(const Call& call) { return observe(call).kernels(); }
+  /// Runs a trial that was made for `Results::JudgedValues`. Their number and shapes may depend on the data.
+  std::vector<flow::JudgedValue> judged_values(const Call& call);
 
   /// Runs `body`, and puts the source before the message of an `Error` that leaves it.
   template <class Body>
@@ -59,27 +64,30 @@ class Session {
 
     std::string source;
     Graph graph;
-    int threads;
-    Trace trace;  ///< Each compilation starts from a copy.
+    EngineSettings settings;
     Signature signature;
     ChosenEngine engine;
+    flow::Region region;
+    flow::Compiler compiler;
+    uint64_t seed;
+    bool is_seeded;
   };
 
-  Session(std::shared_ptr<const Loaded> loaded, PrecisionPlan plan, Results results);
-  std::unique_ptr<Binding> bind_anew(const Call& call);
+  Session(std::shared_ptr<const Loaded> loaded, PrecisionPlan plan, Results results, bool is_trial);
   void compile_if_static();
+  flow::CompiledModel& compiled_for(const Call& call);
+  flow::Randomness randomness(bool is_fresh);
+  std::vector<flow::Slot> slots_of(const Call& call) const;
 
   // Each member may refer to those above it.
   std::shared_ptr<const Loaded> loaded_;
   PrecisionPolicy policy_;
-  Results results_ = Results::Outputs;
-  std::shared_ptr<OutputPool> outputs_ = std::make_shared<OutputPool>();
-
-  mutable std::mutex variants_mutex_;
-  std::vector<std::unique_ptr<Variant>> variants_;
-  /// Apart from the other, so that known shapes keep running while a variant compiles.
-  mutable std::mutex bindings_mutex_;
-  std::vector<std::shared_ptr<const Binding>> bindings_;  ///< Last used first.
+  bool is_trial_;
+  std::atomic<uint64_t> random_runs_ = 0;
+  flow::CompiledModel checked_;
+  /// For sizes beyond the plan's, if it has other precisions for those.
+  std::optional<flow::CompiledModel> widened_;
+  std::atomic<flow::CompiledModel*> last_used_ = &checked_;
 };
 
 }  // namespace fusewright

@@ -17,7 +17,7 @@ TensorInfo info_of(const Port& port) {
   return info;
 }
 
-std::string describe_declared(const TensorInfo& info) {
+std::string describe_tensors(const TensorInfo& info) {
   const std::string_view type = info.type ? name_of(*info.type) : "?";
   if (!info.shape) return fmt::format("{}[...]", type);
   std::vector<std::string> axes;
@@ -32,19 +32,26 @@ std::string describe_declared(const TensorInfo& info) {
   return fmt::format("{}[{}]", type, fmt::join(axes, ","));
 }
 
+std::string describe_declared(const TensorInfo& info) {
+  return fmt::format("{}{}{}", info.is_optional ? "optional " : "", info.is_sequence ? "sequence of " : "",
+                     describe_tensors(info));
+}
+
 std::string quoted_names(const std::vector<TensorInfo>& infos) {
   std::string names;
   for (const TensorInfo& info : infos) names += fmt::format("{}'{}'", names.empty() ? "" : ", ", info.name);
   return names.empty() ? "none" : names;
 }
 
-FedInput checked(const TensorInfo& info, const Tensor& tensor) {
+/// `tensor` is the input, or an item of it.
+void check_tensor(const TensorInfo& info, const Tensor& tensor) {
   const auto refuse = [&](std::string_view fault) {
     fail("input '{}' has the wrong {}: expected {}, given {}", info.name, fault, describe_declared(info),
          describe(tensor));
   };
   if (tensor.type() != info.type) refuse("type");
-  if (info.shape) {
+  // As in ONNX Runtime, the items of a sequence may have any shape.
+  if (info.shape && !info.is_sequence) {
     if (info.shape->size() != tensor.shape().size()) refuse("rank");
     for (size_t axis = 0; axis < info.shape->size(); ++axis) {
       const auto* const size = std::get_if<int64_t>(&(*info.shape)[axis]);
@@ -52,16 +59,33 @@ FedInput checked(const TensorInfo& info, const Tensor& tensor) {
     }
   }
   if (tensor.data() == nullptr && tensor.elements() > 0) fail("input '{}' has a null data pointer", info.name);
+}
+
+[[noreturn]] void refuse_kind(const TensorInfo& info, std::string_view given) {
+  fail("input '{}' is of the wrong kind: expected {}, given {}", info.name, describe_declared(info), given);
+}
+
+FedInput checked(const TensorInfo& info, const Tensor& tensor) {
+  if (info.is_sequence) refuse_kind(info, describe(tensor));
+  check_tensor(info, tensor);
   return {&info, &tensor};
+}
+
+FedInput checked(const TensorInfo& info, const AnyValue& value) {
+  if (const auto* const tensor = std::get_if<Tensor>(&value)) return checked(info, *tensor);
+  const auto* const sequence = std::get_if<std::vector<Tensor>>(&value);
+  if (sequence == nullptr) {
+    if (!info.is_optional) refuse_kind(info, "no value");
+    return {&info};
+  }
+  if (!info.is_sequence) refuse_kind(info, "a sequence");
+  for (const Tensor& item : *sequence) check_tensor(info, item);
+  return {&info, nullptr, sequence};
 }
 
 }  // namespace
 
 std::string to_string(const TensorInfo& info) { return fmt::format("{}: {}", info.name, describe_declared(info)); }
-
-std::string describe(const Tensor& tensor) {
-  return fmt::format("{}[{}]", name_of(tensor.type()), fmt::join(tensor.shape(), ","));
-}
 
 std::optional<Shape> fixed_shape(const TensorInfo& info) {
   if (!info.shape) return std::nullopt;
@@ -75,8 +99,11 @@ std::optional<Shape> fixed_shape(const TensorInfo& info) {
 
 Signature::Signature(const Graph& graph) {
   for (const Port& port : graph.inputs) {
+    positions_.push_back(positions_.size());
     (graph.constants.contains(port.name) ? optional_inputs_ : inputs_).push_back(info_of(port));
   }
+  std::ranges::sort(positions_, {},
+                    [&](size_t index) { return std::pair(graph.constants.contains(graph.inputs[index].name), index); });
   for (const Port& port : graph.outputs) outputs_.push_back(info_of(port));
   for (const auto* const group : {&inputs_, &optional_inputs_}) {
     for (const TensorInfo& info : *group) inputs_by_name_.emplace(info.name, &info);
@@ -89,12 +116,20 @@ const TensorInfo& Signature::input(std::string_view name) const {
   return *found->second;
 }
 
-Call Signature::check(const Feed& feed) const {
+size_t Signature::position(const TensorInfo& input) const {
+  const std::less<> before;
+  const bool is_required = !before(&input, inputs_.data()) && before(&input, inputs_.data() + inputs_.size());
+  return positions_[is_required ? &input - inputs_.data() : std::ssize(inputs_) + (&input - optional_inputs_.data())];
+}
+
+template <class Map>
+Call Signature::check_by_name(const Map& feed) const {
   Call call;
   call.reserve(feed.size());
   for (const TensorInfo& info : inputs_) {
     const auto given = feed.find(info.name);
     if (given == feed.end()) {
+      if (info.is_optional) continue;
       // A misspelt name is the likelier fault, and the more helpful one to report.
       for (const auto& entry : feed) input(entry.first);
       fail("input '{}' is missing: expected {}", info.name, describe_declared(info));
@@ -108,6 +143,9 @@ Call Signature::check(const Feed& feed) const {
   }
   return call;
 }
+
+Call Signature::check(const Feed& feed) const { return check_by_name(feed); }
+Call Signature::check(const AnyFeed& feed) const { return check_by_name(feed); }
 
 Call Signature::check(std::span<const Tensor> tensors) const {
   if (tensors.size() != inputs_.size()) {

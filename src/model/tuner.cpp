@@ -132,7 +132,14 @@ PrecisionPlan tune(const Graph& graph, const Options& options) {
     fail("the tolerance must be a positive number, given {}", tuning.tolerance);
   }
   const PrecisionByLayer pins = pins_by_label(graph, tuning);
-  const Session model("", graph, {options.threads, options.engines, options.device, false, options.rewrite_limit});
+  const Session model("", graph,
+                      {.threads = options.threads,
+                       .engines = options.engines,
+                       .device = options.device,
+                       .rewrite_limit = options.rewrite_limit,
+                       .seed = options.seed,
+                       .poll = options.poll,
+                       .cache = false});
   const std::vector<Sample> samples = gather_samples(tuning, model.signature());
 
   Progress progress(tuning.poll);

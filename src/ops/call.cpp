@@ -2,26 +2,25 @@
 
 #include <algorithm>
 
-#include "graph/element_type.h"
 #include "ops/formulas.h"
 
 namespace fusewright::ops {
 namespace {
 
 template <class Elements>
-Elements require_known(std::optional<Elements> elements, std::string_view role) {
-  if (!elements) fail("'{}' depends on the data of an input; only constants and sizes are supported there", role);
+Elements require_known(std::optional<Elements> elements, size_t index) {
+  if (!elements) throw DependsOnData{index};
   return std::move(*elements);
 }
 
 }  // namespace
 
-Call::Call(prim::Builder& builder, const Node& node, int opset, std::vector<Value> inputs, RegionLowering lower_region)
-    : builder_(&builder),
-      node_(&node),
+Call::Call(prim::Builder& builder, const Node& node, int opset, std::vector<Value> inputs, Surroundings& surroundings)
+    : Attributes(node),
+      builder_(&builder),
       opset_(opset),
       inputs_(std::move(inputs)),
-      lower_region_(std::move(lower_region)),
+      surroundings_(&surroundings),
       used_inputs_(inputs_.size()) {}
 
 Value Call::input(size_t index) {
@@ -53,7 +52,7 @@ std::vector<Value> Call::inputs() {
 Dims Call::sizes(size_t index, std::string_view role) {
   const Value value = input(index);
   if (is_float(value.type())) fail("'{}' must hold integers, but is {}", role, describe(value));
-  return require_known(builder_->known_integers(value), role);
+  return require_known(builder_->known_integers(value), index);
 }
 
 Dim Call::size(size_t index, std::string_view role) {
@@ -63,7 +62,9 @@ Dim Call::size(size_t index, std::string_view role) {
 }
 
 std::vector<double> Call::numbers(size_t index, std::string_view role) {
-  return require_known(builder_->known_numbers(input(index)), role);
+  const Value value = input(index);
+  return require_known(
+      in_context([role] { return fmt::format("'{}'", role); }, [&] { return builder_->known_numbers(value); }), index);
 }
 
 std::optional<Dims> Call::sizes_or_attribute(size_t index, std::string_view name) {
@@ -78,35 +79,17 @@ std::optional<std::vector<int>> Call::axes(size_t index, int rank) {
   return checked_axes(pin_all(*given), rank);
 }
 
-int64_t Call::count(std::string_view name) { return checked_count(required<int64_t>(name), name); }
-
-DType Call::type(std::string_view name, DType fallback) {
-  const int64_t number = integer(name, 0);
-  return number == 0 ? fallback : element_type(number);
-}
-
-void Call::ignore(std::initializer_list<std::string_view> names) {
-  for (const std::string_view name : names) use(name);
-}
-
 std::vector<Value> Call::inline_region(std::string_view name) {
   const Graph& region = *required<std::shared_ptr<const Graph>>(name);
   if (!region.inputs.empty()) fail("'{}' must have no inputs", name);
-  return in_context([name] { return name; }, [&] { return lower_region_(region); });
+  return in_context([name] { return name; }, [&] { return surroundings_->lower_region(region); });
 }
 
 void Call::require_all_used() const {
   for (size_t index = 0; index < inputs_.size(); ++index) {
-    if (inputs_[index] && !used_inputs_[index]) fail("input {} ('{}') is not expected", index, node_->inputs[index]);
+    if (inputs_[index] && !used_inputs_[index]) fail("input {} ('{}') is not expected", index, node().inputs[index]);
   }
-  for (const auto& [name, attribute] : node_->attributes) {
-    if (std::ranges::count(used_attributes_, &attribute) == 0) fail("attribute '{}' is not supported", name);
-  }
-}
-
-const Attribute* Call::use(std::string_view name) {
-  const auto found = node_->attributes.find(name);
-  return found == node_->attributes.end() ? nullptr : used_attributes_.emplace_back(&found->second);
+  require_attributes_used();
 }
 
 std::vector<int> checked_axes(const Shape& axes, int rank) {
@@ -118,11 +101,6 @@ std::vector<int> checked_axes(const Shape& axes, int rank) {
     seen[axis] = true;
   }
   return checked;
-}
-
-int64_t checked_count(int64_t value, std::string_view role) {
-  if (value < 1 || value > Call::kMaxCount) fail("'{}' must be from 1 to {}, not {}", role, Call::kMaxCount, value);
-  return value;
 }
 
 void require_rank(Value x, int rank, std::string_view role) {

@@ -1,31 +1,37 @@
 #pragma once
 
 #include <functional>
-#include <initializer_list>
-#include <utility>
 
-#include "base/check.h"
-#include "graph/graph.h"
-#include "primitives/expressions.h"
+#include "ops/attributes.h"
 
 namespace fusewright::ops {
 
 using prim::ScalarOp;
 using prim::Value;
 
-/// One node while it is lowered: its operands, attributes and opset. It notes which of them the op asks for, so that
-/// one that the op does not know is refused rather than ignored.
-class Call {
+/// Thrown, and not as an `Error`, when an op needs the elements of an input that only a run can tell.
+struct DependsOnData {
+  size_t input;
+};
+
+/// One node while it is lowered: its operands, attributes and opset. An operand that the op never asks for is refused.
+class Call : public Attributes {
  public:
-  using RegionLowering = std::function<std::vector<Value>(const Graph&)>;
+  /// What an op may need of the graph that it stands in.
+  class Surroundings {
+   public:
+    virtual ~Surroundings() = default;
+    virtual std::vector<Value> lower_region(const Graph& region) = 0;
+    virtual Value random_key(const Node& node) = 0;
+  };
 
   /// `inputs` has an empty value for each omitted one.
-  Call(prim::Builder& builder, const Node& node, int opset, std::vector<Value> inputs, RegionLowering lower_region);
+  Call(prim::Builder& builder, const Node& node, int opset, std::vector<Value> inputs, Surroundings& surroundings);
 
   prim::Builder& builder() const { return *builder_; }
   int opset() const { return opset_; }
-  size_t output_count() const { return node_->outputs.size(); }
-  bool wants_output(size_t index) const { return index < output_count() && !node_->outputs[index].empty(); }
+  size_t output_count() const { return node().outputs.size(); }
+  bool wants_output(size_t index) const { return index < output_count() && !node().outputs[index].empty(); }
 
   Value input(size_t index);
   /// An empty value if it is omitted.
@@ -36,7 +42,7 @@ class Call {
   /// All of them, at least one.
   std::vector<Value> inputs();
 
-  /// The elements of an input that steers sizes, and so must not depend on data. `role` names it in errors.
+  /// The elements of an input that steers sizes, or else `DependsOnData`. `role` names it in errors.
   Dims sizes(size_t index, std::string_view role);
   /// The same for an input of one element.
   Dim size(size_t index, std::string_view role);
@@ -47,73 +53,24 @@ class Call {
   /// The same for "axes": distinct, and in [0, rank).
   std::optional<std::vector<int>> axes(size_t index, int rank);
 
-  /// Null if the attribute is absent.
-  template <class T>
-  const T* find(std::string_view name) {
-    const Attribute* const attribute = use(name);
-    if (attribute == nullptr) return nullptr;
-    if (!std::holds_alternative<T>(*attribute)) fail("attribute '{}' has the wrong type", name);
-    return &std::get<T>(*attribute);
-  }
-  template <class T>
-  const T& required(std::string_view name) {
-    const T* const value = find<T>(name);
-    if (value == nullptr) fail("attribute '{}' is missing", name);
-    return *value;
-  }
-  int64_t integer(std::string_view name, int64_t fallback) { return get(name, fallback); }
-  float real(std::string_view name, float fallback) { return get(name, fallback); }
-  Shape integers(std::string_view name, const Shape& fallback) { return get(name, fallback); }
-  bool flag(std::string_view name, bool fallback = false) { return integer(name, fallback ? 1 : 0) != 0; }
-  /// A required count, such as of groups or heads: from 1 to `kMaxCount`.
-  int64_t count(std::string_view name);
-  /// The attribute "axis", in [0, rank).
-  int axis(int64_t fallback, int rank) { return prim::checked_axis(integer("axis", fallback), rank); }
-  /// An attribute that holds ONNX's number for an element type.
-  DType type(std::string_view name, DType fallback);
-
-  /// What a string attribute stands for. The first option is the default.
-  template <class T>
-  T choice(std::string_view name, std::initializer_list<std::pair<std::string_view, T>> options) {
-    const auto* const text = find<std::string>(name);
-    for (const auto& [option, meaning] : options) {
-      if (text == nullptr || *text == option) return meaning;
-    }
-    fail("{} '{}' is not supported", name, *text);
-  }
-
-  /// Accepts attributes that cannot change the result.
-  void ignore(std::initializer_list<std::string_view> names);
   /// Lowers the graph in an attribute in this node's place, and gives its outputs.
   std::vector<Value> inline_region(std::string_view name);
+  /// A uint64 scalar that is new each time that the node runs.
+  Value random_key() { return surroundings_->random_key(node()); }
 
   /// Throws `Error` for an input or attribute that was never asked for.
   void require_all_used() const;
 
-  /// Keeps products of a few counts, strides or window sizes far from overflow.
-  static constexpr int64_t kMaxCount = int64_t{1} << 24;
-
  private:
-  const Attribute* use(std::string_view name);
-  template <class T>
-  T get(std::string_view name, const T& fallback) {
-    const T* const value = find<T>(name);
-    return value != nullptr ? *value : fallback;
-  }
-
   prim::Builder* builder_;
-  const Node* node_;
   int opset_;
   std::vector<Value> inputs_;
-  RegionLowering lower_region_;
+  Surroundings* surroundings_;
   std::vector<bool> used_inputs_;
-  std::vector<const Attribute*> used_attributes_;
 };
 
 /// The axes in [0, rank), in the order given. Throws `Error` if one is out of range or repeated.
 std::vector<int> checked_axes(const Shape& axes, int rank);
-/// Throws `Error` unless `value` is from 1 to `Call::kMaxCount`.
-int64_t checked_count(int64_t value, std::string_view role);
 
 /// Throw `Error`, with the operand's `role`, type and shape, unless it is as required.
 void require_rank(Value x, int rank, std::string_view role);

@@ -1,4 +1,5 @@
-#include "ops/formulas.h"
+#include "ops/lower.h"
+#include "ops/random.h"
 #include "ops/table.h"
 
 namespace fusewright::ops {
@@ -6,26 +7,46 @@ namespace {
 
 Outputs lower_identity(Call& call) { return call.input(0); }
 
-Outputs lower_dropout(Call& call) {
-  call.ignore({"ratio", "seed"});
-  const bool training = call.optional_input(2) && !guard_equal(call.size(2, "training_mode"), 0);
-  const bool has_ratio = static_cast<bool>(call.optional_input(1));
-  if (training && (!has_ratio || call.numbers(1, "ratio") != std::vector{0.0})) fail("training mode is not supported");
-  const Value x = call.input(0);
-  const DType mask_type = call.opset() >= 10 ? DType::Bool : x.type();
-  return {x, broadcast_to(call.builder().scalar(mask_type, 1), x.shape())};
-}
-
 /// Only the branch that is taken is lowered; guards bring in the other for sizes that take it.
 Outputs lower_if(Call& call) {
   call.ignore({"then_branch", "else_branch"});
   return call.inline_region(guard_equal(call.size(0, "cond"), 0) ? "else_branch" : "then_branch");
 }
 
+/// These are defined in flow/host, or are expanded into what is.
+Outputs on_host(Call& /*call*/) { throw RunsOnHost(); }
+
 constexpr auto kOps = std::to_array<Op>({
+    {"Bernoulli", lower_bernoulli},
+    {"Compress", on_host},
+    {"ConcatFromSequence", on_host},
     {"Dropout", lower_dropout, 7},
+    {"GRU", on_host, 7},
     {"Identity", lower_identity},
     {"If", lower_if},
+    {"LSTM", on_host, 7},
+    {"Loop", on_host},
+    {"Multinomial", lower_multinomial},
+    {"NonMaxSuppression", on_host},
+    {"NonZero", on_host},
+    {"Optional", on_host},
+    {"OptionalGetElement", on_host},
+    {"OptionalHasElement", on_host},
+    {"RNN", on_host, 7},
+    {"RandomNormal", lower_random_normal},
+    {"RandomNormalLike", lower_random_normal},
+    {"RandomUniform", lower_random_uniform},
+    {"RandomUniformLike", lower_random_uniform},
+    {"Scan", on_host},
+    {"SequenceAt", on_host},
+    {"SequenceConstruct", on_host},
+    {"SequenceEmpty", on_host},
+    {"SequenceErase", on_host},
+    {"SequenceInsert", on_host},
+    {"SequenceLength", on_host},
+    {"SequenceMap", on_host},
+    {"SplitToSequence", on_host},
+    {"Unique", on_host},
 });
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "ops/recurrent.h"
 #include "ops/table.h"
 
 namespace fusewright::ops {
@@ -21,60 +22,35 @@ std::optional<std::string> own_refusal(const Graph& graph, const Node& node) {
   return std::nullopt;
 }
 
-/// The values of one graph or region while it is lowered.
-class Scope {
+/// The values of a region that is lowered in its node's place.
+class InlinedRegion final : public Scope {
  public:
-  Scope(prim::Builder& builder, const Graph& model) : builder_(builder), model_(model), graph_(model) {}
-  Scope(Scope& outer, const Graph& region)
-      : builder_(outer.builder_), model_(outer.model_), graph_(region), outer_(&outer) {}
+  InlinedRegion(Scope& outer, const Graph& region)
+      : Scope(outer.builder(), outer.model()), outer_(outer), region_(region) {}
 
-  void define(std::string_view name, Value value) { values_[name] = value; }
-
-  /// Lowers the nodes and gives the graph's outputs.
   std::vector<Value> lower_nodes() {
-    for (const Node& node : graph_.nodes) {
-      in_context([&node] { return node.label(); }, [&] { lower_node(node); });
+    for (const Node& node : region_.nodes) {
+      const std::vector<Value> results = lower(node);
+      for (size_t index = 0; index < results.size(); ++index) values_[node.outputs[index]] = results[index];
     }
     std::vector<Value> outputs;
-    outputs.reserve(graph_.outputs.size());
-    for (const Port& output : graph_.outputs) outputs.push_back(look_up(output.name));
+    outputs.reserve(region_.outputs.size());
+    for (const Port& output : region_.outputs) outputs.push_back(look_up(output.name));
     return outputs;
   }
 
- private:
-  Value look_up(std::string_view name) {
+  Value look_up(std::string_view name) override {
     if (const auto value = values_.find(name); value != values_.end()) return value->second;
-    if (const auto constant = graph_.constants.find(name); constant != graph_.constants.end()) {
-      return values_[constant->first] = builder_.literal(constant->second);
-    }
-    if (outer_ == nullptr) fail("no value is given for '{}'", name);
-    return outer_->look_up(name);
+    const auto constant = region_.constants.find(name);
+    if (constant == region_.constants.end()) return outer_.look_up(name);
+    return values_[constant->first] = builder().literal(constant->second);
   }
 
-  void lower_node(const Node& node) {
-    if (const std::optional<std::string> reason = own_refusal(model_, node)) fail("{}", *reason);
-    std::vector<Value> inputs;
-    inputs.reserve(node.inputs.size());
-    for (const std::string& name : node.inputs) inputs.push_back(name.empty() ? Value() : look_up(name));
+  Value random_key(const Node& node) override { return outer_.random_key(node); }
 
-    builder_.begin_origin(node.label());
-    Call call(builder_, node, model_.opsets.at(""), std::move(inputs),
-              [this](const Graph& region) { return Scope(*this, region).lower_nodes(); });
-    const std::vector<Value> results = find_op(node.op)->lower(call).values;
-    call.require_all_used();
-    for (size_t index = 0; index < node.outputs.size(); ++index) {
-      if (!call.wants_output(index)) continue;
-      if (index >= results.size() || !results[index]) {
-        fail("output {} ('{}') is not supported", index, node.outputs[index]);
-      }
-      define(node.outputs[index], results[index]);
-    }
-  }
-
-  prim::Builder& builder_;
-  const Graph& model_;
-  const Graph& graph_;
-  Scope* outer_ = nullptr;
+ private:
+  Scope& outer_;
+  const Graph& region_;
   std::unordered_map<std::string_view, Value> values_;
 };
 
@@ -92,13 +68,27 @@ std::optional<std::string> refusal(const Graph& graph, const Node& node) {
   return std::nullopt;
 }
 
-prim::Program lower(const Graph& graph, std::span<const Argument> arguments) {
-  prim::Builder builder;
-  Scope scope(builder, graph);
-  for (int index = 0; const Argument& argument : arguments) {
-    scope.define(argument.name, builder.input(index++, argument.type, argument.shape));
-  }
-  return builder.finish(scope.lower_nodes());
+std::vector<Value> Scope::lower(const Node& node) {
+  const auto lower_node = [&] {
+    std::vector<Value> inputs;
+    inputs.reserve(node.inputs.size());
+    for (const std::string& name : node.inputs) inputs.push_back(name.empty() ? Value() : look_up(name));
+
+    const Op* const part = find_recurrent_part(node);
+    builder_.begin_origin(node.label());
+    Call call(builder_, node, model_.opsets.at(""), std::move(inputs), *this);
+    std::vector<Value> results = (part != nullptr ? part : find_op(node.op))->lower(call).values;
+    call.require_all_used();
+    results.resize(node.outputs.size());
+    for (size_t index = 0; index < results.size(); ++index) {
+      if (call.wants_output(index) && !results[index])
+        fail("output {} ('{}') is not supported", index, node.outputs[index]);
+    }
+    return results;
+  };
+  return in_context([&node] { return node.label(); }, lower_node);
 }
+
+std::vector<Value> Scope::lower_region(const Graph& region) { return InlinedRegion(*this, region).lower_nodes(); }
 
 }  // namespace fusewright::ops

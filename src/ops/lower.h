@@ -1,24 +1,32 @@
 #pragma once
 
-#include <span>
-
-#include "graph/graph.h"
-#include "primitives/program.h"
+#include "ops/call.h"
 
 namespace fusewright::ops {
 
-/// One argument of a lowered program: the graph input that it feeds, and its sizes.
-struct Argument {
-  std::string name;
-  DType type;
-  Dims shape;
-};
-
-/// Why the node, or one in a region of it, has no lowering; nothing if it has one.
+/// Why the node, or one in a region of it, is not supported; nothing if it is.
 std::optional<std::string> refusal(const Graph& graph, const Node& node);
 
-/// Lowers the graph to primitives; `arguments[i]` becomes `Input{i}`, and inputs not among them take their defaults.
-/// Records guards on the sizes. Throws `Error`, naming the node, for an unknown op or operands that do not fit.
-prim::Program lower(const Graph& graph, std::span<const Argument> arguments);
+/// Thrown, and not as an `Error`, by an op that has no lowering, and runs between programs.
+struct RunsOnHost {};
+
+/// The place that nodes are lowered in, which knows the values that they read.
+class Scope : public Call::Surroundings {
+ public:
+  Scope(prim::Builder& builder, const Graph& model) : builder_(builder), model_(model) {}
+
+  prim::Builder& builder() const { return builder_; }
+  const Graph& model() const { return model_; }
+
+  virtual Value look_up(std::string_view name) = 0;
+  /// Gives a value for each output of a node that has no `refusal`, and records guards on the sizes. Throws `Error`,
+  /// naming the node, for operands that do not fit; or `DependsOnData` or `RunsOnHost`, for a node in its regions too.
+  std::vector<Value> lower(const Node& node);
+  std::vector<Value> lower_region(const Graph& region) final;
+
+ private:
+  prim::Builder& builder_;
+  const Graph& model_;
+};
 
 }  // namespace fusewright::ops

@@ -9,6 +9,7 @@
 namespace fusewright {
 namespace {
 
+using flow::OutputPool;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
@@ -51,7 +52,7 @@ TEST(Model, RefusesTheWrongCountOrNoData) {
 }
 
 Tensor allocate_bytes(OutputPool& pool, int64_t bytes) {
-  return pool.allocate(std::array{Binding::Output{DType::UInt8, {bytes}}}).front();
+  return pool.allocate(std::array{flow::TensorType{DType::UInt8, {bytes}}}).front();
 }
 
 TEST(OutputPool, ReusesOnlyWhatWasReleased) {

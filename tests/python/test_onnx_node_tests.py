@@ -13,18 +13,18 @@ import fusewright
 from onnx_cases import each_engine, load
 
 UNSUPPORTED_OPS = {
-    "Bernoulli", "BitCast", "BlackmanWindow", "CausalConvWithState", "Compress", "DFT", "DeformConv",
-    "DequantizePacked", "Det", "GRU", "GroupedMatMul", "HammingWindow", "HannWindow", "ImageDecoder", "LSTM",
-    "LinearAttention", "LogCumSumExp", "Loop", "MelWeightMatrix", "NonMaxSuppression", "NonZero",
-    "OptionalGetElement", "OptionalHasElement", "Pack", "RNN", "RegexFullMatch", "RoiAlign", "STFT", "Scan",
-    "SplitToSequence", "StringNormalizer", "TfIdfVectorizer", "Unique", "Unpack",
+    "BitCast", "BlackmanWindow", "CausalConvWithState", "DFT", "DeformConv",
+    "DequantizePacked", "Det", "GroupedMatMul", "HammingWindow", "HannWindow", "ImageDecoder",
+    "LinearAttention", "LogCumSumExp", "MelWeightMatrix",
+    "Pack", "RegexFullMatch", "RoiAlign", "STFT",
+    "StringNormalizer", "TfIdfVectorizer", "Unpack",
 }  # fmt: skip
 
 # What else may be refused: a pattern for the test's name, and one for the message.
 EXPECTED_REFUSALS = [
     (r"float[468]|e4m3|e5m2|e8m0|int[24]|string", r"element type \w+ is not supported"),
     (r"_seq|_opt", "is not declared as a tensor"),
-    (r"if_seq|if_opt", "(Sequence|Optional).* is not supported"),
+    (r"if_seq|if_opt|split_to_sequence", "is a sequence|attribute type 13"),
     (r"scatter.*_mean", "reduction 'mean' is not supported"),
     (r"training", "training mode is not supported"),
 ]
@@ -32,6 +32,9 @@ EXPECTED_REFUSALS = [
 # The stored result counts the part of a last window that hangs over the padding. ONNX Runtime does not, and exported
 # models rely on that.
 CHECKED_AGAINST_ONNX_RUNTIME = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+
+# Their stored results hold NumPy's random numbers.
+RANDOM = r"bernoulli|training_dropout(?!_zero)"
 
 # The inputs that steer sizes, and so have to be constants, by op.
 SIZE_INPUTS = {
@@ -47,7 +50,8 @@ def single_op_cases():
         warnings.simplefilter("ignore")
         cases = load_model_tests(kind="node")
     single_ops = [case for case in cases if len(case.model.graph.node) == 1 and "_expanded" not in case.name]
-    return [case for case in single_ops if not case.model.graph.node[0].domain]
+    fixed = [case for case in single_ops if not re.search(RANDOM, case.name)]
+    return [case for case in fixed if not case.model.graph.node[0].domain]
 
 
 def as_array(value):

@@ -152,9 +152,7 @@ def test_an_index_out_of_range_names_the_node(engine):
     [
         ("Frobnicate(x)", "op Frobnicate is not supported"),
         ("local.Relu(x)", "op Relu of domain 'local' is not supported"),
-        ("If(c) <then_branch = t() => (z) { z = NonZero(x) }, else_branch = e() => (x) { }>", "op NonZero is not"),
-        ("If(c) <then_branch = t() => (x) { }, else_branch = e() => (x) { }>", "'cond' depends on the data"),
-        ("Reshape(x, n)", "'shape' depends on the data"),
+        ("If(c) <then_branch = t() => (z) { z = Unknown(x) }, else_branch = e() => (x) { }>", "op Unknown is not"),
         ("Relu<alpha = 1.0>(x)", "attribute 'alpha' is not supported"),
         ("LeakyRelu<alpha = 1>(x)", "attribute 'alpha' has the wrong type"),
         ("Concat(x, x)", "attribute 'axis' is missing"),

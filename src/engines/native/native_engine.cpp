@@ -85,7 +85,9 @@ class NativeEngine final : public Engine {
 }  // namespace
 }  // namespace native
 
-std::unique_ptr<Engine> make_native_engine(int threads) { return std::make_unique<native::NativeEngine>(threads); }
+std::unique_ptr<Engine> make_native_engine(const EngineSettings& settings) {
+  return std::make_unique<native::NativeEngine>(settings.threads);
+}
 
 std::vector<std::string> runnable_instruction_sets() {
   std::vector<std::string> names;

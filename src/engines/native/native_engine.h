@@ -6,7 +6,7 @@ namespace fusewright {
 
 /// The fusing compiler. Generates code for the best instruction set of this CPU, or for the one that FUSEWRIGHT_ISA
 /// names at this call.
-std::unique_ptr<Engine> make_native_engine(int threads);
+std::unique_ptr<Engine> make_native_engine(const EngineSettings& settings);
 
 /// The instruction sets that this CPU can run, best first: of "avx512-zen", "avx512", "avx2", "sse2" and "neon".
 /// What follows a hyphen names the cores that the code is tuned for, and adds no instructions.

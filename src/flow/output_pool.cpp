@@ -1,4 +1,4 @@
-#include "model/output_pool.h"
+#include "flow/output_pool.h"
 
 #include <algorithm>
 #include <bit>
@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 
-namespace fusewright {
+namespace fusewright::flow {
 namespace {
 
 /// `malloc` recycles smaller blocks itself.
@@ -36,7 +36,7 @@ class OutputPool::Loan {
   std::weak_ptr<OutputPool> pool_;
 };
 
-std::vector<Tensor> OutputPool::allocate(std::span<const Binding::Output> outputs) {
+std::vector<Tensor> OutputPool::allocate(std::span<const TensorType> outputs) {
   std::vector<Tensor> tensors;
   tensors.reserve(outputs.size());
   size_t pooled_bytes = 0;
@@ -84,4 +84,4 @@ void OutputPool::take_back(Block block) {
   }
 }
 
-}  // namespace fusewright
+}  // namespace fusewright::flow

@@ -6,15 +6,21 @@
 #include <span>
 #include <vector>
 
-#include "model/variant.h"
+#include "base/fork.h"
+#include "fusewright/tensor.h"
 
-namespace fusewright {
+namespace fusewright::flow {
+
+struct TensorType {
+  DType element;
+  Shape shape;
+};
 
 /// Allocates outputs. Large blocks that callers have released are used again, since fresh ones fault on every page.
 /// What lies idle is at most twice what the largest call needed. Outputs may outlive the pool.
 class OutputPool : public std::enable_shared_from_this<OutputPool> {
  public:
-  std::vector<Tensor> allocate(std::span<const Binding::Output> outputs);
+  std::vector<Tensor> allocate(std::span<const TensorType> outputs);
 
  private:
   struct Block {
@@ -26,10 +32,10 @@ class OutputPool : public std::enable_shared_from_this<OutputPool> {
   Block take(size_t bytes);
   void take_back(Block block);
 
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::deque<Block> idle_;  ///< Last released first, as it may still be in cache.
   size_t idle_bytes_ = 0;
   size_t idle_limit_ = 0;
 };
 
-}  // namespace fusewright
+}  // namespace fusewright::flow

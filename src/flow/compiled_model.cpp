@@ -1,0 +1,38 @@
+#include "flow/compiled_model.h"
+
+namespace fusewright::flow {
+
+CompiledModel::CompiledModel(const Compiler& compiler, const LayerPrecisions& precisions, Results results)
+    : compiler_(compiler), precisions_(precisions), results_(results), stages_(compiler.model.position_count()) {}
+
+CompiledModel::~CompiledModel() {
+  for (const std::atomic<Stage*>& stage : stages_) delete stage.load();
+}
+
+Stage& CompiledModel::stage(const Region& region, size_t first) {
+  std::atomic<Stage*>& entry = stages_[region.position(first)];
+  Stage* present = entry;
+  if (present != nullptr) return *present;
+  auto made = std::make_unique<Stage>([this, &region, first](std::span<const Slot> slots, SizeHistory& history) {
+    return compile(region, first, slots, history);
+  });
+  return entry.compare_exchange_strong(present, made.get()) ? *made.release() : *present;
+}
+
+std::shared_ptr<const Variant> CompiledModel::compile(const Region& region, size_t first, std::span<const Slot> slots,
+                                                      SizeHistory& history) {
+  const Graph& graph = compiler_.model.graph();
+  for (const auto& file : graph.files) file->require_unchanged();
+  const auto compile_program = [&](prim::Program program) {
+    const std::scoped_lock lock(compiler_.engine_mutex);
+    Trace trace = compiler_.trace;
+    trace.after_pass("lower", [&] { return prim::to_string(program); });
+    std::unique_ptr<Executable> executable = compiler_.engine.compile({graph, std::move(program), precisions_}, trace);
+    ++variant_count_;
+    return executable;
+  };
+  return std::make_shared<const Variant>(
+      region, first, lower_stage(graph, region, first, slots, history, settings().poll), results_, compile_program);
+}
+
+}  // namespace fusewright::flow

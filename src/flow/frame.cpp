@@ -1,0 +1,80 @@
+#include "flow/frame.h"
+
+#include "flow/host/host_op.h"
+
+namespace fusewright::flow {
+
+Frame::Frame(Run& run, std::vector<Slot> inputs) : run_(run), region_(run.model().region()), slots_(std::move(inputs)) {
+  for (size_t input = 0; input < slots_.size(); ++input) {
+    const std::optional<std::vector<DeclaredAxis>>& shape = region_.graph().inputs[input].shape;
+    for (size_t axis = 0; shape && axis < shape->size(); ++axis)
+      slots_[input].free_axes |= (*shape)[axis].size ? 0 : bit(axis);
+  }
+  slots_.resize(region_.variables().size());
+}
+
+Frame::Frame(const Frame& outer, const Region& region, bool repeats)
+    : run_(outer.run_), region_(region), slots_(region.variables().size()), repeats_(repeats) {
+  for (const int capture : region.captures()) slots_[capture] = outer.slots_[region.variables()[capture].outer];
+}
+
+void Frame::run() {
+  if (repeats_) run_.model().settings().poll();
+  ++runs_;
+  for (size_t first = 0, count = 0;; ++count) {
+    if (repeats_ && count == memos_.size()) memos_.emplace_back();
+    Memo only_once;
+    Memo& memo = repeats_ ? memos_[count] : only_once;
+    run_stage(run_.model().stage(region_, first), memo);
+
+    const LoweredStage& stage = memo.binding->variant->stage();
+    if (stage.end == region_.steps().size()) return;
+    first = stage.end;
+    if (stage.ends_on_host) run_on_host(region_.steps()[first++]);
+  }
+}
+
+void Frame::run_stage(Stage& stage, Memo& memo) {
+  if (memo.stage != &stage || !memo.binding->fits(slots_)) memo = {&stage, stage.binding_for(slots_)};
+  const Binding& binding = *memo.binding;
+  OutputPool& pool = run_.model().pool();
+  std::vector<std::shared_ptr<Tensor>>& outputs = memo.outputs[runs_ % 2];
+  if (outputs.empty()) {
+    for (Tensor& tensor : pool.allocate(binding.outputs))
+      outputs.push_back(std::make_shared<Tensor>(std::move(tensor)));
+  }
+  run_.execute(memo.binding, slots_, [&](size_t index) {
+    renew(outputs[index], binding.outputs[index], pool);
+    return outputs[index]->data();
+  });
+  run_.judge(*binding.variant, outputs);
+
+  using Result = LoweredStage::Result;
+  const std::vector<Result>& results = binding.variant->stage().results;
+  for (size_t index = 0; index < results.size(); ++index) {
+    const auto* const same = std::get_if<Result::Same>(&results[index].source);
+    Slot& slot = slots_[results[index].variable];
+    slot = same != nullptr ? slots_[same->variable] : binding.results[index];
+    if (const auto* const computed = std::get_if<Result::Computed>(&results[index].source))
+      slot.tensor = outputs[computed->output];
+  }
+  release(binding.variant->last_uses());
+  if (!repeats_) outputs.clear();
+}
+
+void Frame::run_on_host(const Region::Step& step) {
+  HostCall call(*this, step);
+  run_.on_host(region_, step, slots_,
+               [&step, &call] { in_context([&step] { return step.node->label(); }, [&] { step.host(call); }); });
+  release(step.last_uses);
+}
+
+void Frame::release(std::span<const int> variables) {
+  for (const int variable : variables) slots_[variable] = {};
+}
+
+void renew(std::shared_ptr<Tensor>& tensor, const TensorType& type, OutputPool& pool) {
+  if (tensor.use_count() != 1) tensor = std::make_shared<Tensor>(std::move(pool.allocate({&type, 1}).front()));
+}
+
+}  // namespace fusewright::flow

@@ -1,0 +1,119 @@
+#include "flow/run.h"
+
+#include <unistd.h>
+
+#include <chrono>
+#include <forward_list>
+
+#include "base/fork.h"
+#include "base/numbers.h"
+#include "flow/frame.h"
+#include "ops/random.h"
+
+namespace fusewright::flow {
+namespace {
+
+/// Makes the pointer the only one to its tensor. An input, a constant or an output given twice is copied.
+void make_exclusive(SharedTensor& tensor) {
+  if (tensor.use_count() != 1) tensor = std::make_shared<const Tensor>(copy_of(*tensor));
+}
+
+void make_exclusive(Slot& slot) {
+  if (slot.tensor) make_exclusive(slot.tensor);
+  if (!slot.sequence) return;
+  std::vector<SharedTensor> items(slot.sequence->items().begin(), slot.sequence->items().end());
+  slot.sequence.reset();
+  for (SharedTensor& item : items) make_exclusive(item);
+  slot.sequence = std::make_shared<const Sequence>(std::move(items));
+}
+
+}  // namespace
+
+std::variant<std::vector<Tensor>, std::vector<Slot>> Run::outputs(std::vector<Slot> inputs) {
+  const Region& region = model_.region();
+  if (const std::shared_ptr<const Binding> first = model_.stage(region, 0).binding_for(inputs);
+      first->variant->stage().is_whole) {
+    std::vector<Tensor> tensors = model_.pool().allocate(first->outputs);
+    execute(first, inputs, [&](size_t index) { return tensors[index].data(); });
+    const std::vector<Origin>& origins = first->variant->judged();
+    for (size_t index = 0; index < origins.size(); ++index)
+      judge(std::make_shared<const Tensor>(tensors[index]), origins[index]);
+    return tensors;
+  }
+
+  std::vector<Slot> outputs;
+  {
+    Frame frame(*this, std::move(inputs));
+    frame.run();
+    for (size_t index = 0; index < region.outputs().size(); ++index) outputs.push_back(frame.output(index));
+  }
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    Slot& output = outputs[index];
+    make_exclusive(output);
+    if (output.tensor) judge(output.tensor, {index, false});
+    if (!output.sequence) continue;
+    for (const SharedTensor& item : output.sequence->items()) judge(item, {index, true});
+  }
+  return outputs;
+}
+
+void Run::launch(const std::shared_ptr<const Binding>& binding, std::span<const Slot> slots,
+                 std::span<void*> addresses) {
+  const std::vector<LoweredStage::Input>& inputs = binding->variant->stage().inputs;
+  std::forward_list<uint64_t> keys;
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const auto& [variable, random_node] = inputs[index];
+    addresses[index] =
+        random_node != nullptr ? &keys.emplace_front(draw_key(*random_node)) : slots[variable].tensor->data();
+  }
+  const Plan* const plan = binding->plan.get();
+  const std::span<const void* const> from(addresses.data(), inputs.size());
+  const std::span<void* const> to = addresses.subspan(inputs.size());
+  if (observation_ != nullptr) {
+    observation_->add(binding, plan != nullptr ? plan->profile(from, to) : std::vector<KernelProfile>());
+  } else if (plan != nullptr) {
+    plan->run(from, to);
+  }
+}
+
+uint64_t Run::draw_key(const Node& node) {
+  if (!number_) number_ = randomness_.runs != nullptr ? (*randomness_.runs)++ : 0;
+  return ops::random_key(node, randomness_.seed + (randomness_.differs_after_fork && fork_count() > 0 ? getpid() : 0),
+                         *number_, draws_[&node]++);
+}
+
+void Run::on_host(const Region& region, const Region::Step& step, std::span<const Slot> slots,
+                  const std::function<void()>& body) {
+  // The stages in a node's regions speak for it.
+  if (step.has_regions || (observation_ == nullptr && judged_ == nullptr)) {
+    body();
+    return;
+  }
+  const auto start = std::chrono::steady_clock::now();
+  body();
+  if (observation_ != nullptr)
+    observation_->add(step, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+
+  const auto has_tensor = [&](int variable) { return variable != Region::kNone && slots[variable].tensor; };
+  const auto holds_integers = [&](int variable) {
+    return has_tensor(variable) && !is_float(slots[variable].tensor->type());
+  };
+  if (std::ranges::none_of(step.outputs, holds_integers)) return;
+  for (const int input : step.inputs) {
+    if (has_tensor(input) && !region.variables()[input].is_constant) judge(slots[input].tensor, {std::nullopt, true});
+  }
+}
+
+void Run::judge(const Variant& variant, std::span<const std::shared_ptr<Tensor>> outputs) {
+  const std::vector<Origin>& origins = variant.judged();
+  for (size_t index = 0; index < origins.size(); ++index) judge(outputs.last(origins.size())[index], origins[index]);
+}
+
+void Run::judge(const SharedTensor& tensor, Origin origin) {
+  // Owning the pointer keeps a loop from using the elements again.
+  if (judged_ != nullptr && is_float(tensor->type())) {
+    judged_->push_back({{tensor->type(), tensor->shape(), tensor->data(), tensor}, origin});
+  }
+}
+
+}  // namespace fusewright::flow

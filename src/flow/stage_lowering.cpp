@@ -1,0 +1,291 @@
+#include "flow/stage_lowering.h"
+
+#include <set>
+
+#include "ops/lower.h"
+#include "primitives/size_folding.h"
+
+namespace fusewright::flow {
+namespace {
+
+using prim::Value;
+using Result = LoweredStage::Result;
+
+/// As many as `Bits` tells apart. Longer lists are compiled in.
+constexpr int64_t kMostSymbolicElements = 64;
+
+bool could_be_sizes(DType type, int64_t elements) {
+  return (type == DType::Int64 || type == DType::Int32) && elements <= kMostSymbolicElements;
+}
+
+Bits symbolic_among(const Dims& dims) {
+  Bits symbolic = 0;
+  for (size_t index = 0; index < dims.size(); ++index) symbolic |= dims[index].is_static() ? 0 : bit(index);
+  return symbolic;
+}
+
+/// The elements of a value that may differ another time. A shape is often put together from data and constants.
+Bits free_elements(Value value) {
+  if (!could_be_sizes(value.type(), product(value.shape()).hint()) || symbolic_among(value.shape()) != 0)
+    return kAllBits;
+  if (const std::optional<Dims> elements = prim::symbolic_elements(value)) return symbolic_among(*elements);
+  if (value.rank() != 1 || value.instruction().as<prim::Concat>() == nullptr) return kAllBits;
+  Bits free = 0;
+  for (size_t part = 0, start = 0; part < value.instruction().operands.size(); ++part) {
+    const Bits own = free_elements(value.operand(part));
+    for (int64_t index = 0; index < value.operand(part).dim(0).hint(); ++index, ++start)
+      free |= (own & bit(index)) != 0 ? bit(start) : 0;
+  }
+  return free;
+}
+
+/// Lowers the constants of a region, and of those around it, when they are first read.
+class ConstantScope : public ops::Scope {
+ public:
+  ConstantScope(prim::Builder& builder, const Graph& model, const Region& region)
+      : Scope(builder, model), region_(region) {}
+
+  Value look_up(std::string_view name) final { return value_of(region_.find(name)); }
+  Value random_key(const Node& /*node*/) override { internal_error("a constant is random"); }
+
+ protected:
+  const Region& region() const { return region_; }
+  bool has_value(int variable) const { return values_.contains(variable); }
+  void define(int variable, Value value) { values_[variable] = value; }
+  /// The value of a variable that is not constant, and that no step of this stage has made.
+  virtual Value from_frame(int /*variable*/) { internal_error("a constant reads a variable"); }
+
+  Value value_of(int index) {
+    if (has_value(index)) return values_.at(index);
+    const Region::Variable& variable = region_.variables()[index];
+    if (!variable.is_constant) {
+      define(index, from_frame(index));
+    } else if (variable.constant != nullptr) {
+      define(index, builder().literal(*variable.constant));
+    } else if (variable.outer != Region::kNone) {
+      if (!outer_) outer_ = std::make_unique<ConstantScope>(builder(), model(), *region_.outer());
+      define(index, outer_->value_of(variable.outer));
+    } else {
+      lower_with_producers(variable.producer);
+    }
+    return values_.at(index);
+  }
+
+  void lower_step(const Region::Step& step) {
+    const std::vector<Value> values = lower(*step.node);
+    for (size_t index = 0; index < values.size(); ++index) {
+      if (step.outputs[index] != Region::kNone) define(step.outputs[index], values[index]);
+    }
+  }
+
+ private:
+  /// Without recursion: a chain may be as long as the graph.
+  void lower_with_producers(int last) {
+    std::set<int> needed{last};
+    for (auto step = needed.rbegin(); step != needed.rend(); ++step) {
+      for (const int input : region_.steps()[*step].inputs) {
+        if (input == Region::kNone || has_value(input)) continue;
+        if (const int producer = region_.variables()[input].producer; producer != Region::kNone)
+          needed.insert(producer);
+      }
+    }
+    for (const int step : needed) lower_step(region_.steps()[step]);
+  }
+
+  const Region& region_;
+  std::unordered_map<int, Value> values_;
+  std::unique_ptr<ConstantScope> outer_;
+};
+
+/// One pass over a stage, with the classes of sizes as they stand.
+class StageScope final : public ConstantScope {
+ public:
+  StageScope(prim::Builder& builder, const Graph& model, const Region& region, size_t first,
+             std::span<const Slot> slots, SizeHistory& history, SizeClasses& classes)
+      : ConstantScope(builder, model, region), first_(first), slots_(slots), history_(history), classes_(classes) {}
+
+  LoweredStage lower_steps(const std::function<void()>& poll) {
+    stage_.sizes = std::make_unique<SizeContext>();
+    classes_.begin_pass(*stage_.sizes);
+    const bool starts_model = region().outer() == nullptr && first_ == 0;
+    for (int input = 0; starts_model && input < std::ssize(model().inputs); ++input) {
+      if (slots_[input].tensor) value_of(input);
+    }
+    const std::vector<Region::Step>& steps = region().steps();
+    for (stage_.end = first_; stage_.end < steps.size() && try_step(steps[stage_.end]); ++stage_.end) poll();
+
+    const auto is_tensor = [&](int output) {
+      return has_value(output) || region().variables()[output].constant != nullptr;
+    };
+    stage_.is_whole = starts_model && stage_.end == steps.size() && std::ranges::all_of(region().outputs(), is_tensor);
+    if (stage_.is_whole) {
+      for (const int output : region().outputs()) outputs_.push_back(value_of(output));
+    } else {
+      leave_results();
+    }
+    stage_.program = builder().finish(outputs_);
+    stage_.symbols = classes_.symbols();
+    return std::move(stage_);
+  }
+
+  Value random_key(const Node& node) override { return add_input({Region::kNone, &node}, DType::UInt64, {}); }
+
+ private:
+  /// False if the stage ends before the step.
+  bool try_step(const Region::Step& step) {
+    stage_.ends_on_host = step.is_host_only;
+    while (!stage_.ends_on_host) {
+      try {
+        lower_step(step);
+        return true;
+      } catch (const ops::RunsOnHost&) {
+        stage_.ends_on_host = true;
+      } catch (const NotATensor& fault) {
+        if (!step.host)
+          fail("{}: '{}' is a sequence or an empty optional, not a tensor", step.node->label(), fault.name);
+        stage_.ends_on_host = true;
+      } catch (const ops::DependsOnData& need) {
+        stage_.ends_on_host = static_cast<bool>(step.host);
+        if (stage_.ends_on_host) break;
+        // What this stage computes is an argument of the next, which can read it.
+        const int variable = step.inputs[need.input];
+        if (!arguments_.contains(variable)) return false;
+        define(variable, read_elements(variable));
+      }
+    }
+    return false;
+  }
+
+  struct NotATensor {
+    std::string_view name;
+  };
+
+  Value add_input(LoweredStage::Input input, DType type, Dims shape) {
+    stage_.inputs.push_back(input);
+    return builder().input(static_cast<int>(stage_.inputs.size()) - 1, type, std::move(shape));
+  }
+
+  Value from_frame(int index) override {
+    const Region::Variable& variable = region().variables()[index];
+    const Slot& slot = slots_[index];
+    if (!slot.tensor) {
+      if (variable.constant == nullptr) throw NotATensor{variable.name};
+      stage_.defaults.push_back(index);
+      return builder().literal(*variable.constant);
+    }
+    Dims shape;
+    for (const int64_t size : slot.tensor->shape()) shape.push_back(axis_size({index, false, shape.size()}, size));
+    arguments_[index] = stage_.arguments.size();
+    stage_.arguments.push_back({index, slot.tensor->type(), shape});
+    return slot.holds_sizes ? read_elements(index) : add_input({index}, slot.tensor->type(), shape);
+  }
+
+  Dim axis_size(const Place& place, int64_t size) {
+    const bool varied = history_.has_varied(place, size);
+    bool is_free = varied || (slots_[place.variable].free_axes & bit(place.index)) != 0;
+    std::string name;
+    if (region().outer() == nullptr && place.variable < std::ssize(model().inputs)) {
+      const std::optional<std::vector<DeclaredAxis>>& declared = model().inputs[place.variable].shape;
+      is_free = !declared || !(*declared)[place.index].size;
+      if (declared) name = (*declared)[place.index].name;
+    }
+    const Dim dim = classes_.dim(
+        place, size, {!is_free || size < kLeastSymbolicSize, fmt::format("{}[{}]", name_of(place), place.index), name});
+    guard_less_equal(kLeastSymbolicSize, dim);
+    return dim;
+  }
+
+  std::string_view name_of(const Place& place) const { return region().variables()[place.variable].name; }
+
+  /// An argument as sizes, or else as a constant.
+  Value read_elements(int variable) {
+    const Slot& slot = slots_[variable];
+    const Tensor& tensor = *slot.tensor;
+    if (tensor.data() == nullptr && tensor.elements() > 0) throw NoElements();
+    LoweredStage::Argument& argument = stage_.arguments[arguments_.at(variable)];
+    if (argument.elements) internal_error("an op needs the elements that it has");
+    for (const Dim size : argument.shape) pin(size);
+
+    const bool as_sizes = could_be_sizes(tensor.type(), tensor.elements());
+    Dims& elements = argument.elements.emplace();
+    for (size_t index = 0; std::cmp_less(index, tensor.elements()); ++index) {
+      const int64_t number = element_number(tensor, index);
+      const Place place{variable, true, index};
+      const bool is_free = as_sizes && (history_.has_varied(place, number) || (slot.free_elements & bit(index)) != 0);
+      elements.push_back(is_free && is_plausible_size(number)
+                             ? classes_.dim(place, number, {false, fmt::format("{}({})", name_of(place), index)})
+                             : number);
+    }
+    if (!as_sizes) return builder().literal({copy_of(tensor)});
+    return builder().add(prim::Sizes{elements}, {}, tensor.type(), to_dims(tensor.shape()));
+  }
+
+  /// Leaves what later steps read, and the constants that the host or the region's caller needs as tensors.
+  void leave_results() {
+    const std::vector<Region::Step>& steps = region().steps();
+    std::set<int> wanted;
+    for (size_t step = first_; step < stage_.end; ++step) {
+      for (const int output : steps[step].outputs) {
+        if (output == Region::kNone || steps[step].is_constant) continue;
+        if (std::cmp_greater_equal(region().variables()[output].last_use, stage_.end)) wanted.insert(output);
+      }
+    }
+    const auto want_constants = [&](const std::vector<int>& variables) {
+      for (const int index : variables) {
+        if (index == Region::kNone) continue;
+        const Region::Variable& variable = region().variables()[index];
+        if (variable.is_constant || variable.constant != nullptr) wanted.insert(index);
+      }
+    };
+    if (stage_.ends_on_host) want_constants(steps[stage_.end].inputs);
+    if (stage_.end == steps.size()) want_constants(region().outputs());
+    for (const int variable : wanted) stage_.results.push_back(result_of(variable));
+  }
+
+  Result result_of(int variable) {
+    const Value value = value_of(variable);
+    const prim::Instruction& instruction = value.instruction();
+    Result result{variable, {}, {.free_axes = symbolic_among(value.shape()), .free_elements = free_elements(value)}};
+    const auto* const literal = instruction.as<prim::Literal>();
+    if (const auto* const input = instruction.as<prim::Input>()) {
+      result.source = Result::Same{stage_.inputs[input->index].variable};
+    } else if (const auto* const sizes = instruction.as<prim::Sizes>()) {
+      result.source = Result::Known{value.type(), value.shape(), sizes->elements};
+      result.hints.holds_sizes = true;
+    } else if (literal != nullptr && literal->value.tensor.elements() == 0) {
+      result.source = Result::Known{value.type(), value.shape()};
+    } else if (literal != nullptr) {
+      result.source = std::make_shared<const Tensor>(copy_of(literal->value.tensor));
+      result.hints.holds_sizes = could_be_sizes(value.type(), literal->value.tensor.elements());
+    } else {
+      const auto [output, is_new] = output_numbers_.try_emplace(value.id(), outputs_.size());
+      if (is_new) outputs_.push_back(value);
+      result.source = Result::Computed{output->second};
+    }
+    return result;
+  }
+
+  size_t first_;
+  std::span<const Slot> slots_;
+  SizeHistory& history_;
+  SizeClasses& classes_;
+  LoweredStage stage_;
+  std::unordered_map<int, size_t> arguments_;  // By variable.
+  std::vector<Value> outputs_;
+  std::unordered_map<prim::ValueId, size_t> output_numbers_;
+};
+
+}  // namespace
+
+LoweredStage lower_stage(const Graph& model, const Region& region, size_t first, std::span<const Slot> slots,
+                         SizeHistory& history, const std::function<void()>& poll) {
+  // Each round that finds an equality removes a symbol, so this ends.
+  SizeClasses classes;
+  while (true) {
+    prim::Builder builder;
+    LoweredStage stage = StageScope(builder, model, region, first, slots, history, classes).lower_steps(poll);
+    if (!classes.learn_equalities()) return stage;
+  }
+}
+
+}  // namespace fusewright::flow

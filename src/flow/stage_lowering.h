@@ -1,0 +1,70 @@
+#pragma once
+
+#include "flow/region.h"
+#include "flow/symbols.h"
+#include "primitives/program.h"
+
+namespace fusewright::flow {
+
+/// Sizes of an axis below this change meaning (emptiness, broadcasting), so they are compiled in.
+constexpr int64_t kLeastSymbolicSize = 2;
+
+/// The steps of a region from some step on, as far as they can be one program for the values now in its frame.
+struct LoweredStage {
+  /// A tensor that it takes from the frame.
+  struct Argument {
+    int variable;
+    DType type;
+    Dims shape;
+    /// As `element_number` gives them, if the code depends on them.
+    std::optional<Dims> elements;
+  };
+  /// An input of the program: an argument's variable, or else the key of a random node.
+  struct Input {
+    int variable;
+    const Node* random_node;
+  };
+  /// A value that it leaves in the frame.
+  struct Result {
+    /// An output of the program, by its index.
+    struct Computed {
+      size_t output;
+    };
+    /// What another variable holds.
+    struct Same {
+      int variable;
+    };
+    /// Sizes, or nothing at all.
+    struct Known {
+      DType type;
+      Dims shape;
+      Dims elements;
+    };
+    int variable;
+    std::variant<Computed, Same, Known, SharedTensor> source;
+    Slot hints;
+  };
+
+  std::unique_ptr<SizeContext> sizes;
+  std::vector<Place> symbols;
+  std::vector<Argument> arguments;
+  /// The variables whose default it uses, and which must not be fed.
+  std::vector<int> defaults;
+  std::vector<Input> inputs;
+  prim::Program program;
+  /// Whether it is the whole model. The program's outputs are then the model's, and there are no results.
+  bool is_whole = false;
+  std::vector<Result> results;
+  /// The first step that it leaves out, and whether that runs on the host.
+  size_t end = 0;
+  bool ends_on_host = false;
+};
+
+/// Thrown if lowering needs the elements of a tensor that has a shape but no data.
+struct NoElements {};
+
+/// `slots` is the frame before step `first`; for the model's first stage its inputs are enough.
+LoweredStage lower_stage(const Graph& model, const Region& region, size_t first, std::span<const Slot> slots,
+                         SizeHistory& history, const std::function<void()>& poll);
+
+}  // namespace fusewright::flow
