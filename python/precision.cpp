@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <unistd.h>
 
@@ -80,6 +81,9 @@ void bind_plan(nb::module_& module) {
       .def_prop_ro("error", checked(&PrecisionPlan::Check::error))
       .def_prop_ro("speed_up", checked(&PrecisionPlan::Check::speed_up))
       .def_prop_ro("layers", layers_of)
+      .def("__getstate__", &PrecisionPlan::json)
+      .def("__setstate__",
+           [](PrecisionPlan* plan, std::string_view text) { new (plan) PrecisionPlan(PrecisionPlan::from_json(text)); })
       .def("__repr__", [](const PrecisionPlan& plan) { return to_text(fmt::format("<Plan: {}>", to_string(plan))); });
 }
 

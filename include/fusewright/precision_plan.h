@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "fusewright/precision.h"
@@ -53,6 +54,9 @@ struct PrecisionPlan {
   static PrecisionPlan load(const std::filesystem::path& path);
   /// Replaces the file in one step, so that no reader sees a part of it.
   void save(const std::filesystem::path& path) const;
+  /// The same with the file's text.
+  static PrecisionPlan from_json(std::string_view text);
+  std::string json() const;
 };
 
 /// One line with the error, the speed-up and the count of layers in each precision.

@@ -171,13 +171,17 @@ PrecisionPlan PrecisionPlan::load(const std::filesystem::path& path) {
   return plan;
 }
 
-void PrecisionPlan::save(const std::filesystem::path& path) const {
+void PrecisionPlan::save(const std::filesystem::path& path) const { write_atomically(path, json()); }
+
+PrecisionPlan PrecisionPlan::from_json(std::string_view text) { return read_plan(text); }
+
+std::string PrecisionPlan::json() const {
   Json whole{{"format", kFormat}, {"version", kVersion}, {"model", {{"hash", model_hash}}}};
   if (check) whole["check"] = to_json(*check);
   whole["other_layers"] = name_of(other_layers);
   Json& listed = whole["layers"] = Json::object();
   for (const auto& [label, layer] : layers) listed[label] = to_json(layer);
-  write_atomically(path, whole.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+  return whole.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
 }  // namespace fusewright
