@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <system_error>
+#include <utility>
 
 #include "base/check.h"
 
@@ -27,7 +28,13 @@ MappedFile::MappedFile(std::filesystem::path path)
 
 MappedFile::~MappedFile() {
   if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
-  close(descriptor_);
+  keep_only_mapping();
+}
+
+void MappedFile::prefer_huge_pages() const { madvise(const_cast<char*>(bytes_.data()), bytes_.size(), MADV_HUGEPAGE); }
+
+void MappedFile::keep_only_mapping() {
+  if (descriptor_ >= 0) close(std::exchange(descriptor_, -1));
 }
 
 void MappedFile::release_pages(const void* start, size_t size) const {

@@ -17,6 +17,13 @@ class MappedFile {
   MappedFile& operator=(const MappedFile&) = delete;
 
   std::string_view bytes() const { return bytes_; }
+  const std::filesystem::path& path() const { return path_; }
+  /// As it was when the file was mapped.
+  const struct stat& status() const { return status_; }
+  /// Asks that the file be read into, and mapped by, huge pages where its file system has them.
+  void prefer_huge_pages() const;
+  /// Closes the descriptor, which only `require_unchanged` needs.
+  void keep_only_mapping();
   /// Drops the pages under part of the file from resident memory. They are read again if touched.
   void release_pages(const void* start, size_t size) const;
   /// Throws `Error` if the file has been written since it was mapped, as its bytes would then be another model's.

@@ -3,8 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <vector>
+
+#include "base/fork.h"
 
 namespace fusewright::runtime {
 
@@ -32,7 +33,7 @@ class ArenaPool {
   };
 
  private:
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::vector<Arena> idle_;
 };
 

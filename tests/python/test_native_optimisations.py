@@ -7,7 +7,7 @@ import numpy as np
 import fusewright
 from native_cases import compile_for, each_instruction_set, weights
 from onnx_cases import build, integers
-from small_models import random_floats
+from small_models import parse, random_floats
 
 BEST = fusewright.runnable_instruction_sets()[0]
 
@@ -59,3 +59,15 @@ def test_products_are_paired_only_with_spare_adders_and_dense_weights(instructio
     )
     paired = re.findall(r"paired matmul (\w+)", " ".join(launches(model, instruction_set)))
     assert paired == (["8x192x64"] if instruction_set == "avx512-zen" else [])
+
+
+def test_loops_that_differ_only_in_their_constants_share_code():
+    x = random_floats(37)
+
+    def run(scale, shift):
+        graph = "(float[37] x) => (float[37] y) { scaled = Mul(x, scale) y = Sub(shift, scaled) }"
+        (y,) = fusewright.compile(parse(graph, scale=np.float32(scale), shift=np.float32(shift))).run({"x": x})
+        np.testing.assert_allclose(y, shift - x * scale, rtol=1e-5, atol=1e-6)
+        return fusewright.generated_routine_count()
+
+    assert run(3, 5) == run(-0.7, 1e9)

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/thread_pool.h"
+#include "cache/model_cache.h"
 #include "engines/native/kernels/register_tile.h"
 #include "engines/native/native_engine.h"
 
@@ -38,7 +39,8 @@ MachineLimits measure_machine_limits(int threads) {
   const int rows = native::max_tile_rows(target, target.tile_vectors);
   const native::Routine largest = native::request_register_tile(code, {}, rows, target.tile_vectors, false);
   const native::Routine single = native::request_register_tile(code, {}, 1, target.tile_vectors, true);
-  code.compile(threads);
+  cache::ModelCache no_cache;
+  code.compile(no_cache, threads, [] {});
 
   constexpr int64_t kMemoryBytes = int64_t{384} << 20;
   constexpr int64_t kDepth = 96;

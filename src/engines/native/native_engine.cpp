@@ -1,5 +1,9 @@
 #include "engines/native/native_engine.h"
 
+#include <utility>
+
+#include "cache/model_cache.h"
+#include "engines/native/cache_identity.h"
 #include "engines/native/kernels/products.h"
 #include "engines/native/lowering/lower.h"
 #include "engines/native/lowering/make_kernels.h"
@@ -47,7 +51,7 @@ class NativeExecutable final : public Executable {
 
 class NativeEngine final : public Engine {
  public:
-  explicit NativeEngine(int threads) : threads_(threads) {}
+  explicit NativeEngine(EngineSettings settings) : settings_(std::move(settings)) {}
 
   std::optional<std::string> refusal(const Graph& graph, const Node& node) const override {
     return ops::refusal(graph, node);
@@ -56,29 +60,38 @@ class NativeEngine final : public Engine {
   std::vector<Precision> lower_precisions() const override { return native::lower_precisions(target_); }
 
   std::unique_ptr<Executable> compile(Cluster cluster, Trace& trace) override {
+    if (std::exchange(settings_.cache, false)) {
+      cache_ = {cache::Folder(settings_.cache_dir), cache_identity(cluster.graph, target_), settings_.warm_cache,
+                threads_};
+    }
     CodeLibrary code(target_);
     Compilation compilation{code, weights_, trace, cluster.precisions, threads_};
 
     const prim::Program program = prim::rewrite(cluster.program, trace);
     trace.after_pass("rewriting", [&] { return prim::to_string(program); });
+    settings_.poll();
     StageGraph stages = lower(program, compilation);
     trace.after_pass("layout", [&] {
       std::string text;
       for (const Stage& stage : stages.stages) text += to_string(stages, stage);
       return text;
     });
+    settings_.poll();
     const std::vector<FusedGroup> groups = fuse(stages, trace);
     trace.after_pass("fusion", [&] { return describe(stages, groups); });
+    settings_.poll();
     PrecisionByLayer layers = stages.layers;
     runtime::KernelGraph kernels = make_kernels(std::move(stages), groups, compilation);
-    code.compile(threads_);
+    cache_.save_during([&] { code.compile(cache_, threads_, settings_.poll); });
     return std::make_unique<NativeExecutable>(std::move(kernels), std::move(layers), trace, threads_, arenas_);
   }
 
  private:
   const Target& target_ = chosen_target();
-  int threads_;
-  WeightStore weights_;
+  EngineSettings settings_;  // The first compilation opens the cache, and clears the wish for it.
+  int threads_ = settings_.threads;
+  cache::ModelCache cache_;
+  WeightStore weights_{cache_, threads_, settings_.poll};
   runtime::ArenaPool arenas_;
 };
 
@@ -86,7 +99,7 @@ class NativeEngine final : public Engine {
 }  // namespace native
 
 std::unique_ptr<Engine> make_native_engine(const EngineSettings& settings) {
-  return std::make_unique<native::NativeEngine>(settings.threads);
+  return std::make_unique<native::NativeEngine>(settings);
 }
 
 std::vector<std::string> runnable_instruction_sets() {

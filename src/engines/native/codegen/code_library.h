@@ -3,9 +3,14 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <span>
 #include <string>
 
 #include "engines/native/codegen/target.h"
+
+namespace fusewright::cache {
+class ModelCache;
+}
 
 namespace fusewright::native {
 
@@ -26,7 +31,8 @@ class Routine {
   const Function* entry_ = nullptr;
 };
 
-/// Collects the routines that a program needs and compiles, in parallel, those that the process does not have yet.
+/// Collects the routines that a program needs and compiles, in parallel, those that neither the process nor the cache
+/// has.
 class CodeLibrary {
  public:
   explicit CodeLibrary(const Target& target) : target_(target) {}
@@ -34,13 +40,25 @@ class CodeLibrary {
   const Target& target() const { return target_; }
   /// `key` tells the code apart from all other code. `generate` emits it with ir.h, on any thread, during `compile`.
   Routine request(const std::string& key, const std::function<void()>& generate);
-  void compile(int threads);
+  /// Adds to the cache every requested routine that it lacks. Calls `poll`, which may throw, on this thread alone.
+  void compile(cache::ModelCache& cache, int threads, const std::function<void()>& poll);
 
   static int64_t generated_count();
 
  private:
+  struct Entry;
+  struct ProcessCode;
+  struct Request {
+    Entry* entry;
+    std::function<void()> generate;
+    std::string object;  ///< Empty if the process had the routine.
+    bool is_cached = false;
+  };
+
+  void generate(std::span<Request* const> requests, int threads, const std::function<void()>& poll) const;
+
   const Target& target_;
-  std::map<Routine::Function*, std::function<void()>> requests_;
+  std::map<std::string, Request> requests_;
 };
 
 }  // namespace fusewright::native

@@ -39,6 +39,7 @@ class LoopGenerator {
     for (int index = 0; index < std::ssize(nest.ops); ++index) {
       const Op& op = nest.ops[index];
       if (op.kind == Kind::Map && ir::works_lane_by_lane(op.scalar_op, op.type)) wide_ = ir::target().lanes;
+      if (op.kind == Kind::Constant) scope_.values[index] = constant(index, parameters);
       if (op.strides.empty()) continue;
       const Value offset = parameters_[signature.parameter_of_op(index) + 1];
       scope_.offsets[index] = op.touches_memory() ? 0 : offset;
@@ -71,6 +72,14 @@ class LoopGenerator {
   };
 
   Value size(Dim dim) const { return dim.is_static() ? dim.hint() : parameters_[signature_.parameter_of(dim)]; }
+
+  Value constant(int index, Address parameters) const {
+    const Op& op = nest_.ops[index];
+    const DType type = ir::register_type(op.type);
+    const int64_t parameter = signature_.parameter_of_op(index);
+    if (parameter != LoopSignature::kNoParameter) return ir::load(parameters + 8 * parameter, type);
+    return is_float(type) ? ir::constant(type, op.number) : ir::integer_constant(type, op.integer);
+  }
 
   /// Emits `body` with `axis` at `index`, and forgets what it computed.
   void at(size_t axis, Value index, const std::function<void()>& body) {
@@ -305,13 +314,9 @@ class LoopGenerator {
 
   Value compute(int index) {
     const Op& op = nest_.ops[index];
-    if (op.kind == Kind::Constant) {
-      return is_float(op.type) ? ir::constant(ir::register_type(op.type), op.number)
-                               : ir::integer_constant(op.type, op.integer);
-    }
     if (op.kind == Kind::Tile) {
       const Address row = tile_ + (scope_.row - rows_begin_) * tile_pitch_;
-      return ir::load(row + (scope_.position - columns_begin_) * 4, DType::Float32, scope_.lanes, scope_.mask);
+      return ir::load(row + (scope_.position - columns_begin_) * kWord, op.type, scope_.lanes, scope_.mask);
     }
     if (op.kind == Kind::Load) return load(index);
     if (op.scalar_op == ScalarOp::Add || op.scalar_op == ScalarOp::Sub) {

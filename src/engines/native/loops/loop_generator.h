@@ -28,6 +28,8 @@ struct BadIndex {
 /// Splits a nest into what its code is made from and what is passed to that code.
 class LoopSignature {
  public:
+  static constexpr int64_t kNoParameter = -1;
+
   explicit LoopSignature(const LoopNest& nest);
 
   /// Equal for nests that can share code.
@@ -35,7 +37,8 @@ class LoopSignature {
   const Dims& parameters() const { return parameters_; }
   /// The parameter that holds a symbolic extent or stride.
   int64_t parameter_of(Dim dim) const;
-  /// The parameters that hold a load's or store's buffer and, next, its offset.
+  /// The parameter that holds a constant, or a load's or store's buffer and, next, its offset. A constant with
+  /// `kNoParameter` is part of the code.
   int64_t parameter_of_op(int op) const { return of_op_[op]; }
 
  private:

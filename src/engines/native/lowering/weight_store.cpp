@@ -5,37 +5,45 @@
 #include <cstring>
 #include <utility>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "cache/model_cache.h"
 
 namespace fusewright::native {
 namespace {
 
-/// Larger weights lie one after another, in the order of their use, on the huge pages of slabs.
+/// Larger weights lie one after another, in the order of their use, on the huge pages of slabs, and are cached.
 constexpr int64_t kSmallBytes = 16 << 10;
 constexpr int64_t kSlabBytes = 64 << 20;
-
-/// A folded constant is made anew for each variant, so only its content identifies it.
-std::string identify(const Constant& constant) {
-  if (constant.in_graph) return fmt::format("{}+{}", constant.tensor.data(), constant.tensor.bytes());
-  const XXH128_hash_t hash = XXH3_128bits(constant.tensor.data(), constant.tensor.bytes());
-  return fmt::format("{:x}.{:x}", hash.high64, hash.low64);
-}
+/// About how fast weights are packed.
+constexpr double kBytesPerSecond = 1e9;
 
 }  // namespace
 
 const std::byte* WeightStore::derive(const Constant& source, const std::string& form, int64_t bytes,
                                      const std::function<void(std::byte*)>& fill) {
-  const std::byte*& entry = by_key_[fmt::format("{} {}", identify(source), form)];
-  if (entry == nullptr) {
+  const std::string recipe = fmt::format("{} {} {}", name_of(source.tensor.type()), bytes, form);
+  const auto by_content = [&] { return fmt::format("{} {}", cache::digest_of(source, threads_).hex(), recipe); };
+  // A folded constant is made anew for each variant, so only its content identifies it.
+  const std::string key =
+      source.in_graph ? fmt::format("{}+{} {}", source.tensor.data(), source.tensor.bytes(), recipe) : by_content();
+  const std::byte*& entry = by_key_[key];
+  if (entry != nullptr) return entry;
+
+  poll_();
+  std::optional<cache::Digest> digest;
+  if (bytes > kSmallBytes && cache_.is_on()) digest = cache::digest_of(source.in_graph ? by_content() : key);
+  if (const std::optional<cache::Bytes> stored = digest ? cache_.find(*digest) : std::nullopt) {
+    entry = stored->data();
+  } else {
     std::byte* const block = allocate_block(bytes);
     fill(block);
-    source.release_pages();
+    // What was hashed must be what was packed, or the cache would keep the mistake.
+    if (digest && source.file != nullptr) source.file->require_unchanged();
+    if (digest) cache_.add(*digest, {block, static_cast<size_t>(bytes)}, static_cast<double>(bytes) / kBytesPerSecond);
     entry = block;
   }
+  source.release_pages();
   return entry;
 }
 

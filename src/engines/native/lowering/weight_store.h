@@ -7,13 +7,22 @@
 
 #include "base/constant.h"
 
+namespace fusewright::cache {
+class ModelCache;
+}
+
 namespace fusewright::native {
 
 /// The constants that a model's kernels read, in the form that they read them, shared by all its variants. Nothing
 /// that runs points into the model's file.
 class WeightStore {
  public:
-  /// The `bytes` that `fill` makes from `source`. `form` tells this apart from other things made from the same source.
+  /// `poll` is called before each weight is made, and may throw.
+  WeightStore(cache::ModelCache& cache, int threads, std::function<void()> poll)
+      : cache_(cache), threads_(threads), poll_(std::move(poll)) {}
+
+  /// The `bytes` that `fill` makes from `source`, unless the cache has them. `form` must cover all else that they
+  /// depend on, apart from the target.
   const std::byte* derive(const Constant& source, const std::string& form, int64_t bytes,
                           const std::function<void(std::byte*)>& fill);
   const std::byte* copy(const Constant& source);
@@ -21,6 +30,9 @@ class WeightStore {
  private:
   std::byte* allocate_block(int64_t bytes);
 
+  cache::ModelCache& cache_;
+  int threads_;
+  std::function<void()> poll_;
   std::map<std::string, const std::byte*> by_key_;
   std::vector<std::shared_ptr<std::byte>> memory_;
   std::span<std::byte> room_;

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engines/native/codegen/target.h"
+
+namespace llvm {
+class TargetMachine;
+}
+
+namespace fusewright::native {
+
+/// Turns routines into object files, for one thread at a time.
+class ObjectCompiler {
+ public:
+  explicit ObjectCompiler(const Target& target);
+  ~ObjectCompiler();
+
+  /// `generate` emits the routine with ir.h.
+  std::string compile(const std::function<void()>& generate);
+
+ private:
+  const Target& target_;
+  std::unique_ptr<llvm::TargetMachine> machine_;
+};
+
+/// All that a target's objects depend on in this machine.
+std::string describe_machine(const Target& target);
+
+/// Links the objects into memory that lasts as long as the process, and gives the address of each one's routine.
+std::vector<void*> load_objects(std::span<const std::string_view> objects);
+
+}  // namespace fusewright::native
