@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/check.h"
+#include "base/numbers.h"
 
 namespace nb = nanobind;
 
@@ -18,8 +19,8 @@ struct NumpyType {
   char kind;
 };
 
-/// NumPy itself has no bfloat16: the package ml_dtypes adds it.
-constexpr std::array<NumpyType, 12> kNumpyTypes{{{DType::Float32, NPY_FLOAT32, 'f'},
+/// The package ml_dtypes adds the others, under the names that we give them.
+constexpr std::array<NumpyType, 13> kNumpyTypes{{{DType::Float32, NPY_FLOAT32, 'f'},
                                                  {DType::Int64, NPY_INT64, 'i'},
                                                  {DType::Int32, NPY_INT32, 'i'},
                                                  {DType::Bool, NPY_BOOL, 'b'},
@@ -30,7 +31,8 @@ constexpr std::array<NumpyType, 12> kNumpyTypes{{{DType::Float32, NPY_FLOAT32, '
                                                  {DType::UInt8, NPY_UINT8, 'u'},
                                                  {DType::UInt16, NPY_UINT16, 'u'},
                                                  {DType::UInt32, NPY_UINT32, 'u'},
-                                                 {DType::UInt64, NPY_UINT64, 'u'}}};
+                                                 {DType::UInt64, NPY_UINT64, 'u'},
+                                                 {DType::Complex64, NPY_COMPLEX64, 'c'}}};
 
 nb::object checked(PyObject* result) {
   if (result == nullptr) throw nb::python_error();
@@ -40,14 +42,19 @@ nb::object checked(PyObject* result) {
 PyArrayObject* as_array(nb::handle object) { return reinterpret_cast<PyArrayObject*>(object.ptr()); }
 
 DType type_of(nb::handle array) {
-  const char kind = PyArray_DESCR(as_array(array))->kind;
+  const PyArray_Descr* const descriptor = PyArray_DESCR(as_array(array));
   const auto size = static_cast<size_t>(PyArray_ITEMSIZE(as_array(array)));
-  for (const NumpyType& known : kNumpyTypes) {
-    if (known.kind == kind && size_of(known.type) == size) return known.type;
+  if (!PyTypeNum_ISUSERDEF(descriptor->type_num)) {
+    for (const NumpyType& known : kNumpyTypes) {
+      if (known.kind == descriptor->kind && size_of(known.type) == size) return known.type;
+    }
   }
   const nb::str name(nb::getattr(array, "dtype"));
-  if (name.c_str() != name_of(DType::BFloat16)) fail("elements of type {} are not supported", name.c_str());
-  return DType::BFloat16;
+  for (size_t number = 0; number < kTypeCount; ++number) {
+    const auto type = static_cast<DType>(number);
+    if (name.c_str() == name_of(type) && size_of(type) == size) return type;
+  }
+  fail("elements of type {} are not supported", name.c_str());
 }
 
 /// Returns a new reference.
@@ -55,7 +62,8 @@ PyArray_Descr* descriptor_of(DType type) {
   for (const NumpyType& known : kNumpyTypes) {
     if (known.type == type) return PyArray_DescrFromType(known.number);
   }
-  return PyArray_DescrFromTypeObject(nb::getattr(nb::module_::import_("ml_dtypes"), "bfloat16").ptr());
+  const std::string name(name_of(type));
+  return PyArray_DescrFromTypeObject(nb::getattr(nb::module_::import_("ml_dtypes"), name.c_str()).ptr());
 }
 
 nb::object dense_array(nb::handle value) {

@@ -23,9 +23,23 @@ enum class DType : uint8_t {
   BFloat16,
   Float32,
   Float64,
+  // Each of these takes a byte, and lies in its low bits, as in the Python package ml_dtypes.
+  Float8E4M3FN,
+  Float8E4M3FNUZ,
+  Float8E5M2,
+  Float8E5M2FNUZ,
+  Float8E8M0,
+  Float6E2M3,
+  Float6E3M2,
+  Float4E2M1,
+  Int4,
+  UInt4,
+  Int2,
+  UInt2,
+  Complex64,
 };
 
-/// NumPy's name for the type, such as "float32".
+/// NumPy's or ml_dtypes' name for the type, such as "float32".
 std::string_view name_of(DType type);
 /// Bytes in one element.
 size_t size_of(DType type);

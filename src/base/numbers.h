@@ -11,10 +11,15 @@ constexpr int64_t kCacheLine = 64;
 constexpr int64_t ceil_div(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
 constexpr int64_t round_up(int64_t value, int64_t multiple) { return ceil_div(value, multiple) * multiple; }
 
-constexpr bool is_float(DType type) { return type >= DType::Float16; }
+constexpr size_t kTypeCount = static_cast<size_t>(DType::Complex64) + 1;
+
+constexpr bool is_float(DType type) { return type >= DType::Float16 && type <= DType::Float4E2M1; }
 constexpr bool is_signed_integer(DType type) {
-  return type == DType::Int8 || type == DType::Int16 || type == DType::Int32 || type == DType::Int64;
+  return type == DType::Int8 || type == DType::Int16 || type == DType::Int32 || type == DType::Int64 ||
+         type == DType::Int4 || type == DType::Int2;
 }
+/// Whether elements of the type are only moved and converted, with no arithmetic on them.
+constexpr bool is_storage_type(DType type) { return type > DType::Float64; }
 
 /// A half-open interval of indices.
 struct Range {

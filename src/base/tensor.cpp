@@ -15,19 +15,15 @@ struct TypeFacts {
   size_t size;
 };
 
-constexpr std::array<TypeFacts, 13> kTypes{{{"bool", 1},
-                                            {"int8", 1},
-                                            {"uint8", 1},
-                                            {"int16", 2},
-                                            {"uint16", 2},
-                                            {"int32", 4},
-                                            {"uint32", 4},
-                                            {"int64", 8},
-                                            {"uint64", 8},
-                                            {"float16", 2},
-                                            {"bfloat16", 2},
-                                            {"float32", 4},
-                                            {"float64", 8}}};
+// clang-format off
+constexpr auto kTypes = std::to_array<TypeFacts>({
+    {"bool", 1}, {"int8", 1}, {"uint8", 1}, {"int16", 2}, {"uint16", 2}, {"int32", 4}, {"uint32", 4}, {"int64", 8},
+    {"uint64", 8}, {"float16", 2}, {"bfloat16", 2}, {"float32", 4}, {"float64", 8},
+    {"float8_e4m3fn", 1}, {"float8_e4m3fnuz", 1}, {"float8_e5m2", 1}, {"float8_e5m2fnuz", 1}, {"float8_e8m0fnu", 1},
+    {"float6_e2m3fn", 1}, {"float6_e3m2fn", 1}, {"float4_e2m1fn", 1}, {"int4", 1}, {"uint4", 1}, {"int2", 1},
+    {"uint2", 1}, {"complex64", 8}});
+// clang-format on
+static_assert(kTypes.size() == kTypeCount);
 
 }  // namespace
 

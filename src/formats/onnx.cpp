@@ -16,11 +16,17 @@ namespace {
 
 // Field numbers, by the message in onnx.proto that has them.
 // clang-format off
-struct ModelProto { enum : uint8_t { kIrVersion = 1, kGraph = 7, kOpsetImport = 8, kMetadata = 14, kFunction = 25 }; };
+struct ModelProto {
+  enum : uint8_t { kIrVersion = 1, kProducer = 2, kDomain = 4, kVersion = 5, kDescription = 6, kGraph = 7,
+                   kOpsetImport = 8, kMetadata = 14, kFunction = 25 };
+};
 struct OpsetProto { enum : uint8_t { kDomain = 1, kVersion = 2 }; };
-struct GraphProto { enum : uint8_t { kNode = 1, kInitializer = 5, kInput = 11, kOutput = 12, kSparse = 15 }; };
+struct GraphProto {
+  enum : uint8_t { kNode = 1, kName = 2, kInitializer = 5, kDescription = 10, kInput = 11, kOutput = 12, kSparse = 15 };
+};
 struct ValueInfoProto { enum : uint8_t { kName = 1, kType = 2 }; };
-struct TypeProto { enum : uint8_t { kTensor = 1 }; };
+struct TypeProto { enum : uint8_t { kTensor = 1, kSequence = 4, kOptional = 9 }; };
+struct WrapperTypeProto { enum : uint8_t { kElementType = 1 }; };
 struct TensorTypeProto { enum : uint8_t { kElementType = 1, kShape = 2 }; };
 struct ShapeProto { enum : uint8_t { kDim = 1 }; };
 struct DimProto { enum : uint8_t { kValue = 1, kParam = 2 }; };
@@ -29,7 +35,7 @@ struct NodeProto {
 };
 struct AttributeProto {
   enum : uint8_t { kName = 1, kFloat = 2, kInt = 3, kString = 4, kTensor = 5, kGraph = 6, kFloats = 7, kInts = 8,
-                   kStrings = 9, kType = 20, kReference = 21 };
+                   kStrings = 9, kTypeProto = 14, kType = 20, kReference = 21 };
 };
 struct FunctionProto {
   enum : uint8_t { kName = 1, kInput = 4, kOutput = 5, kNode = 7, kOpsetImport = 9, kDomain = 10, kDefault = 11,
@@ -38,7 +44,7 @@ struct FunctionProto {
 // clang-format on
 
 // NOLINTNEXTLINE(performance-enum-size): it must hold whatever number a file gives.
-enum class AttributeType : int64_t { Float = 1, Int, String, Tensor, Graph, Floats, Ints, Strings };
+enum class AttributeType : int64_t { Float = 1, Int, String, Tensor, Graph, Floats, Ints, Strings, Type = 13 };
 
 constexpr int kMaxNesting = 32;
 /// Inlined function bodies may add up to this many bytes, and this many times the model's size.
@@ -88,28 +94,48 @@ struct Scope {
   }
 };
 
-Port read_port(std::string_view info, const Scope& scope, bool must_be_tensor) {
-  Port port{scope.value(find_bytes(info, ValueInfoProto::kName))};
-  const std::string_view tensor = find_bytes(find_bytes(info, ValueInfoProto::kType), TypeProto::kTensor);
-  const int64_t type = find_integer(tensor, TensorTypeProto::kElementType);
-  if (must_be_tensor && tensor.empty()) {
-    fail("input '{}' is not declared as a tensor; sequences, maps and optionals are not supported", port.name);
-  }
-  port.type = must_be_tensor
-                  ? in_context([&] { return "input '" + port.name + "'"; }, [&] { return element_type(type); })
-                  : find_element_type(type);
+/// A `TypeProto`. With `required`, it must be a tensor, a sequence of tensors, or an optional one of these.
+Port read_type(std::string_view type, bool required) {
+  Port port;
+  const auto unwrap = [&type](uint32_t number) {
+    const std::optional<Field> wrapper = find_field(type, number);
+    if (wrapper) type = find_bytes(wrapper->bytes(), WrapperTypeProto::kElementType);
+    return wrapper.has_value();
+  };
+  port.is_optional = unwrap(TypeProto::kOptional);
+  port.is_sequence = unwrap(TypeProto::kSequence);
+  const std::string_view tensor = find_bytes(type, TypeProto::kTensor);
+  if (required && tensor.empty()) fail("it is not declared as a tensor, a sequence of tensors or an optional");
+  const int64_t number = find_integer(tensor, TensorTypeProto::kElementType);
+  port.type = required ? element_type(number) : find_element_type(number);
   if (const std::optional<Field> shape = find_field(tensor, TensorTypeProto::kShape)) {
     port.shape = read_declared_shape(shape->bytes());
   }
   return port;
 }
 
+Port read_port(std::string_view info, const Scope& scope, bool needs_type) {
+  const std::string name = scope.value(find_bytes(info, ValueInfoProto::kName));
+  Port port = in_context([&] { return fmt::format("{} '{}'", needs_type ? "input" : "value", name); },
+                         [&] { return read_type(find_bytes(info, ValueInfoProto::kType), needs_type); });
+  port.name = name;
+  return port;
+}
+
+ModelDescription read_description(std::string_view model, std::string_view graph) {
+  return {.producer = std::string(find_bytes(model, ModelProto::kProducer)),
+          .graph_name = std::string(find_bytes(graph, GraphProto::kName)),
+          .graph_description = std::string(find_bytes(graph, GraphProto::kDescription)),
+          .domain = std::string(find_bytes(model, ModelProto::kDomain)),
+          .description = std::string(find_bytes(model, ModelProto::kDescription)),
+          .version = find_integer(model, ModelProto::kVersion)};
+}
+
 class ModelReader {
  public:
-  ModelReader(const Storage& model, std::optional<std::filesystem::path> path)
-      : model_(model.bytes),
-        content_(model.as_constant()),
-        tensors_(model, std::move(path)),
+  explicit ModelReader(TensorReader tensors)
+      : model_(tensors.model()),
+        tensors_(std::move(tensors)),
         inlining_budget_(kInliningAllowance + kInliningFactor * model_.size()) {}
 
   Graph read() {
@@ -135,10 +161,9 @@ class ModelReader {
     }
     for (const std::string_view entry : find_all(model_, ModelProto::kMetadata))
       graph.metadata.insert(read_entry(entry));
+    graph.about = read_description(model_, main->bytes());
     graph.opsets = opsets_;
-    graph.files = tensors_.external_files();
-    graph.content = {content_};
-    for (const auto& file : graph.files) graph.content.push_back(Storage::of(file).as_constant());
+    tensors_.record_content(graph);
     return graph;
   }
 
@@ -156,10 +181,10 @@ class ModelReader {
     if (find_field(message, GraphProto::kSparse)) fail("sparse initializers are not supported");
     Graph graph;
     for (const std::string_view input : find_all(message, GraphProto::kInput)) {
-      graph.inputs.push_back(read_port(input, scope, /*must_be_tensor=*/scope.depth == 0));
+      graph.inputs.push_back(read_port(input, scope, /*needs_type=*/scope.depth == 0));
     }
     for (const std::string_view output : find_all(message, GraphProto::kOutput)) {
-      graph.outputs.push_back(read_port(output, scope, /*must_be_tensor=*/false));
+      graph.outputs.push_back(read_port(output, scope, /*needs_type=*/false));
     }
     for (const std::string_view tensor : find_all(message, GraphProto::kInitializer)) {
       const std::string name = scope.value(TensorReader::name(tensor));
@@ -253,6 +278,8 @@ class ModelReader {
       case AttributeType::Graph:
         return std::make_shared<const Graph>(
             read_graph(find_bytes(message, AttributeProto::kGraph), scope.nested(scope.call)));
+      case AttributeType::Type:
+        return read_type(find_bytes(message, AttributeProto::kTypeProto), /*required=*/true);
       case AttributeType::Floats:
         return find_numbers<float>(message, AttributeProto::kFloats);
       case AttributeType::Ints:
@@ -262,11 +289,11 @@ class ModelReader {
         return std::vector<std::string>(strings.begin(), strings.end());
       }
     }
-    fail("attribute type {} is not supported; only numbers, strings, lists of these, a tensor or a graph are", type);
+    fail("attribute type {} is not supported; only numbers, strings, lists of these, a tensor, type or graph are",
+         type);
   }
 
   std::string_view model_;
-  Constant content_;
   TensorReader tensors_;
   decltype(Graph::opsets) opsets_;
   /// `FunctionProto`s by domain, name and overload.
@@ -280,14 +307,12 @@ class ModelReader {
 
 Graph read_onnx_file(const std::filesystem::path& path) {
   const auto file = std::make_shared<const MappedFile>(path);
-  Graph graph = in_context([&path] { return path.string(); },
-                           [&] { return onnx::ModelReader(onnx::Storage::of(file), path).read(); });
-  graph.files.push_back(file);
-  return graph;
+  return in_context([&path] { return path.string(); },
+                    [&] { return onnx::ModelReader({onnx::Storage::of(file), path}).read(); });
 }
 
-Graph read_onnx_bytes(std::string bytes) {
-  return onnx::ModelReader(onnx::Storage::of(std::move(bytes)), std::nullopt).read();
+Graph read_onnx_bytes(std::string bytes, ExternalData external) {
+  return onnx::ModelReader({onnx::Storage::of(std::move(bytes)), std::move(external)}).read();
 }
 
 }  // namespace fusewright

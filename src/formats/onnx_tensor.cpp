@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "base/check.h"
+#include "base/number_formats.h"
 #include "base/numbers.h"
 #include "formats/onnx_wire.h"
 #include "graph/element_type.h"
@@ -32,6 +33,7 @@ constexpr int64_t kExternalLocation = 1;
 std::pair<TensorField, Encoding> typed_field(DType type) {
   switch (type) {
     case DType::Float32:
+    case DType::Complex64:
       return {kFloatData, Encoding::Fixed32};
     case DType::Float64:
       return {kDoubleData, Encoding::Fixed64};
@@ -52,6 +54,21 @@ Storage canonical_bools(const Storage& elements) {
   std::string copy(elements.bytes);
   std::ranges::replace_if(copy, is_stray, 1);
   return Storage::of(std::move(copy));
+}
+
+/// Gives each element a byte. They lie end to end, from the lowest bit of the first byte on.
+Storage unpack(const Storage& packed, int64_t count, int bits) {
+  const auto byte = [&](size_t index) {
+    return index < packed.bytes.size() ? static_cast<uint8_t>(packed.bytes[index]) : 0U;
+  };
+  std::string elements(count, 0);
+  for (size_t position = 0; char& element : elements) {
+    const unsigned pair = byte(position / 8) | (byte(position / 8 + 1) << 8);
+    element = static_cast<char>((pair >> (position % 8)) & ((1U << bits) - 1));
+    position += bits;
+  }
+  packed.as_constant().release_pages();
+  return Storage::of(std::move(elements));
 }
 
 size_t parse_byte_count(std::string_view key, std::string_view text) {
@@ -81,25 +98,45 @@ Storage Storage::of(std::string bytes) {
   return {*owner, owner};
 }
 
+TensorReader::TensorReader(Storage model, ExternalData external)
+    : content_{std::move(model)}, locations_(std::move(external.locations)) {
+  for (std::string& file : external.files) content_.push_back(Storage::of(std::move(file)));
+  for (const auto& [location, index] : locations_) {
+    if (index == 0 || index >= content_.size()) fail("external data '{}' is not given", location);
+  }
+}
+
+void TensorReader::record_content(Graph& graph) const {
+  for (const Storage& part : content_) {
+    graph.content.push_back(part.as_constant());
+    if (part.file != nullptr) graph.files.emplace_back(part.owner, part.file);
+  }
+  graph.external_locations = locations_;
+}
+
 std::string_view TensorReader::name(std::string_view tensor) { return find_bytes(tensor, kName); }
 
 Constant TensorReader::read(std::string_view tensor) {
   const DType type = element_type(find_integer(tensor, kDataType));
   Shape shape = find_numbers<int64_t>(tensor, kDims);
-  const size_t bytes = static_cast<size_t>(count_elements(shape)) * size_of(type);
+  const int64_t count = count_elements(shape);
+  int bits = bits_of(type);
+  const auto bytes = [&] { return static_cast<size_t>(ceil_div(count * bits, 8)); };
 
   Storage elements;
   if (find_integer(tensor, kDataLocation) == kExternalLocation) {
-    elements = read_external_elements(tensor, bytes);
+    elements = read_external_elements(tensor, bytes());
   } else if (const std::string_view raw = find_bytes(tensor, kRawData); !raw.empty()) {
-    elements = model_.part(raw);
+    elements = content_.front().part(raw);
   } else {
     elements = read_typed_elements(tensor, type);
+    if (bits == 6) bits = 8;  // Unlike other short types, these are not packed in the typed field.
   }
-  if (elements.bytes.size() != bytes) {
-    fail("{}[{}] needs {} bytes of data, but has {}", name_of(type), fmt::join(shape, ","), bytes,
+  if (elements.bytes.size() != bytes()) {
+    fail("{}[{}] needs {} bytes of data, but has {}", name_of(type), fmt::join(shape, ","), bytes(),
          elements.bytes.size());
   }
+  if (bits < 8) elements = unpack(elements, count, bits);
   if (type == DType::Bool) elements = canonical_bools(elements);
   return {Tensor(type, std::move(shape), const_cast<char*>(elements.bytes.data()), elements.owner), elements.file,
           /*in_graph=*/true};
@@ -111,7 +148,7 @@ Storage TensorReader::read_typed_elements(std::string_view tensor, DType type) c
   for (Fields fields(tensor); const std::optional<Field> field = fields.next();) {
     if (field->number() == number) runs.push_back(field->numbers(encoding));
   }
-  if (encoding != Encoding::Varint && runs.size() == 1) return model_.part(runs[0]);
+  if (encoding != Encoding::Varint && runs.size() == 1) return content_.front().part(runs[0]);
 
   std::string elements;
   for (std::string_view run : runs) {
@@ -138,20 +175,28 @@ Storage TensorReader::read_external_elements(std::string_view tensor, size_t exp
     if (key == "offset") offset = parse_byte_count(key, value);
     if (key == "length") length = parse_byte_count(key, value);
   }
-  const fs::path path = resolve(location);
-  std::shared_ptr<const MappedFile>& file = external_[path];
-  if (file == nullptr) file = external_in_order_.emplace_back(std::make_shared<const MappedFile>(path));
-  const size_t size = file->bytes().size();
+  const Storage& file = external_file(location);
+  const size_t size = file.bytes.size();
   if (offset > size || length > size - offset) {
     fail("external data '{}' is truncated: it has {} bytes, but {} are wanted from offset {}", location, size, length,
          offset);
   }
-  return Storage::of(file).part(file->bytes().substr(offset, length));
+  return file.part(file.bytes.substr(offset, length));
+}
+
+const Storage& TensorReader::external_file(const std::string& location) {
+  if (!locations_.contains(location)) {
+    const auto [mapped, is_new] = mapped_.emplace(resolve(location), content_.size());
+    if (is_new) content_.push_back(Storage::of(std::make_shared<const MappedFile>(mapped->first)));
+    locations_.emplace(location, mapped->second);
+  }
+  return content_[locations_.at(location)];
 }
 
 fs::path TensorReader::resolve(const std::string& location) const {
   if (!path_) fail("external data '{}' cannot be found for a model given as bytes; pass the model's path", location);
   if (location.empty()) fail("external data has no location");
+  if (location.find('\0') != std::string::npos) fail("the location of external data holds a null character");
   const fs::path relative = fs::path(location).lexically_normal();
   if (relative.is_relative() && *relative.begin() != "..") {
     const fs::path folder = follow_links(fs::absolute(*path_).parent_path());

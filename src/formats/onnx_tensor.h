@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "base/constant.h"
+#include "formats/onnx.h"
 
 namespace fusewright::onnx {
 
@@ -28,25 +28,29 @@ struct Storage {
 /// Reads the `TensorProto`s of one model, mapping each file of external data once.
 class TensorReader {
  public:
-  /// `path` is where the model was read from, if it was read from a file.
-  TensorReader(Storage model, std::optional<std::filesystem::path> path)
-      : model_(std::move(model)), path_(std::move(path)) {}
+  /// For a model that was read from the file `path`.
+  TensorReader(Storage model, std::filesystem::path path) : content_{std::move(model)}, path_(std::move(path)) {}
+  /// For a model in memory.
+  TensorReader(Storage model, ExternalData external);
 
+  std::string_view model() const { return content_.front().bytes; }
   static std::string_view name(std::string_view tensor);
   /// `tensor` is part of the model's bytes.
   Constant read(std::string_view tensor);
-  /// In order of first use.
-  const std::vector<std::shared_ptr<const MappedFile>>& external_files() const { return external_in_order_; }
+  /// Sets the graph's `files`, `content` and `external_locations`, once every tensor is read.
+  void record_content(Graph& graph) const;
 
  private:
   Storage read_typed_elements(std::string_view tensor, DType type) const;
   Storage read_external_elements(std::string_view tensor, size_t expected_bytes);
+  const Storage& external_file(const std::string& location);
   std::filesystem::path resolve(const std::string& location) const;
 
-  Storage model_;
+  std::vector<Storage> content_;  // The model, and then its external data in order of first use.
   std::optional<std::filesystem::path> path_;
-  std::map<std::filesystem::path, std::shared_ptr<const MappedFile>> external_;
-  std::vector<std::shared_ptr<const MappedFile>> external_in_order_;
+  // Both give indices into `content_`.
+  std::map<std::string, size_t> locations_;
+  std::map<std::filesystem::path, size_t> mapped_;
 };
 
 }  // namespace fusewright::onnx

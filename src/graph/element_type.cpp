@@ -11,12 +11,14 @@ namespace {
 using TypeOrName = std::variant<DType, std::string_view>;
 
 /// By ONNX's number: our type, or the name of one that we lack.
-constexpr auto kElementTypes = std::to_array<TypeOrName>(
-    {"undefined",      DType::Float32, DType::UInt8,     DType::Int8,  DType::UInt16,   DType::Int16,
-     DType::Int32,     DType::Int64,   "string",         DType::Bool,  DType::Float16,  DType::Float64,
-     DType::UInt32,    DType::UInt64,  "complex64",      "complex128", DType::BFloat16, "float8e4m3fn",
-     "float8e4m3fnuz", "float8e5m2",   "float8e5m2fnuz", "uint4",      "int4",          "float4e2m1",
-     "float8e8m0",     "uint2",        "int2",           "float6e2m3", "float6e3m2"});
+// clang-format off
+constexpr auto kElementTypes = std::to_array<TypeOrName>({
+    "undefined", DType::Float32, DType::UInt8, DType::Int8, DType::UInt16, DType::Int16, DType::Int32, DType::Int64,
+    "string", DType::Bool, DType::Float16, DType::Float64, DType::UInt32, DType::UInt64, DType::Complex64, "complex128",
+    DType::BFloat16, DType::Float8E4M3FN, DType::Float8E4M3FNUZ, DType::Float8E5M2, DType::Float8E5M2FNUZ, DType::UInt4,
+    DType::Int4, DType::Float4E2M1, DType::Float8E8M0, DType::UInt2, DType::Int2, DType::Float6E2M3,
+    DType::Float6E3M2});
+// clang-format on
 
 bool is_listed(int64_t number) { return number >= 0 && number < std::ssize(kElementTypes); }
 

@@ -13,8 +13,33 @@ namespace fusewright {
 
 struct Graph;
 
+/// A declared axis: a fixed size, or free. Names are only labels: two axes of one name may differ.
+struct DeclaredAxis {
+  std::optional<int64_t> size;
+  std::string name;
+};
+
+/// What a file declares of an input or output, or in an attribute that holds a type.
+struct Port {
+  std::string name;
+  std::optional<DType> type;                       ///< Always present for a top-level input.
+  std::optional<std::vector<DeclaredAxis>> shape;  ///< Absent if even the rank is unknown.
+  bool is_sequence = false;                        ///< Of tensors, each with that type and shape.
+  bool is_optional = false;                        ///< The tensor or sequence may be absent.
+};
+
+/// What a model says of itself. None of it affects results.
+struct ModelDescription {
+  std::string producer;
+  std::string graph_name;
+  std::string graph_description;
+  std::string domain;
+  std::string description;
+  int64_t version = 0;
+};
+
 using Attribute = std::variant<int64_t, float, std::string, Constant, std::shared_ptr<const Graph>,
-                               std::vector<int64_t>, std::vector<float>, std::vector<std::string>>;
+                               std::vector<int64_t>, std::vector<float>, std::vector<std::string>, Port>;
 
 /// One operation in ONNX's vocabulary. Values go by the user's names; an empty name is an omitted optional one.
 struct Node {
@@ -29,19 +54,6 @@ struct Node {
   std::string label() const { return op + " '" + (name.empty() && !outputs.empty() ? outputs[0] : name) + "'"; }
 };
 
-/// A declared axis: a fixed size, or free. Names are only labels: two axes of one name may differ.
-struct DeclaredAxis {
-  std::optional<int64_t> size;
-  std::string name;
-};
-
-/// What a file declares of an input or output.
-struct Port {
-  std::string name;
-  std::optional<DType> type;                       ///< Always present for a top-level input.
-  std::optional<std::vector<DeclaredAxis>> shape;  ///< Absent if even the rank is unknown.
-};
-
 /// An SSA graph with producers before consumers. A nested region may read the values of the graphs around it.
 struct Graph {
   std::vector<Port> inputs;  ///< An input that is also in `constants` is optional, with that default.
@@ -51,10 +63,13 @@ struct Graph {
 
   // The rest is set on the top-level graph only.
   std::map<std::string, int, std::less<>> opsets;  ///< By domain.
+  ModelDescription about;
   std::map<std::string, std::string> metadata;
   std::vector<std::shared_ptr<const MappedFile>> files;  ///< Every file that constants point into.
   /// The bytes that it was read from: the model, and then each file of external data in order of first use.
   std::vector<Constant> content;
+  /// Which of `content` each location of external data, as the model spells it, names.
+  std::map<std::string, size_t> external_locations;
 };
 
 }  // namespace fusewright

@@ -16,7 +16,7 @@ Value modulo(Value a, Value b) {
   return abs(select(is_negative(rest * sign), rest + b, rest)) * sign;
 }
 
-Value widen(Value x) { return is_float(x.type()) && size_of(x.type()) == 2 ? cast(x, DType::Float32) : x; }
+Value widen(Value x) { return is_float(x.type()) && size_of(x.type()) <= 2 ? cast(x, DType::Float32) : x; }
 
 Value round_to(Value x, DType type) { return cast(is_float(type) ? x : round_to_even(x), type); }
 

@@ -41,7 +41,7 @@ inline Value is_nan(Value x) { return map(ScalarOp::Not, {equal(x, x)}); }
 /// The remainder with the divisor's sign.
 Value modulo(Value a, Value b);
 
-/// 16-bit floats as float32, in which ops of several steps compute; other types as they are.
+/// Short floats as float32, in which ops of several steps compute; other types as they are.
 Value widen(Value x);
 /// Casts the result of a float computation, rounding to the nearest if `type` is an integer.
 Value round_to(Value x, DType type);

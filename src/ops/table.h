@@ -16,19 +16,23 @@ struct Outputs {
   std::vector<Value> values;
 };
 
-/// The whole definition of an op of ONNX's default domain.
+/// The whole definition of an op.
 struct Op {
   std::string_view name;
   Outputs (*lower)(Call&);
   /// Set where older versions differ in a way that their attributes do not show.
   int first_opset = 1;
+  std::string_view domain;  ///< Empty for ONNX's default domain.
 };
+
+/// An op of ONNX Runtime's own domain, which has one version.
+constexpr Op microsoft(std::string_view name, Outputs (*lower)(Call&)) { return {name, lower, 1, "com.microsoft"}; }
 
 /// The newest opset that the definitions were checked against.
 constexpr int kLastOpset = 29;
 
 /// Null if there is none.
-const Op* find_op(std::string_view name);
+const Op* find_op(std::string_view domain, std::string_view name);
 
 // The families, each in the file of its name.
 std::span<const Op> activation_ops();

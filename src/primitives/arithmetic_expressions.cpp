@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/check.h"
+#include "base/number_formats.h"
 #include "base/numbers.h"
 #include "primitives/operand_checks.h"
 #include "primitives/views.h"
@@ -15,6 +16,7 @@ size_t arity_of(ScalarOp op) {
 }
 
 bool is_defined_for(ScalarOp op, DType type) {
+  if (is_storage_type(type)) return op == ScalarOp::Select || (is_comparison(op) && type != DType::Complex64);
   if ((op >= ScalarOp::Floor && op <= ScalarOp::Atanh) || op == ScalarOp::Pow) return is_float(type);
   if (op == ScalarOp::Not || (op >= ScalarOp::And && op <= ScalarOp::Xor)) return !is_float(type);
   if (op == ScalarOp::ShiftLeft || op == ScalarOp::ShiftRight) {
@@ -57,7 +59,8 @@ void check_conv(Value x, Value weights, const Conv& parameters) {
 }  // namespace
 
 Value map(ScalarOp op, std::vector<Value> operands) {
-  if (op == ScalarOp::Cast || operands.size() != arity_of(op)) internal_error(fmt::format("misuse of {}", name_of(op)));
+  if (op <= ScalarOp::Bitcast || operands.size() != arity_of(op))
+    internal_error(fmt::format("misuse of {}", name_of(op)));
   const Value last = operands.back();
   if (op == ScalarOp::Select && operands[0].type() != DType::Bool) {
     fail("the condition must be bool, not {}", describe(operands[0]));
@@ -73,7 +76,20 @@ Value map(ScalarOp op, std::vector<Value> operands) {
   return last.builder().add(Map{op}, operands, is_comparison(op) ? DType::Bool : last.type(), std::move(shape));
 }
 
-Value cast(Value x, DType type) { return x.builder().add(Map{ScalarOp::Cast}, {&x, 1}, type, x.shape()); }
+Value cast(Value x, DType type) {
+  if ((x.type() == DType::Complex64) != (type == DType::Complex64)) {
+    fail("cannot cast {} to {}", describe(x), name_of(type));
+  }
+  return x.builder().add(Map{ScalarOp::Cast}, {&x, 1}, type, x.shape());
+}
+
+Value bitcast(Value x, DType type) {
+  if (bits_of(x.type()) != bits_of(type)) fail("{} and {} differ in width", describe(x), name_of(type));
+  if (x.type() == type) return x;
+  if (x.type() == DType::Bool) return bitcast(cast(x, DType::UInt8), type);
+  if (type == DType::Bool) return cast(bitcast(x, DType::UInt8), type);
+  return x.builder().add(Map{ScalarOp::Bitcast}, {&x, 1}, type, x.shape());
+}
 
 Value select(Value condition, Value if_true, Value if_false) {
   return map(ScalarOp::Select, {condition, if_true, if_false});

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/check.h"
+#include "base/number_formats.h"
 
 namespace fusewright::prim {
 namespace {
@@ -17,39 +18,75 @@ struct Boolean {
   uint8_t byte;
 };
 
-/// A 16-bit IEEE-style float with this many stored fraction bits.
-template <int kFractionBits>
+/// A float of 16 bits or fewer.
+template <DType kType, class Bits>
 struct ShortFloat {
-  static constexpr int kSign = 0x8000;
-  static constexpr int kUnit = 1 << kFractionBits;
-  static constexpr int kInfinity = kSign - kUnit;
-  static constexpr int kMinExponent = 2 - (1 << (14 - kFractionBits));
+  static constexpr FloatFormat kFormat = format_of(kType);
+  static constexpr int kSign = kFormat.sign_bit();
+  static constexpr bool kHasNegativeZero = kFormat.specials != FloatFormat::Specials::NanForZero;
 
   static ShortFloat nearest(double value) {
+    constexpr int kMinExponent = kFormat.min_exponent();
     const double magnitude = std::abs(value);
-    int code = std::isnan(value) ? kInfinity + kUnit / 2 : kInfinity;
+    int code = std::isnan(value) ? kFormat.nan() : kFormat.overflow();
     if (std::isfinite(value)) {
-      // A significand that rounds up to two carries into the exponent, and from the last exponent into infinity.
+      // A significand that rounds up to two carries into the exponent, and from the last exponent overflows.
       const int exponent = magnitude == 0 ? kMinExponent : std::max(std::ilogb(magnitude), kMinExponent);
-      const auto significand = static_cast<int>(std::nearbyint(std::ldexp(magnitude, kFractionBits - exponent)));
-      code = std::min((exponent - kMinExponent) * kUnit + significand, kInfinity);
+      const double significand = std::nearbyint(std::ldexp(magnitude, kFormat.fraction_bits - exponent));
+      code = std::min((exponent - kMinExponent) * kFormat.unit() + static_cast<int>(significand), code);
     }
-    return {static_cast<uint16_t>(std::signbit(value) ? code | kSign : code)};
+    return {static_cast<Bits>(std::signbit(value) && (kHasNegativeZero || code != 0) ? code | kSign : code)};
   }
 
   double value() const {
-    const int code = bits & ~kSign;
-    const int scale = std::max(code / kUnit - 1, 0);
-    double magnitude = std::ldexp(code - scale * kUnit, scale + kMinExponent - kFractionBits);
-    if (code >= kInfinity) magnitude = code == kInfinity ? INFINITY : NAN;
+    const int code = bits & (kSign - 1);
+    const int scale = std::max(code / kFormat.unit() - 1, 0);
+    double magnitude =
+        std::ldexp(code - scale * kFormat.unit(), scale + kFormat.min_exponent() - kFormat.fraction_bits);
+    if (code > kFormat.last_finite() || (!kHasNegativeZero && bits == kSign)) {
+      magnitude = kFormat.specials == FloatFormat::Specials::Ieee && code == kFormat.overflow() ? INFINITY : NAN;
+    }
     return (bits & kSign) != 0 ? -magnitude : magnitude;
   }
 
-  uint16_t bits;
+  Bits bits;
+};
+
+/// A float32's exponent alone.
+struct PowerOfTwo {
+  static constexpr int kBias = 127;
+  static constexpr int kNan = 255;
+
+  /// Drops the sign and the fraction.
+  static PowerOfTwo nearest(double value) {
+    const int exponent = std::isnan(value) ? kNan : std::ilogb(value);
+    return {static_cast<uint8_t>(std::clamp(exponent, -kBias, kNan - kBias) + kBias)};
+  }
+  double value() const { return bits == kNan ? NAN : std::ldexp(1.0, bits - kBias); }
+
+  uint8_t bits;
 };
 
 template <class T>
-concept IsShortFloat = requires { T::kInfinity; };
+concept IsShortFloat = requires { T::nearest(0.0); };
+
+/// An integer in the low bits of a byte.
+template <int kBits, bool kSigned>
+struct ShortInteger {
+  static constexpr int kMask = (1 << kBits) - 1;
+  static constexpr int kLowest = kSigned ? -(1 << (kBits - 1)) : 0;
+
+  template <class Integer>
+  static ShortInteger wrapped(Integer value) {
+    return {static_cast<uint8_t>(value & kMask)};
+  }
+  int64_t value() const { return ((bits - kLowest) & kMask) + kLowest; }
+
+  uint8_t bits;
+};
+
+template <class T>
+concept IsShortInteger = requires { T::kLowest; };
 
 /// A double that rounds to a shorter float just as the integer itself does: lost bits stick to the last one kept.
 template <class Integer>
@@ -76,7 +113,7 @@ template <class To, class From>
 To convert(From value) {
   if constexpr (std::is_same_v<From, Boolean>) {
     return static_cast<To>(value.byte != 0);
-  } else if constexpr (IsShortFloat<From>) {
+  } else if constexpr (IsShortFloat<From> || IsShortInteger<From>) {
     return convert<To>(value.value());
   } else if constexpr (std::is_same_v<To, Boolean>) {
     return {static_cast<uint8_t>(value != 0)};
@@ -84,6 +121,10 @@ To convert(From value) {
     return To::nearest(with_sticky_bit(value));
   } else if constexpr (IsShortFloat<To>) {
     return To::nearest(value);
+  } else if constexpr (IsShortInteger<To> && std::is_integral_v<From>) {
+    return To::wrapped(value);
+  } else if constexpr (IsShortInteger<To>) {
+    return To::wrapped(std::clamp<int>(saturate<int8_t>(value), To::kLowest, To::kLowest + To::kMask));
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
     return saturate<To>(value);
   } else {
@@ -112,15 +153,40 @@ void with_stored_type(DType type, const Body& body) {
     case DType::Int64:
       return body(int64_t{});
     case DType::UInt64:
+    case DType::Complex64:
       return body(uint64_t{});
     case DType::Float16:
-      return body(ShortFloat<10>{});
+      return body(ShortFloat<DType::Float16, uint16_t>{});
     case DType::BFloat16:
-      return body(ShortFloat<7>{});
+      return body(ShortFloat<DType::BFloat16, uint16_t>{});
     case DType::Float32:
       return body(float{});
     case DType::Float64:
       return body(double{});
+    case DType::Float8E4M3FN:
+      return body(ShortFloat<DType::Float8E4M3FN, uint8_t>{});
+    case DType::Float8E4M3FNUZ:
+      return body(ShortFloat<DType::Float8E4M3FNUZ, uint8_t>{});
+    case DType::Float8E5M2:
+      return body(ShortFloat<DType::Float8E5M2, uint8_t>{});
+    case DType::Float8E5M2FNUZ:
+      return body(ShortFloat<DType::Float8E5M2FNUZ, uint8_t>{});
+    case DType::Float8E8M0:
+      return body(PowerOfTwo{});
+    case DType::Float6E2M3:
+      return body(ShortFloat<DType::Float6E2M3, uint8_t>{});
+    case DType::Float6E3M2:
+      return body(ShortFloat<DType::Float6E3M2, uint8_t>{});
+    case DType::Float4E2M1:
+      return body(ShortFloat<DType::Float4E2M1, uint8_t>{});
+    case DType::Int4:
+      return body(ShortInteger<4, true>{});
+    case DType::UInt4:
+      return body(ShortInteger<4, false>{});
+    case DType::Int2:
+      return body(ShortInteger<2, true>{});
+    case DType::UInt2:
+      return body(ShortInteger<2, false>{});
   }
 }
 

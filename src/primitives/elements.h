@@ -8,14 +8,15 @@
 #include "fusewright/tensor.h"
 
 /// Reads and writes elements of any type, at any alignment, as one of three wide types: `double`, `int64_t` and
-/// `uint64_t`. Every conversion follows the rules of `ScalarOp::Cast`, and rounds once.
+/// `uint64_t`. Every conversion follows the rules of `ScalarOp::Cast`, and rounds once. A complex number passes as its
+/// bits.
 namespace fusewright::prim {
 
 /// Calls `body.operator()<Wide>()` with the wide type that holds every value of `type`.
 template <class Body>
 decltype(auto) with_wide_type(DType type, const Body& body) {
   if (is_float(type)) return body.template operator()<double>();
-  if (type == DType::UInt64) return body.template operator()<uint64_t>();
+  if (type == DType::UInt64 || type == DType::Complex64) return body.template operator()<uint64_t>();
   return body.template operator()<int64_t>();
 }
 

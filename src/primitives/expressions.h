@@ -16,6 +16,8 @@ Dims broadcast_shapes(const Dims& a, const Dims& b);
 /// Broadcasts its operands together.
 Value map(ScalarOp op, std::vector<Value> operands);
 Value cast(Value x, DType type);
+/// The same bits as another type of the same width.
+Value bitcast(Value x, DType type);
 Value select(Value condition, Value if_true, Value if_false);
 /// A rank-0 constant of x's type.
 Value like(Value x, double value);

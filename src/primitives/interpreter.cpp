@@ -66,6 +66,10 @@ struct Evaluation {
   Array operator()(const Reshape&) const { return Array(operands[0].dense(operands[0].type(), shape(), team)); }
 
   Array operator()(const Map& map) const {
+    if (map.op == ScalarOp::Bitcast) {
+      const auto bits = std::make_shared<const Tensor>(dense(operands[0], operands[0].type()));
+      return Array(Tensor(instruction.type, shape(), bits->data(), bits));
+    }
     return filled([&](const Array& result) { run_map(map.op, operands, result, team); });
   }
 
@@ -132,7 +136,7 @@ bool is_step_function(const Instruction& instruction) {
   const Map* const map = instruction.as<Map>();
   if (map == nullptr) return instruction.as<Sort>() != nullptr;
   return !is_float(instruction.type) || map->op == ScalarOp::Floor || map->op == ScalarOp::Ceil ||
-         map->op == ScalarOp::Round || map->op == ScalarOp::Rem;
+         map->op == ScalarOp::Bitcast || map->op == ScalarOp::Round || map->op == ScalarOp::Rem;
 }
 
 /// One run of a program: the values that are still needed.

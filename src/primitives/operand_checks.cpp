@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/check.h"
+#include "base/numbers.h"
 
 namespace fusewright::prim {
 
@@ -20,7 +21,7 @@ void require_same_type(std::string_view action, Value a, Value b) {
 }
 
 void require_numbers(std::string_view action, Value x) {
-  if (x.type() == DType::Bool) fail("{} is not defined for {}", action, describe(x));
+  if (x.type() == DType::Bool || is_storage_type(x.type())) fail("{} is not defined for {}", action, describe(x));
 }
 
 bool guard_same_shape(const Dims& a, const Dims& b) { return std::ranges::equal(a, b, guard_equal); }

@@ -11,10 +11,11 @@ namespace fusewright::prim {
 namespace {
 
 constexpr auto kScalarOpNames = std::to_array<std::string_view>(
-    {"cast", "neg",     "abs",   "not",   "floor",      "ceil",        "round", "sqrt", "exp",        "log",   "tanh",
-     "erf",  "sigmoid", "expm1", "log1p", "sin",        "cos",         "tan",   "asin", "acos",       "atan",  "sinh",
-     "cosh", "asinh",   "acosh", "atanh", "add",        "sub",         "mul",   "div",  "rem",        "pow",   "min",
-     "max",  "and",     "or",    "xor",   "shift_left", "shift_right", "equal", "less", "less_equal", "select"});
+    {"cast", "bitcast", "neg",  "abs",        "not",         "floor", "ceil",        "round",      "sqrt",
+     "exp",  "log",     "tanh", "erf",        "sigmoid",     "expm1", "log1p",       "sin",        "cos",
+     "tan",  "asin",    "acos", "atan",       "sinh",        "cosh",  "asinh",       "acosh",      "atanh",
+     "add",  "sub",     "mul",  "div",        "rem",         "pow",   "log_add_exp", "min",        "max",
+     "and",  "or",      "xor",  "shift_left", "shift_right", "equal", "less",        "less_equal", "select"});
 static_assert(kScalarOpNames.size() == static_cast<size_t>(ScalarOp::Select) + 1);
 
 constexpr auto kOperationNames =

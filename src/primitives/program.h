@@ -12,11 +12,12 @@
 /// The primitives that every op lowers to, and that every engine of our own runs.
 namespace fusewright::prim {
 
-/// Operands and result share one type, except that `Cast` converts, comparisons give bool and `Select`'s first operand
-/// is bool. Integers wrap. Integer division truncates, and by zero gives zero, as does the remainder.
+/// Operands and result share one type, except that the casts convert, comparisons give bool and `Select`'s first
+/// operand is bool. Integers wrap. Integer division truncates, and by zero gives zero, as does the remainder.
 enum class ScalarOp : uint8_t {
   // One operand.
   Cast,  ///< Float to integer truncates, saturates, and takes NaN to 0; between integers it wraps. To bool: if nonzero.
+  Bitcast,  ///< Keeps the bits, under another type of the same width. Neither is bool.
   Neg,
   Abs,
   Not,  ///< Logical for bool, bitwise for integers; so are And, Or and Xor.
@@ -48,9 +49,10 @@ enum class ScalarOp : uint8_t {
   Sub,
   Mul,
   Div,
-  Rem,  ///< Has the sign of the dividend.
-  Pow,  ///< Floating-point only.
-  Min,  ///< NaN if either operand is; so is Max.
+  Rem,        ///< Has the sign of the dividend.
+  Pow,        ///< Floating-point only.
+  LogAddExp,  ///< log(exp(a) + exp(b)). For `Scan` only.
+  Min,        ///< NaN if either operand is; so is Max.
   Max,
   And,
   Or,
@@ -136,7 +138,7 @@ struct Scatter {
   std::optional<ScalarOp> combine;
   bool operator==(const Scatter&) const = default;
 };
-/// The inclusive running Add or Mul along the last axis.
+/// The inclusive running Add, Mul or LogAddExp along the last axis.
 struct Scan {
   ScalarOp op;
   bool operator==(const Scan&) const = default;

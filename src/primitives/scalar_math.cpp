@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "base/check.h"
 
@@ -69,6 +70,8 @@ double compute(ScalarOp op, double a, double b) {
       return std::fmod(a, b);
     case ScalarOp::Pow:
       return std::pow(a, b);
+    case ScalarOp::LogAddExp:
+      return a == b ? a + std::numbers::ln2 : std::max(a, b) + std::log1p(std::exp(-std::abs(a - b)));
     case ScalarOp::Min:
       return std::isnan(a) || a < b ? a : b;
     case ScalarOp::Max:

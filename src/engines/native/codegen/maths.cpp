@@ -3,6 +3,7 @@
 #include <limits>
 #include <numbers>
 
+#include "base/number_formats.h"
 #include "base/numbers.h"
 
 namespace fusewright::native::ir {
@@ -11,13 +12,10 @@ namespace {
 using prim::ScalarOp;
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
-constexpr int kMantissaBits = 23;
-constexpr int kExponentBias = 127;
 /// ln 2 in two parts, the first short enough that its product with an exponent is exact.
 constexpr float kLn2High = 355.0F / 512;
 constexpr float kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
 
-Value is_nan(Value x) { return ~equal(x, x); }
 /// Keeps NaN.
 Value clamp(Value x, float low, float high) { return max(low, min(high, x)); }
 
@@ -113,14 +111,6 @@ UnaryFunction own_function(ScalarOp op) {
   }
 }
 
-Value narrow_to_bfloat16(Value x) {
-  const Value bits = reinterpret(x, DType::UInt32);
-  const Value rounded = select(is_nan(x), bits | 0x400000, bits + 0x7FFF + ((bits >> 16) & 1));
-  return convert(rounded >> 16, DType::UInt16);
-}
-
-Value widen_bfloat16(Value bits) { return reinterpret(convert(bits, DType::UInt32) << 16, DType::Float32); }
-
 /// Truncates a float64 and sets the last bit if any was lost, so that rounding it further errs only once.
 Value narrow_to_odd(Value x) {
   const Value nearest = convert(x, DType::Float32);
@@ -131,10 +121,17 @@ Value narrow_to_odd(Value x) {
 }
 
 Value cast(Value x, DType type) {
-  const bool rounds_twice = x.type() == DType::Float64 && register_type(type) != type;
-  const Value converted = rounds_twice ? narrow_to_odd(x) : convert(x, register_type(type));
-  if (type == DType::BFloat16) return widen_bfloat16(narrow_to_bfloat16(converted));
-  return type == DType::Float16 ? convert(convert(converted, type), DType::Float32) : converted;
+  const DType in_register = register_type(type);
+  if (in_register == type) return convert(x, type);
+  if (is_float(type)) {
+    x = x.type() == DType::Float64 ? narrow_to_odd(x) : convert(x, in_register);
+  } else if (is_float(x.type())) {
+    const int64_t lowest = is_signed_integer(type) ? -(1 << (bits_of(type) - 1)) : 0;
+    x = max(min(convert(x, in_register), lowest + (1 << bits_of(type)) - 1), lowest);
+  } else {
+    x = convert(x, in_register);
+  }
+  return from_bits(to_bits(x, type), type);
 }
 
 Value divide_integers(ScalarOp op, Value a, Value b) {
@@ -189,19 +186,16 @@ Value apply_binary(ScalarOp op, Value a, Value b) {
 
 }  // namespace
 
-DType register_type(DType type) { return type == DType::Float16 || type == DType::BFloat16 ? DType::Float32 : type; }
-
 Value load_element(Address address, DType type, int lanes, Value mask) {
   if (register_type(type) == type) return load(address, type, lanes, mask);
-  const Value bits = load(address, DType::UInt16, lanes, mask);
-  return type == DType::BFloat16 ? widen_bfloat16(bits) : convert(reinterpret(bits, type), DType::Float32);
+  return from_bits(load(address, bits_type(type), lanes, mask), type);
 }
 
 void store_element(Address address, DType type, Value value, Value mask) {
-  if (type == DType::BFloat16) value = narrow_to_bfloat16(value);
-  if (type == DType::Float16) value = reinterpret(convert(value, type), DType::UInt16);
-  store(address, value, mask);
+  store(address, register_type(type) == type ? value : to_bits(value, type), mask);
 }
+
+Value bitcast(Value x, DType from, DType to) { return from_bits(to_bits(x, from), to); }
 
 Value apply(ScalarOp op, DType type, std::span<const Value> operands) {
   const Value x = operands[0];
