@@ -14,7 +14,14 @@ int64_t Model::variant_count() const { return session_->variant_count(); }
 
 Metadata Model::metadata() const {
   const Graph& graph = session_->graph();
-  return {.custom = graph.metadata};
+  const ModelDescription& about = graph.about;
+  return {.producer = about.producer,
+          .graph_name = about.graph_name,
+          .domain = about.domain,
+          .description = about.description,
+          .graph_description = about.graph_description,
+          .version = about.version,
+          .custom = graph.metadata};
 }
 
 PrecisionPlan Model::plan() const {

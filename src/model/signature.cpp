@@ -8,7 +8,8 @@ namespace fusewright {
 namespace {
 
 TensorInfo info_of(const Port& port) {
-  TensorInfo info{port.name, port.type};
+  TensorInfo info{
+      .name = port.name, .type = port.type, .is_sequence = port.is_sequence, .is_optional = port.is_optional};
   if (!port.shape) return info;
   std::vector<TensorInfo::Axis>& axes = info.shape.emplace();
   for (const DeclaredAxis& axis : *port.shape) {

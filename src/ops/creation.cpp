@@ -2,7 +2,9 @@
 #include <cmath>
 
 #include "ops/formulas.h"
+#include "ops/real_range.h"
 #include "ops/table.h"
+#include "primitives/elements.h"
 
 namespace fusewright::ops {
 namespace {
@@ -72,15 +74,9 @@ Dim range_length(Call& call) {
     const Dim length = -floor_div(*start - *limit, *delta);
     return guard_less(length, 0) ? 0 : length;
   }
-  constexpr double kTooLong = 0x1p40;
   const double span = call.numbers(1, "limit").front() - call.numbers(0, "start").front();
   const double step = call.numbers(2, "delta").front();
-  // Rounded as the inputs' own type would, so that 0.3f / 0.1f is three steps and not a little more.
-  const double length = std::ceil(call.input(0).type() == DType::Float64
-                                      ? span / step
-                                      : static_cast<double>(static_cast<float>(span) / static_cast<float>(step)));
-  if (std::isnan(length) || length > kTooLong) fail("a span of {} in steps of {} has no usable length", span, step);
-  return static_cast<int64_t>(std::max(length, 0.0));
+  return real_range_length(call.input(0).type(), span, step);
 }
 
 Outputs lower_range(Call& call) {
@@ -112,8 +108,8 @@ Outputs lower_one_hot(Call& call) {
   const Value values = call.input(2);
   require_shape(values, {2}, "'values'");
   const Value depth = cast(call.scalar(1), DType::Int64);
-  const std::optional<Dim> classes = as_size(depth);
-  if (!classes) fail("'depth' depends on the data of an input; only constants and sizes are supported there");
+  std::optional<Dim> classes = as_size(depth);
+  if (!classes) classes = static_cast<int64_t>(prim::round_to(DType::Int64, call.numbers(1, "depth").front()));
   if (guard_less(*classes, 1)) fail("'depth' must be positive, not {}", *classes);
 
   const int rank = call.input(0).rank() + 1;

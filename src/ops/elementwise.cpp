@@ -1,4 +1,3 @@
-#include "graph/element_type.h"
 #include "ops/formulas.h"
 #include "ops/table.h"
 
@@ -90,7 +89,7 @@ Outputs lower_bit_shift(Call& call) {
 Outputs lower_is_nan(Call& call) { return is_nan(call.input(0)); }
 
 Outputs lower_is_inf(Call& call) {
-  const Value x = call.input(0);
+  const Value x = widen(call.input(0));
   Value found = broadcast_to(call.builder().integer(DType::Bool, 0), x.shape());
   if (call.flag("detect_positive", true)) found = either(found, equal(x, like(x, kInfinity)));
   if (call.flag("detect_negative", true)) found = either(found, equal(x, like(x, -kInfinity)));
@@ -113,15 +112,6 @@ Outputs lower_clip(Call& call) {
   return x;
 }
 
-Value convert(Call& call, DType type) {
-  call.ignore({"saturate", "round_mode"});  // They concern 8-bit floats only.
-  return cast(call.input(0), type);
-}
-
-Outputs lower_cast(Call& call) { return convert(call, element_type(call.required<int64_t>("to"))); }
-
-Outputs lower_cast_like(Call& call) { return convert(call, call.input(1).type()); }
-
 constexpr auto kOps = std::to_array<Op>({
     {"Abs", unary<ScalarOp::Abs>},
     {"Acos", unary<ScalarOp::Acos>},
@@ -137,8 +127,6 @@ constexpr auto kOps = std::to_array<Op>({
     {"BitwiseNot", unary<ScalarOp::Not>},
     {"BitwiseOr", binary<ScalarOp::Or>},
     {"BitwiseXor", binary<ScalarOp::Xor>},
-    {"Cast", lower_cast},
-    {"CastLike", lower_cast_like},
     {"Ceil", unary<ScalarOp::Ceil>},
     {"Clip", lower_clip},
     {"Cos", unary<ScalarOp::Cos>},

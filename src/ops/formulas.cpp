@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/number_formats.h"
+#include "primitives/elements.h"
+
 namespace fusewright::ops {
 
 Value modulo(Value a, Value b) {
@@ -19,6 +22,13 @@ Value modulo(Value a, Value b) {
 Value widen(Value x) { return is_float(x.type()) && size_of(x.type()) <= 2 ? cast(x, DType::Float32) : x; }
 
 Value round_to(Value x, DType type) { return cast(is_float(type) ? x : round_to_even(x), type); }
+
+Value saturating_cast(Value x, DType type) {
+  const auto code = static_cast<uint8_t>(format_of(type).last_finite());
+  const Value wide = x.type() == DType::Float64 ? x : cast(x, DType::Float32);
+  const Value largest = like(wide, prim::load_number(type, &code));
+  return cast(clamp(wide, -largest, largest), type);
+}
 
 Value lowest(Value x) { return cast(x.builder().scalar(DType::Float32, -kInfinity), x.type()); }
 

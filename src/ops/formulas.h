@@ -45,6 +45,8 @@ Value modulo(Value a, Value b);
 Value widen(Value x);
 /// Casts the result of a float computation, rounding to the nearest if `type` is an integer.
 Value round_to(Value x, DType type);
+/// Casts to a float of 8 bits or fewer, taking what is too large for it to its largest number.
+Value saturating_cast(Value x, DType type);
 /// A scalar that no other value of x's type is below.
 Value lowest(Value x);
 /// A scalar of x's type with the value of a size.

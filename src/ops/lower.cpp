@@ -10,8 +10,11 @@ namespace {
 
 /// Why the node itself has no lowering, whatever its regions hold.
 std::optional<std::string> own_refusal(const Graph& graph, const Node& node) {
-  if (!node.domain.empty()) return fmt::format("op {} of domain '{}' is not supported", node.op, node.domain);
-  const Op* const op = find_op(node.op);
+  const Op* const op = find_op(node.domain, node.op);
+  if (!node.domain.empty()) {
+    if (op != nullptr) return std::nullopt;
+    return fmt::format("op {} of domain '{}' is not supported", node.op, node.domain);
+  }
   if (op == nullptr) return fmt::format("op {} is not supported", node.op);
   const auto opset = graph.opsets.find("");
   if (opset == graph.opsets.end()) return "the model imports no opset for the default domain";
@@ -76,8 +79,8 @@ std::vector<Value> Scope::lower(const Node& node) {
 
     const Op* const part = find_recurrent_part(node);
     builder_.begin_origin(node.label());
-    Call call(builder_, node, model_.opsets.at(""), std::move(inputs), *this);
-    std::vector<Value> results = (part != nullptr ? part : find_op(node.op))->lower(call).values;
+    Call call(builder_, node, node.domain.empty() ? model_.opsets.at("") : kLastOpset, std::move(inputs), *this);
+    std::vector<Value> results = (part != nullptr ? part : find_op(node.domain, node.op))->lower(call).values;
     call.require_all_used();
     results.resize(node.outputs.size());
     for (size_t index = 0; index < results.size(); ++index) {

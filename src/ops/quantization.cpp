@@ -24,32 +24,43 @@ Value spread_by_attributes(Call& call, Value parameter, Value x) {
   return slice(repeat_each(parameter, axis, block), axis, 0, x.dim(axis));
 }
 
-/// `steps` is the real value over the scale. The cast saturates.
-Value quantize(Value steps, Value zero_point) {
-  return cast(round_to_even(steps) + cast(zero_point, steps.type()), zero_point.type());
+DType arithmetic_type(Value scale) { return is_storage_type(scale.type()) ? DType::Float32 : scale.type(); }
+
+/// `steps` is the real value over the scale. A cast to integers always saturates.
+Value quantize(Value steps, Value zero_point, bool saturate = true) {
+  const DType type = zero_point.type();
+  if (is_float(type) && (!is_storage_type(type) || type == DType::Float8E8M0)) {
+    fail("cannot quantize to {}", name_of(type));
+  }
+  const Value offset = cast(zero_point, steps.type());
+  if (!is_float(type)) return cast(round_to_even(steps) + offset, type);
+  return saturate ? saturating_cast(steps + offset, type) : cast(steps + offset, type);
 }
 
 Outputs lower_quantize_linear(Call& call) {
-  call.ignore({"saturate"});  // It concerns 8-bit floats only.
   const Value x = call.input(0);
   const Value scale = spread_by_attributes(call, call.input(1), x);
   const Value given = call.optional_input(2);
   const DType type = call.type("output_dtype", given ? given.type() : DType::UInt8);
-  if (is_float(type) || (given && given.type() != type)) fail("cannot quantize to {}", name_of(type));
-  const DType precision = call.type("precision", is_float(scale.type()) ? scale.type() : DType::Float64);
+  if (given && given.type() != type) fail("cannot quantize to {} with {}", name_of(type), describe(given));
+  const DType precision = call.type("precision", is_float(scale.type()) ? arithmetic_type(scale) : DType::Float64);
   return quantize(widen(cast(x, precision) / cast(scale, precision)),
-                  given ? spread_by_attributes(call, given, x) : call.builder().integer(type, 0));
+                  given ? spread_by_attributes(call, given, x) : call.builder().integer(type, 0),
+                  call.flag("saturate", true));
 }
 
-/// As int32, which holds the difference of any two narrower integers.
-Value centred(Value x, Value zero_point) { return cast(x, DType::Int32) - cast(zero_point, DType::Int32); }
+/// As int32, which holds the difference of any two narrower integers; short floats as float32.
+Value centred(Value x, Value zero_point) {
+  const DType type = is_float(x.type()) ? DType::Float32 : DType::Int32;
+  return cast(x, type) - cast(zero_point, type);
+}
 
 Outputs lower_dequantize_linear(Call& call) {
   const Value x = call.input(0);
   const Value scale = spread_by_attributes(call, widen(call.input(1)), x);
   const Value zero_point = call.optional_input(2);
   const Value steps = zero_point ? centred(x, spread_by_attributes(call, zero_point, x)) : x;
-  return cast(cast(steps, scale.type()) * scale, call.type("output_dtype", call.input(1).type()));
+  return cast(cast(steps, scale.type()) * scale, call.type("output_dtype", arithmetic_type(call.input(1))));
 }
 
 Outputs lower_dynamic_quantize_linear(Call& call) {

@@ -37,6 +37,7 @@ const Op* find_op(std::string_view domain, std::string_view name);
 // The families, each in the file of its name.
 std::span<const Op> activation_ops();
 std::span<const Op> attention_ops();
+std::span<const Op> cast_ops();
 std::span<const Op> control_ops();
 std::span<const Op> convolution_ops();
 std::span<const Op> creation_ops();

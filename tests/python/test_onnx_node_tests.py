@@ -22,8 +22,8 @@ UNSUPPORTED_OPS = {
 
 # What else may be refused: a pattern for the test's name, and one for the message.
 EXPECTED_REFUSALS = [
-    (r"float[468]|e4m3|e5m2|e8m0|int[24]|string", r"element type \w+ is not supported"),
-    (r"_seq|_opt", "is not declared as a tensor"),
+    (r"string", r"element type \w+ is not supported"),
+    (r"_seq|_opt", "input|not supported"),
     (r"if_seq|if_opt|split_to_sequence", "is a sequence|attribute type 13"),
     (r"scatter.*_mean", "reduction 'mean' is not supported"),
     (r"training", "training mode is not supported"),

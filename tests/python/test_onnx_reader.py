@@ -107,7 +107,7 @@ def test_refuses_functions_that_recurse_or_multiply():
         ("(float[3] x, float[3] x) => (y) { y = Neg(x) }", "input 'x' is defined twice"),
         ("(float[3] x) => (y) { y = Add(x, z) z = Neg(y) }", "cycle through value"),
         ("(string[3] x) => (y) { y = Identity(x) }", "input 'x': element type string is not supported"),
-        ("(seq(float[3]) x) => (y) { y = Identity(x) }", "input 'x' is not declared as a tensor"),
+        ("(map(int64, float[3]) x) => (y) { y = Identity(x) }", "input 'x': it is not declared as a tensor"),
         ("(float[3] x) => (y) { y = Flatten<axis = 0, axis = 1>(x) }", "attribute 'axis' is given twice"),
         (
             "(bool x) => (y) { y = If(x) <then_branch = t() => (z) { }, else_branch = e() => (x) { }> }",
@@ -128,7 +128,7 @@ def test_refuses_a_malformed_graph(graph, message):
         ({"dims": [2**30], "float_data": [1]}, "needs 4294967296 bytes of data, but has 4"),
         ({"dims": [-3]}, "negative size"),
         ({"dims": [2**40, 2**40]}, "past the limit"),
-        ({"data_type": TensorProto.INT4}, "element type int4 is not supported"),
+        ({"data_type": TensorProto.COMPLEX128}, "element type complex128 is not supported"),
         ({"data_type": 99}, "element type 99 is unknown"),
     ],
 )
