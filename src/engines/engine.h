@@ -41,6 +41,8 @@ struct Cluster {
   const Graph& graph;
   prim::Program program;
   LayerPrecisions precisions;
+  /// Whether it runs many times in a row, so that weights that fit a cache stay there.
+  bool is_in_loop = false;
 };
 
 /// One instance serves one model, so it may share what it can, such as packed weights, between the model's variants.

@@ -27,7 +27,8 @@ std::shared_ptr<const Variant> CompiledModel::compile(const Region& region, size
     const std::scoped_lock lock(compiler_.engine_mutex);
     Trace trace = compiler_.trace;
     trace.after_pass("lower", [&] { return prim::to_string(program); });
-    std::unique_ptr<Executable> executable = compiler_.engine.compile({graph, std::move(program), precisions_}, trace);
+    std::unique_ptr<Executable> executable =
+        compiler_.engine.compile({graph, std::move(program), precisions_, region.is_in_loop()}, trace);
     ++variant_count_;
     return executable;
   };

@@ -13,18 +13,18 @@ Frame::Frame(Run& run, std::vector<Slot> inputs) : run_(run), region_(run.model(
   slots_.resize(region_.variables().size());
 }
 
-Frame::Frame(const Frame& outer, const Region& region, bool repeats)
-    : run_(outer.run_), region_(region), slots_(region.variables().size()), repeats_(repeats) {
+Frame::Frame(const Frame& outer, const Region& region)
+    : run_(outer.run_), region_(region), slots_(region.variables().size()) {
   for (const int capture : region.captures()) slots_[capture] = outer.slots_[region.variables()[capture].outer];
 }
 
 void Frame::run() {
-  if (repeats_) run_.model().settings().poll();
+  if (region_.repeats()) run_.model().settings().poll();
   ++runs_;
   for (size_t first = 0, count = 0;; ++count) {
-    if (repeats_ && count == memos_.size()) memos_.emplace_back();
+    if (region_.repeats() && count == memos_.size()) memos_.emplace_back();
     Memo only_once;
-    Memo& memo = repeats_ ? memos_[count] : only_once;
+    Memo& memo = region_.repeats() ? memos_[count] : only_once;
     run_stage(run_.model().stage(region_, first), memo);
 
     const LoweredStage& stage = memo.binding->variant->stage();
@@ -59,7 +59,7 @@ void Frame::run_stage(Stage& stage, Memo& memo) {
       slot.tensor = outputs[computed->output];
   }
   release(binding.variant->last_uses());
-  if (!repeats_) outputs.clear();
+  if (!region_.repeats()) outputs.clear();
 }
 
 void Frame::run_on_host(const Region::Step& step) {

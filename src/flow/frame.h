@@ -9,8 +9,8 @@ class Frame {
  public:
   /// For the model itself.
   Frame(Run& run, std::vector<Slot> inputs);
-  /// For a region of a node in `outer`. If it `repeats`, each run tries the bindings and memory of the one before.
-  Frame(const Frame& outer, const Region& region, bool repeats);
+  /// For a region of a node in `outer`. If it repeats, each run tries the bindings and memory of the one before.
+  Frame(const Frame& outer, const Region& region);
 
   Run& context() const { return run_; }
   /// Each must be set before each run.
@@ -35,7 +35,6 @@ class Frame {
   Run& run_;
   const Region& region_;
   std::vector<Slot> slots_;
-  bool repeats_ = false;
   std::vector<Memo> memos_;
   size_t runs_ = 0;
 };

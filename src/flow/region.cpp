@@ -17,9 +17,10 @@ std::vector<std::optional<size_t>> count_up(size_t count) {
 
 }  // namespace
 
-Region::Region(const Graph& model) : Region(model, nullptr, count_up(model.outputs.size())) {}
+Region::Region(const Graph& model) : Region(model, nullptr, Runs::Once, count_up(model.outputs.size())) {}
 
-Region::Region(const Graph& graph, Region* outer, const OutputNumbers& model_outputs) : graph_(graph), outer_(outer) {
+Region::Region(const Graph& graph, Region* outer, Runs runs, const OutputNumbers& model_outputs)
+    : graph_(graph), outer_(outer), runs_(runs) {
   for (size_t index = 0; index < std::min(model_outputs.size(), graph.outputs.size()); ++index) {
     if (model_outputs[index]) model_outputs_.emplace(graph.outputs[index].name, *model_outputs[index]);
   }
@@ -94,14 +95,15 @@ void Region::add_step(const Node& node) {
   }
 }
 
-const Region& Region::add_body(const Graph& body, bool gives_outputs) {
+const Region& Region::add_body(const Graph& body, Runs runs) {
   steps_.back().has_regions = true;
   OutputNumbers numbers;
   for (const std::string& name : steps_.back().node->outputs) {
     const auto output = model_outputs_.find(name);
-    numbers.push_back(gives_outputs && output != model_outputs_.end() ? std::optional(output->second) : std::nullopt);
+    numbers.push_back(runs == Runs::Once && output != model_outputs_.end() ? std::optional(output->second)
+                                                                           : std::nullopt);
   }
-  return *bodies_.emplace_back(new Region(body, this, numbers));
+  return *bodies_.emplace_back(new Region(body, this, runs, numbers));
 }
 
 }  // namespace fusewright::flow

@@ -16,6 +16,8 @@ using HostFunction = std::function<void(HostCall&)>;
 class Region {
  public:
   static constexpr int kNone = -1;
+  /// Each time that its node does.
+  enum class Runs : uint8_t { Once, Repeatedly };
 
   /// A value. Its index is that of its slot in a frame; the graph's inputs come first, in order.
   struct Variable {
@@ -53,6 +55,8 @@ class Region {
   const Graph& graph() const { return graph_; }
   /// Null for the model itself.
   const Region* outer() const { return outer_; }
+  bool repeats() const { return runs_ == Runs::Repeatedly; }
+  bool is_in_loop() const { return repeats() || (outer_ != nullptr && outer_->is_in_loop()); }
   /// Numbers each step, and the end, of all the regions of a model, below the model's `position_count`.
   size_t position(size_t step) const { return first_position_ + step; }
   size_t position_count() const { return position_count_; }
@@ -65,13 +69,12 @@ class Region {
   /// The variable of a name that one of its nodes, or a region of one, reads.
   int find(std::string_view name) const { return by_name_.at(name); }
 
-  /// For making the host function of the node that is being added. `gives_outputs` tells whether the body's outputs
-  /// are the node's own.
-  const Region& add_body(const Graph& body, bool gives_outputs);
+  /// For making the host function of the node that is being added. A body that runs once gives the node's outputs.
+  const Region& add_body(const Graph& body, Runs runs);
 
  private:
   using OutputNumbers = std::vector<std::optional<size_t>>;
-  Region(const Graph& graph, Region* outer, const OutputNumbers& model_outputs);
+  Region(const Graph& graph, Region* outer, Runs runs, const OutputNumbers& model_outputs);
 
   Region& model() { return outer_ == nullptr ? *this : outer_->model(); }
   int define(Variable variable);
@@ -81,6 +84,7 @@ class Region {
 
   const Graph& graph_;
   Region* outer_;
+  Runs runs_;
   size_t first_position_ = 0;
   size_t position_count_ = 0;
   std::vector<Variable> variables_;

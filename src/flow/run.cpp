@@ -78,8 +78,11 @@ void Run::launch(const std::shared_ptr<const Binding>& binding, std::span<const 
 
 uint64_t Run::draw_key(const Node& node) {
   if (!number_) number_ = randomness_.runs != nullptr ? (*randomness_.runs)++ : 0;
-  return ops::random_key(node, randomness_.seed + (randomness_.differs_after_fork && fork_count() > 0 ? getpid() : 0),
-                         *number_, draws_[&node]++);
+  // A node with a seed has a stream to itself, and the others share the model's.
+  if (const std::optional<uint64_t> seed = ops::own_seed(node))
+    return ops::random_key(*seed, *number_, draws_[&node]++);
+  const uint64_t process = randomness_.differs_after_fork && fork_count() > 0 ? getpid() : 0;
+  return ops::random_key(~randomness_.seed + process, *number_, draws_[nullptr]++);
 }
 
 void Run::on_host(const Region& region, const Region::Step& step, std::span<const Slot> slots,

@@ -26,6 +26,7 @@ Word hashed(Word key, Word position) {
 
 Value random_bits(Call& call, const Dims& shape) {
   call.ignore({"seed"});
+  own_seed(call.node());  // Refuses a wrong one now, and not in a run.
   return reshape(hashed(call.random_key(), cast(call.builder().iota(product(shape)), DType::UInt64)), shape);
 }
 
@@ -71,16 +72,15 @@ bool is_random(const Node& node) {
          (node.op == "Dropout" && node.inputs.size() > 2);
 }
 
-uint64_t random_key(const Node& node, uint64_t model_seed, uint64_t run, uint64_t draw) {
-  uint64_t seed = model_seed;
-  const auto own = node.attributes.find("seed");
-  if (own == node.attributes.end()) {
-    for (const char letter : node.outputs.at(0)) seed = hashed<uint64_t>(seed, static_cast<uint8_t>(letter));
-  } else if (const auto* const real = std::get_if<float>(&own->second)) {
-    seed = std::bit_cast<uint32_t>(*real);
-  } else if (const auto* const integer = std::get_if<int64_t>(&own->second)) {
-    seed = *integer;
-  }
+std::optional<uint64_t> own_seed(const Node& node) {
+  const auto seed = node.attributes.find("seed");
+  if (seed == node.attributes.end()) return std::nullopt;
+  if (const auto* const real = std::get_if<float>(&seed->second)) return std::bit_cast<uint32_t>(*real);
+  if (const auto* const integer = std::get_if<int64_t>(&seed->second)) return *integer;
+  fail("attribute 'seed' has the wrong type");
+}
+
+uint64_t random_key(uint64_t seed, uint64_t run, uint64_t draw) {
   return hashed(hashed(hashed(seed, uint64_t{1}), run), draw);
 }
 

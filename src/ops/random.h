@@ -8,8 +8,10 @@ namespace fusewright::ops {
 
 /// Whether the node may give other results for the same inputs.
 bool is_random(const Node& node);
-/// The key for one of a node's draws in one run of a model. It follows from the node's seed, or else the model's.
-uint64_t random_key(const Node& node, uint64_t model_seed, uint64_t run, uint64_t draw);
+/// The node's attribute "seed".
+std::optional<uint64_t> own_seed(const Node& node);
+/// The key for one draw in one run of a model.
+uint64_t random_key(uint64_t seed, uint64_t run, uint64_t draw);
 
 // The first two are also the ops that end in "Like".
 Outputs lower_random_normal(Call& call);

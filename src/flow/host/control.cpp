@@ -11,11 +11,12 @@ HostFunction make_identity(HostNode& /*node*/) {
 }
 
 HostFunction make_if(HostNode& node) {
-  const std::array branches{&node.body("else_branch", 0, true), &node.body("then_branch", 0, true)};
+  const std::array branches{&node.body("else_branch", 0, Region::Runs::Once),
+                            &node.body("then_branch", 0, Region::Runs::Once)};
   for (const Region* const branch : branches) node.require_at_most(1, branch->outputs().size());
   return [branches, outputs = node.output_count()](HostCall& call) {
     const bool taken = condition_in(call.input(0), "'cond'");
-    Frame frame(call.frame(), *branches[taken ? 1 : 0], false);
+    Frame frame(call.frame(), *branches[taken ? 1 : 0]);
     in_context([taken] { return taken ? "then_branch" : "else_branch"; }, [&] { frame.run(); });
     for (size_t index = 0; index < outputs; ++index) call.give(index, frame.output(index));
   };
@@ -55,7 +56,7 @@ void run_loop(HostCall& call, const Region& body, size_t state_count) {
   const Slot truth = slot_of(prim::tensor_of<int64_t>(DType::Bool, scalar_shape(graph.inputs[1]), Shape{1}));
   const TensorType counter_type{DType::Int64, scalar_shape(graph.inputs[0])};
   std::shared_ptr<Tensor> counter;
-  Frame frame(call.frame(), body, true);
+  Frame frame(call.frame(), body);
   for (int64_t iteration = 0; goes_on && iteration < most; ++iteration) {
     frame.input(0) = {};
     renew(counter, counter_type, call.pool());
@@ -98,7 +99,7 @@ class Scan {
   }
 
   void operator()(HostCall& call) const {
-    Frame frame(call.frame(), *body_, true);
+    Frame frame(call.frame(), *body_);
     std::vector<Slot> results = is_batched_
                                     ? scan_batch(call, frame)
                                     : scan(call, frame, inputs_between(call, 0, call.input_count()), std::nullopt);

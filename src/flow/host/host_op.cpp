@@ -17,14 +17,14 @@ void HostNode::require_at_most(size_t inputs, size_t outputs) const {
   if (output_count() > outputs) fail("output {} ('{}') is not supported", outputs, node().outputs[outputs]);
 }
 
-const Region& HostNode::body(std::string_view name, size_t inputs, bool gives_outputs) {
+const Region& HostNode::body(std::string_view name, size_t inputs, Region::Runs runs) {
   const Graph& graph = *required<std::shared_ptr<const Graph>>(name);
   // Old files list the initializers as inputs too.
   const auto has_default = [&](const Port& input) { return graph.constants.contains(input.name); };
   if (graph.inputs.size() < inputs || !std::ranges::all_of(std::span(graph.inputs).subspan(inputs), has_default)) {
     fail("'{}' must have {} inputs, not {}", name, inputs, graph.inputs.size());
   }
-  return in_context([name] { return name; }, [&]() -> const Region& { return region_.add_body(graph, gives_outputs); });
+  return in_context([name] { return name; }, [&]() -> const Region& { return region_.add_body(graph, runs); });
 }
 
 Tensor HostCall::allocate(DType type, Shape shape) const {

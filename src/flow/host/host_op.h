@@ -18,8 +18,8 @@ class HostNode : public ops::Attributes {
   size_t output_count() const { return node().outputs.size(); }
   /// Throws `Error` if the node has more inputs or outputs.
   void require_at_most(size_t inputs, size_t outputs) const;
-  /// The graph in an attribute, which must have that many inputs. See `Region::add_body`.
-  const Region& body(std::string_view name, size_t inputs, bool gives_outputs = false);
+  /// The graph in an attribute, which must have that many inputs.
+  const Region& body(std::string_view name, size_t inputs, Region::Runs runs = Region::Runs::Repeatedly);
 
  private:
   const Graph& model_;

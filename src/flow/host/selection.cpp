@@ -1,7 +1,8 @@
 // Ops whose results are as long as their inputs' elements say.
 
+#include <bit>
 #include <cmath>
-#include <numeric>
+#include <limits>
 
 #include "flow/host/rows.h"
 #include "ops/real_range.h"
@@ -114,71 +115,95 @@ HostFunction make_compress(HostNode& node) {
   };
 }
 
-/// Sorts NaN last, and as equal to itself.
+/// The rows of a tensor as things to tell apart and to sort. NaN is the greatest value, and equal to itself.
 template <class Wide>
-bool is_before(Wide a, Wide b) {
-  if constexpr (std::is_floating_point_v<Wide>) return a < b || (std::isnan(b) && !std::isnan(a));
-  return a < b;
-}
-
-/// Numbers the distinct rows in sorted order, and gives each row's number.
-template <class Wide>
-Shape rank_rows(const AlongAxis& x) {
-  const std::vector<Wide> elements = prim::elements_of<Wide>(x.tensor);
-  const int64_t count = x.rows.count;
-  const int64_t width = x.rows.piece_bytes / static_cast<int64_t>(size_of(x.tensor.type()));
-  if (elements.empty()) return Shape(count);
-  // Each row's first element travels with it, and mostly decides.
-  struct Key {
-    Wide first;
-    int64_t row;
-  };
-  const auto before = [&, only_one = std::ssize(elements) == count](const Key& a, const Key& b) {
-    if (only_one || is_before(a.first, b.first) || is_before(b.first, a.first)) return is_before(a.first, b.first);
+class ComparableRows {
+ public:
+  explicit ComparableRows(const AlongAxis& x) : count_(x.rows.count), elements_(x.tensor.elements()) {
+    if (elements_.empty()) return;
+    const int64_t piece = x.rows.piece_bytes / static_cast<int64_t>(size_of(x.tensor.type()));
+    width_ = x.rows.outer * piece;
+    const std::vector<Wide> given = prim::elements_of<Wide>(x.tensor);
+    auto from = given.begin();
     for (int64_t outer = 0; outer < x.rows.outer; ++outer) {
-      const Wide* const left = &elements[(outer * count + a.row) * width];
-      const Wide* const right = &elements[(outer * count + b.row) * width];
-      for (int64_t index = 0; index < width; ++index) {
-        if (is_before(left[index], right[index])) return true;
-        if (is_before(right[index], left[index])) return false;
+      for (int64_t row = 0; row < count_; ++row, from += piece) {
+        std::transform(from, from + piece, &elements_[row * width_ + outer * piece], ordered_bits);
       }
     }
-    return false;
-  };
-  std::vector<Key> keys(count);
-  for (int64_t row = 0; row < count; ++row) keys[row] = {elements[row * width], row};
-  std::ranges::sort(keys, before);
-  Shape ranks(count);
-  for (int64_t index = 1; index < count; ++index) {
-    ranks[keys[index].row] = ranks[keys[index - 1].row] + (before(keys[index - 1], keys[index]) ? 1 : 0);
   }
-  return ranks;
+
+  /// The first of each kind, in order. `kinds` gets each row's place among those.
+  Shape distinct(Shape& kinds) const {
+    constexpr int64_t kFree = -1;
+    Shape table(std::bit_ceil(static_cast<uint64_t>(2 * count_)), kFree);
+    const size_t mask = table.size() - 1;
+    Shape firsts;
+    kinds.resize(count_);
+    for (int64_t index = 0; index < count_; ++index) {
+      const std::span<const uint64_t> words = row(index);
+      size_t place =
+          std::hash<std::string_view>()({reinterpret_cast<const char*>(words.data()), words.size_bytes()}) & mask;
+      while (table[place] != kFree && !std::ranges::equal(row(firsts[table[place]]), words)) place = (place + 1) & mask;
+      if (table[place] == kFree) {
+        table[place] = std::ssize(firsts);
+        firsts.push_back(index);
+      }
+      kinds[index] = table[place];
+    }
+    return firsts;
+  }
+
+  void sort(Shape& rows) const {
+    std::ranges::sort(rows,
+                      [this](int64_t a, int64_t b) { return std::ranges::lexicographical_compare(row(a), row(b)); });
+  }
+
+ private:
+  /// Bits that compare as the values do.
+  static uint64_t ordered_bits(Wide value) {
+    constexpr uint64_t kSign = uint64_t{1} << 63;
+    if constexpr (std::is_floating_point_v<Wide>) {
+      if (std::isnan(value)) return ~uint64_t{0};
+      return value < 0 ? ~std::bit_cast<uint64_t>(value) : std::bit_cast<uint64_t>(value) | kSign;
+    } else {
+      return static_cast<uint64_t>(value) ^ (std::is_signed_v<Wide> ? kSign : 0);
+    }
+  }
+
+  std::span<const uint64_t> row(int64_t index) const { return std::span(elements_).subspan(index * width_, width_); }
+
+  int64_t count_;
+  int64_t width_ = 0;
+  std::vector<uint64_t> elements_;
+};
+
+template <class Wide>
+void give_unique(HostCall& call, const AlongAxis& x, bool sorted) {
+  const ComparableRows<Wide> rows(x);
+  Shape kinds;
+  Shape firsts = rows.distinct(kinds);
+  if (sorted) {
+    rows.sort(firsts);
+    Shape places(firsts.size());
+    for (int64_t place = 0; const int64_t first : firsts) places[kinds[first]] = place++;
+    for (int64_t& kind : kinds) kind = places[kind];
+  }
+  Shape counts(firsts.size());
+  for (const int64_t kind : kinds) ++counts[kind];
+
+  call.give(0, x.take(call, firsts));
+  for (size_t output = 1; const Shape* const list : {&firsts, &kinds, &counts}) {
+    if (call.wants_output(output))
+      call.give(output, slot_of(prim::tensor_of<int64_t>(DType::Int64, {std::ssize(*list)}, *list), bit(0)));
+    ++output;
+  }
 }
 
 HostFunction make_unique(HostNode& node) {
   node.require_at_most(1, 4);
   return [axis = optional_axis(node), sorted = node.flag("sorted", true)](HostCall& call) {
     const AlongAxis x(call, axis);
-    Shape numbers = prim::with_wide_type(x.tensor.type(), [&]<class Wide>() { return rank_rows<Wide>(x); });
-    const size_t distinct = numbers.empty() ? 0 : std::ranges::max(numbers) + 1;
-    Shape places(distinct, -1);
-    Shape firsts(distinct);
-    Shape counts(distinct);
-    for (int64_t row = 0, met = 0; row < std::ssize(numbers); ++row) {
-      int64_t& place = places[numbers[row]];
-      if (place < 0) {
-        place = sorted ? numbers[row] : met++;
-        firsts[place] = row;
-      }
-      numbers[row] = place;
-      ++counts[place];
-    }
-    call.give(0, x.take(call, firsts));
-    for (size_t output = 1; const Shape* const list : {&firsts, &numbers, &counts}) {
-      if (call.wants_output(output))
-        call.give(output, slot_of(prim::tensor_of<int64_t>(DType::Int64, {std::ssize(*list)}, *list), bit(0)));
-      ++output;
-    }
+    prim::with_wide_type(x.tensor.type(), [&]<class Wide>() { give_unique<Wide>(call, x, sorted); });
   };
 }
 

@@ -144,7 +144,7 @@ HostFunction make_map(HostNode& node) {
     }
     std::vector<std::vector<SharedTensor>> results(outputs);
     std::vector<Bits> free_axes(outputs);
-    Frame frame(call.frame(), body, true);
+    Frame frame(call.frame(), body);
     for (size_t item = 0; item < count; ++item) {
       for (size_t index = 0; index < call.input_count(); ++index) {
         const Slot& input = call.input(index);
