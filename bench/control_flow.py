@@ -39,7 +39,7 @@ def _recurrent(op: str, steps: int, batch: int, hidden: int, directions: int = 1
     width = {"RNN": 1, "GRU": 3, "LSTM": 4}[op] * hidden
     options = ', direction = "bidirectional"' * (directions == 2) + ", linear_before_reset = 1" * (op == "GRU")
     model = _model(
-        f"(float[t, n, {hidden}] x) => (float[t, d, n, h] y) {{ y = {op}<hidden_size = {hidden}{options}>(x, w, r, b) }}",
+        f"(float[t, n, {hidden}] x) => (float[] y) {{ y = {op}<hidden_size = {hidden}{options}>(x, w, r, b) }}",
         w=_floats(directions, width, hidden, scale=hidden**-0.5),
         r=_floats(directions, width, hidden, scale=0.5 * hidden**-0.5),
         b=_floats(directions, 2 * width, scale=0.1),
@@ -114,7 +114,9 @@ def _cases(piper: str | None, whisper: str | None) -> Iterator[Case]:
         feed: Feed = {"input_ids": np.array([[400]]), "encoder_hidden_states": _floats(1, 1500, 384)}
         for layer in range(4):
             for part, length in [("decoder", 20), ("encoder", 1500)]:
-                feed |= {f"past_key_values.{layer}.{part}.{name}": _floats(1, 6, length, 64) for name in ("key", "value")}
+                feed |= {
+                    f"past_key_values.{layer}.{part}.{name}": _floats(1, 6, length, 64) for name in ("key", "value")
+                }
         yield "Whisper-tiny's merged decoder, one token", whisper, feed | {"use_cache_branch": np.array([True])}
 
 

@@ -79,7 +79,7 @@ void Variant::add_judged_outputs(prim::Program& program) {
       model_outputs.push_back(model_output);
     }
   }
-  for (const auto& [value, output] : judged_values(program)) {
+  for (const auto& [value, output] : judged_values(program, region_.outer() != nullptr || first_ > 0)) {
     kept.push_back(value);
     judged_.push_back({model_outputs[output], value != program.outputs[output]});
   }

@@ -12,13 +12,14 @@ using prim::Instruction;
 using prim::Program;
 using prim::ValueId;
 
-std::vector<bool> reached_by_contractions(const Program& program) {
+std::vector<bool> reached_by_contractions(const Program& program, bool inputs_are_reached) {
   std::vector<bool> reached;
   for (const Instruction& instruction : program.instructions) {
     const bool contracts = instruction.as<prim::MatMul>() != nullptr || instruction.as<prim::Conv>() != nullptr;
     // The builder turns what is empty into a literal, which hides where it came from.
     const bool empty = std::ranges::any_of(instruction.shape, [](Dim size) { return size.hint() == 0; });
-    reached.push_back(((contracts || empty) && is_float(instruction.type)) ||
+    reached.push_back(((contracts || empty || (inputs_are_reached && instruction.as<prim::Input>() != nullptr)) &&
+                       is_float(instruction.type)) ||
                       std::ranges::any_of(instruction.operands, [&](ValueId operand) { return reached[operand]; }));
   }
   return reached;
@@ -45,13 +46,13 @@ std::vector<ValueId> stand_ins(const Program& program, ValueId value, bool feeds
 
 }  // namespace
 
-std::vector<JudgedValue> judged_values(const Program& program) {
+std::vector<JudgedValue> judged_values(const Program& program, bool inputs_are_reached) {
   struct Pending {
     ValueId value;
     bool feeds_integers;
     auto operator<=>(const Pending&) const = default;
   };
-  const std::vector<bool> reached = reached_by_contractions(program);
+  const std::vector<bool> reached = reached_by_contractions(program, inputs_are_reached);
   std::vector<JudgedValue> judged;
   std::set<Pending> visited;
   std::set<ValueId> listed;

@@ -14,7 +14,7 @@ struct JudgedValue {
 
 /// The outputs, except that a concatenation stands for its parts, through any later reshape, and integers stand for
 /// the floats that feed them. Values that no floating-point contraction reaches cannot change, and are left out
-/// unless they are empty.
-std::vector<JudgedValue> judged_values(const prim::Program& program);
+/// unless they are empty. A program that follows others takes inputs that a contraction may have reached.
+std::vector<JudgedValue> judged_values(const prim::Program& program, bool inputs_are_reached = false);
 
 }  // namespace fusewright
