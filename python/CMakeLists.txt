@@ -6,7 +6,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS arrays.cpp feed.cpp module.cpp precision.cpp)
+file(GLOB module_sources CONFIGURE_DEPENDS *.cpp)
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${module_sources})
 target_link_libraries(_core PRIVATE fusewright_internal Python::NumPy)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package_dir} INSTALL_RPATH $ORIGIN/lib)
 
@@ -14,7 +15,7 @@ if(SKBUILD)
   install(TARGETS _core LIBRARY DESTINATION fusewright)
 else()
   set(default_python ${Python_EXECUTABLE} PARENT_SCOPE)
-  file(MAKE_DIRECTORY ${package_dir}/bin)
+  file(MAKE_DIRECTORY ${package_dir}/bin ${package_dir}/ort)
   file(GLOB_RECURSE package_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/fusewright
     fusewright/*.py fusewright/*.pyi fusewright/py.typed)
   foreach(file IN LISTS package_files)

@@ -2,6 +2,8 @@
 
 #include <nanobind/stl/string.h>
 
+#include <algorithm>
+
 #include "arrays.h"
 #include "base/check.h"
 
@@ -16,23 +18,53 @@ nb::dict copy_as_dict(nb::handle mapping) {
   return entries;
 }
 
-}  // namespace
-
-BorrowedFeed::BorrowedFeed(const std::string& context, nb::handle mapping) {
+/// Puts `convert(name, value)` into the feed for each entry of the mapping.
+template <class SomeFeed, class Convert>
+void fill(SomeFeed& feed, const std::string& context, nb::handle mapping, const Convert& convert) {
   if (!PyDict_Check(mapping.ptr()) && !nb::hasattr(mapping, "keys")) {
     fail("{}: expected a mapping from input names to arrays, given {}", context, nb::inst_name(mapping).c_str());
   }
   const nb::dict entries = PyDict_CheckExact(mapping.ptr()) ? nb::borrow<nb::dict>(mapping) : copy_as_dict(mapping);
-  arrays_.reserve(entries.size());
   for (const auto& entry : entries) {
     std::string name;
     if (!nb::try_cast(entry.first, name)) {
       fail("{}: input names must be strings, given {}", context, nb::repr(entry.first).c_str());
     }
-    Tensor tensor = in_context([&] { return fmt::format("{}: input '{}'", context, name); },
-                               [&] { return to_tensor(entry.second, arrays_); });
-    feed_.emplace(std::move(name), std::move(tensor));
+    auto value = in_context([&] { return fmt::format("{}: input '{}'", context, name); },
+                            [&] { return convert(name, entry.second); });
+    feed.emplace(std::move(name), std::move(value));
   }
+}
+
+bool takes_sequence(const Model& model, const std::string& name) {
+  const auto input = std::ranges::find(model.inputs(), name, &TensorInfo::name);
+  return input != model.inputs().end() && input->is_sequence;
+}
+
+}  // namespace
+
+BorrowedFeed::BorrowedFeed(const std::string& context, nb::handle mapping) {
+  fill(feed_, context, mapping, [&](const std::string&, nb::handle value) { return to_tensor(value, arrays_); });
+}
+
+BorrowedAnyFeed::BorrowedAnyFeed(const Model& model, nb::handle mapping) {
+  fill(feed_, model.source(), mapping, [&](const std::string& name, nb::handle value) -> AnyValue {
+    if (value.is_none()) return {};
+    const bool is_list = nb::isinstance<nb::list>(value) || nb::isinstance<nb::tuple>(value);
+    if (!is_list || !takes_sequence(model, name)) return to_tensor(value, arrays_);
+    std::vector<Tensor> items;
+    for (const nb::handle item : value) items.push_back(to_tensor(item, arrays_));
+    return items;
+  });
+}
+
+nb::object to_object(AnyValue value) {
+  if (auto* const tensor = std::get_if<Tensor>(&value)) return to_array(std::move(*tensor));
+  auto* const items = std::get_if<std::vector<Tensor>>(&value);
+  if (items == nullptr) return nb::none();
+  nb::list arrays;
+  for (Tensor& item : *items) arrays.append(to_array(std::move(item)));
+  return arrays;
 }
 
 }  // namespace fusewright::python

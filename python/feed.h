@@ -22,4 +22,19 @@ class BorrowedFeed {
   Feed feed_;
 };
 
+/// The same as an `AnyFeed`: None is no value, and a list or tuple is a sequence where the model takes one.
+class BorrowedAnyFeed {
+ public:
+  BorrowedAnyFeed(const Model& model, nanobind::handle mapping);
+
+  const AnyFeed& feed() const { return feed_; }
+
+ private:
+  std::vector<nanobind::object> arrays_;
+  AnyFeed feed_;
+};
+
+/// An array, a list of arrays or None.
+nanobind::object to_object(AnyValue value);
+
 }  // namespace fusewright::python

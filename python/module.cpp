@@ -11,6 +11,9 @@
 #include "engines/native/native_engine.h"
 #include "feed.h"
 #include "fusewright/fusewright.h"
+#include "graph/element_type.h"
+#include "interrupts.h"
+#include "loaded_model.h"
 #include "precision.h"
 
 namespace nb = nanobind;
@@ -19,22 +22,26 @@ using namespace nb::literals;
 namespace fusewright::python {
 namespace {
 
-template <class Body>
-auto without_gil(const Body& body) {
-  const nb::gil_scoped_release released;
-  return body();
-}
-
-nb::list run(const Model& model, nb::handle feed) {
-  const BorrowedFeed inputs(model.source(), feed);
-  nb::list arrays;
-  for (Tensor& output : without_gil([&] { return model.run(inputs.feed()); })) {
-    arrays.append(to_array(std::move(output)));
+nb::list run(const LoadedModel& loaded, nb::handle feed, nb::handle poll) {
+  const Model& model = loaded.model();
+  const CallPoll polling(poll);
+  nb::list results;
+  if (loaded.has_only_tensors()) {
+    const BorrowedFeed inputs(model.source(), feed);
+    for (Tensor& output : without_gil([&] { return model.run(inputs.feed()); })) {
+      results.append(to_array(std::move(output)));
+    }
+  } else {
+    const BorrowedAnyFeed inputs(model, feed);
+    for (AnyValue& output : without_gil([&] { return model.run_any(inputs.feed()); })) {
+      results.append(to_object(std::move(output)));
+    }
   }
-  return arrays;
+  return results;
 }
 
-nb::str explain(const Model& model, nb::handle feed) {
+nb::str explain(const LoadedModel& loaded, nb::handle feed) {
+  const Model& model = loaded.model();
   if (feed.is_none()) return to_text(without_gil([&] { return model.explain(); }));
   const BorrowedFeed inputs(model.source(), feed);
   return to_text(without_gil([&] { return model.explain(inputs.feed()); }));
@@ -71,68 +78,103 @@ void bind_error(nb::module_& module) {
       type.ptr());
 }
 
-void bind_model(nb::module_& module) {
+void bind_declarations(nb::module_& module) {
   nb::class_<TensorInfo>(module, "TensorInfo", "What the model file declares of an input or output.")
       .def_prop_ro("name", [](const TensorInfo& info) { return to_text(info.name); })
       .def_prop_ro("dtype",
                    [](const TensorInfo& info) { return info.type ? std::optional(name_of(*info.type)) : std::nullopt; })
       .def_prop_ro("shape", declared_shape)
+      .def_ro("is_sequence", &TensorInfo::is_sequence)
+      .def_ro("is_optional", &TensorInfo::is_optional)
       .def("__repr__", [](const TensorInfo& info) { return to_text(fmt::format("<{}>", to_string(info))); });
 
-  nb::class_<Model>(module, "Model", "A compiled model. Any number of threads may use it at once.")
-      .def("run", run, "feed"_a, "Returns the outputs in order, as arrays that belong to the caller.")
+  const auto text = [](std::string Metadata::* member) {
+    return [member](const Metadata& metadata) { return to_text(metadata.*member); };
+  };
+  nb::class_<Metadata>(module, "Metadata", "What the model file says of itself.")
+      .def_prop_ro("producer", text(&Metadata::producer))
+      .def_prop_ro("graph_name", text(&Metadata::graph_name))
+      .def_prop_ro("domain", text(&Metadata::domain))
+      .def_prop_ro("description", text(&Metadata::description))
+      .def_prop_ro("graph_description", text(&Metadata::graph_description))
+      .def_ro("version", &Metadata::version)
+      .def_prop_ro("custom", [](const Metadata& metadata) {
+        nb::dict entries;
+        for (const auto& [key, value] : metadata.custom) entries[to_text(key)] = to_text(value);
+        return entries;
+      });
+}
+
+/// A getter for what a member function of `Model` returns, by value and without the GIL.
+template <class Getter>
+auto from_model(Getter getter) {
+  return [getter](const LoadedModel& loaded) { return without_gil([&] { return (loaded.model().*getter)(); }); };
+}
+
+void bind_model(nb::module_& module) {
+  nb::class_<LoadedModel>(module, "Model", "A compiled model. Any number of threads may use it at once.")
+      .def("run", run, "feed"_a, nb::kw_only(), "poll"_a = nb::none(),
+           "Returns the outputs in order, as arrays that belong to the caller.")
       .def("explain", explain, "feed"_a = nb::none(), "Tabulates each kernel with its nodes, its time and its floor.")
-      .def_prop_ro("inputs", &Model::inputs, nb::rv_policy::copy)
-      .def_prop_ro("optional_inputs", &Model::optional_inputs, nb::rv_policy::copy)
-      .def_prop_ro("outputs", &Model::outputs, nb::rv_policy::copy)
-      .def_prop_ro("plan", [](const Model& model) { return without_gil([&] { return model.plan(); }); })
-      .def_prop_ro("variant_count", &Model::variant_count, nb::call_guard<nb::gil_scoped_release>());
+      .def_prop_ro("inputs", from_model(&Model::inputs))
+      .def_prop_ro("optional_inputs", from_model(&Model::optional_inputs))
+      .def_prop_ro("outputs", from_model(&Model::outputs))
+      .def_prop_ro("metadata", from_model(&Model::metadata))
+      .def_prop_ro("plan", from_model(&Model::plan))
+      .def_prop_ro("variant_count", from_model(&Model::variant_count))
+      .def("__getstate__", &LoadedModel::state)
+      .def("__setstate__", [](LoadedModel* loaded, const nb::tuple& state) { new (loaded) LoadedModel(state); })
+      .def("__copy__", [](const LoadedModel& loaded) { return loaded; })
+      .def("__deepcopy__", [](const LoadedModel& loaded, nb::handle /*memo*/) { return loaded; });
 }
 
-Model compile_source(nb::handle source, const Options& options) {
-  if (nb::isinstance<nb::bytes>(source)) {
-    const auto bytes = nb::borrow<nb::bytes>(source);
-    const std::string_view view(bytes.c_str(), bytes.size());
-    return without_gil([&] { return compile_bytes(std::string(view), options); });
+nb::dict onnx_type_numbers() {
+  nb::dict numbers;
+  for (int number = 0; number <= UINT8_MAX; ++number) {
+    if (const std::optional<DType> type = find_element_type(number)) numbers[to_text(name_of(*type))] = number;
   }
-  std::filesystem::path path;
-  if (!nb::try_cast(source, path)) {
-    throw nb::type_error(fmt::format("expected a path or bytes, given {}", nb::inst_name(source).c_str()).c_str());
-  }
-  return without_gil([&] { return compile(path, options); });
+  return numbers;
 }
 
-Model compile_with(nb::handle source, std::optional<int> threads, std::string device,
-                   std::optional<std::vector<std::string>> engines, bool print_passes,
-                   std::optional<int64_t> rewrite_limit, const std::optional<std::string>& precision, nb::handle plan,
-                   std::optional<double> tolerance, nb::handle samples, nb::handle metric,
-                   const std::optional<PinNames>& pins) {
+LoadedModel compile_with(nb::handle source, std::optional<int> threads, std::string device,
+                         std::optional<std::vector<std::string>> engines, bool print_passes,
+                         std::optional<int64_t> rewrite_limit, const std::optional<std::string>& precision,
+                         nb::handle plan, std::optional<double> tolerance, nb::handle samples, nb::handle metric,
+                         const std::optional<PinNames>& pins, std::optional<uint64_t> seed, bool cache,
+                         std::optional<std::filesystem::path> cache_dir) {
   Options options{.threads = threads,
                   .device = std::move(device),
                   .print_passes = print_passes,
                   .rewrite_limit = rewrite_limit,
                   .plan = to_plan(plan),
-                  .tuning = to_tuning(tolerance, samples, metric, pins)};
+                  .tuning = to_tuning(tolerance, samples, metric, pins),
+                  .seed = seed,
+                  .cache = cache,
+                  .cache_dir = std::move(cache_dir)};
   if (engines) options.engines = std::move(*engines);
   if (precision) options.precision = parse_precision(*precision);
-  Model model = compile_source(source, options);
-  if (options.tuning) report_tuning(model.plan());
-  return model;
+  LoadedModel loaded(source, std::move(options));
+  if (tolerance) report_tuning(loaded.model().plan());
+  return loaded;
 }
 
 void bind(nb::module_& module) {
   import_numpy();
+  register_process_hooks();
   bind_error(module);
   bind_plan(module);
+  bind_declarations(module);
   bind_model(module);
   module.def("compile", compile_with, "model"_a, nb::kw_only(), "threads"_a = nb::none(), "device"_a = "cpu",
              "engines"_a = nb::none(), "print_passes"_a = false, "rewrite_limit"_a = nb::none(),
              "precision"_a = nb::none(), "plan"_a = nb::none(), "tolerance"_a = nb::none(), "samples"_a = nb::none(),
-             "metric"_a = nb::none(), "pins"_a = nb::none(), "Loads an ONNX model from a path or bytes.");
+             "metric"_a = nb::none(), "pins"_a = nb::none(), "seed"_a = nb::none(), "cache"_a = true,
+             "cache_dir"_a = nb::none(), "Loads an ONNX model from a path or bytes.");
   module.def("runnable_instruction_sets", runnable_instruction_sets,
              "The values that FUSEWRIGHT_ISA may take on this CPU, best first.");
   module.def("generated_routine_count", generated_routine_count,
              "How many routines of machine code this process has generated.");
+  module.def("onnx_type_numbers", onnx_type_numbers, "ONNX's number for each element type, by NumPy's name.");
   module.attr("__version__") = FUSEWRIGHT_VERSION;
 }
 

@@ -6,6 +6,7 @@
 
 from ._core import (
     Error,
+    Metadata,
     Model,
     Plan,
     TensorInfo,
@@ -14,14 +15,41 @@ from ._core import (
     generated_routine_count,
     runnable_instruction_sets,
 )
+from .ort import (
+    ExecutionMode,
+    GraphOptimizationLevel,
+    InferenceSession,
+    IOBinding,
+    OrtValue,
+    RunOptions,
+    SessionOptions,
+    get_available_providers,
+    get_device,
+)
+from .ort.installation import install, real_session, uninstall
+from .ort.settings import record_samples
 
 __all__ = [
     "Error",
+    "ExecutionMode",
+    "GraphOptimizationLevel",
+    "IOBinding",
+    "InferenceSession",
+    "Metadata",
     "Model",
+    "OrtValue",
     "Plan",
+    "RunOptions",
+    "SessionOptions",
     "TensorInfo",
     "__version__",
     "compile",
     "generated_routine_count",
+    "get_available_providers",
+    "get_device",
+    "install",
+    "real_session",
+    "record_samples",
     "runnable_instruction_sets",
+    "uninstall",
 ]

@@ -9,7 +9,7 @@ __version__: str
 class _SupportsDLPack(Protocol):
     def __dlpack__(self) -> Any: ...
 
-_Feed: TypeAlias = Mapping[str, ArrayLike | _SupportsDLPack]
+_Feed: TypeAlias = Mapping[str, ArrayLike | _SupportsDLPack | None]
 
 class _CalibrationDataReader(Protocol):
     def get_next(self) -> _Feed | None: ...
@@ -29,6 +29,31 @@ class TensorInfo:
     @property
     def shape(self) -> tuple[int | str | None, ...] | None:
         """Each axis is a fixed size, the name of a free one, or None. None if even the rank is unknown."""
+    @property
+    def is_sequence(self) -> bool:
+        """Whether it is a list of such arrays."""
+    @property
+    def is_optional(self) -> bool:
+        """Whether it may be None."""
+
+@final
+class Metadata:
+    """What the model file says of itself."""
+
+    @property
+    def producer(self) -> str: ...
+    @property
+    def graph_name(self) -> str: ...
+    @property
+    def domain(self) -> str: ...
+    @property
+    def description(self) -> str: ...
+    @property
+    def graph_description(self) -> str: ...
+    @property
+    def version(self) -> int: ...
+    @property
+    def custom(self) -> dict[str, str]: ...
 
 @final
 class Plan:
@@ -53,10 +78,14 @@ class Plan:
 
 @final
 class Model:
-    """A compiled model. Any number of threads may use it at once."""
+    """A compiled model. Any number of threads may use it at once, and it can be pickled."""
 
-    def run(self, feed: _Feed) -> list[NDArray[Any]]:
-        """Returns the outputs in order, as arrays that belong to the caller."""
+    def run(self, feed: _Feed, *, poll: Callable[[], object] | None = None) -> list[Any]:
+        """Returns the outputs in order, as arrays that belong to the caller.
+
+        A sequence is a list of arrays, and an optional without a value is None. While code is generated or a loop
+        runs, `poll` is called up to ten times a second, and may raise to stop the call.
+        """
     def explain(self, feed: _Feed | None = None) -> str:
         """Tabulates each kernel with its nodes, its time and its floor.
 
@@ -70,6 +99,8 @@ class Model:
         """The inputs that have a default in the file."""
     @property
     def outputs(self) -> list[TensorInfo]: ...
+    @property
+    def metadata(self) -> Metadata: ...
     @property
     def plan(self) -> Plan:
         """The precisions that it was tuned to, or was given."""
@@ -91,6 +122,9 @@ def compile(
     samples: Iterable[_Feed] | _CalibrationDataReader | str | PathLike[str] | None = None,
     metric: Callable[[list[NDArray[Any]], list[NDArray[Any]]], SupportsFloat] | None = None,
     pins: Mapping[str, str] | None = None,
+    seed: int | None = None,
+    cache: bool = True,
+    cache_dir: str | PathLike[str] | None = None,
 ) -> Model:
     """Loads an ONNX model from a path or bytes.
 
@@ -100,6 +134,9 @@ def compile(
     With a `tolerance`, it finds the fastest precisions whose error against fp32 stays within it on inputs like the
     `samples`. The error is relative L2, or `metric(outputs, references)`; `pins` fixes precisions by node name.
     Instead, `plan` applies a saved result, and `precision` forces "int16", "bf16", "fp16" or "int8" with no check.
+
+    `seed` seeds the random ops that have no seed of their own. Machine code and packed weights are kept on disk, in
+    `cache_dir` if that is given, unless `cache` is false.
     """
 
 def runnable_instruction_sets() -> list[str]:
@@ -107,3 +144,6 @@ def runnable_instruction_sets() -> list[str]:
 
 def generated_routine_count() -> int:
     """How many routines of machine code this process has generated."""
+
+def onnx_type_numbers() -> dict[str, int]:
+    """ONNX's number for each element type, by NumPy's name."""

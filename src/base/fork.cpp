@@ -25,7 +25,9 @@ class Gate {
     for (int seen = state; seen != kClosed; seen = state) state.wait(seen);
     ++depth;  // Other fork handlers of this thread may pass.
   }
+  /// Some servers call only the hooks for after a fork.
   static void open() {
+    if (state < kClosed) return;
     state = --depth > 0 ? 1 : 0;
     state.notify_all();
   }

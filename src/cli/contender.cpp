@@ -27,7 +27,9 @@ int64_t peak_memory_of(pid_t process) {
 
 class LocalContender : public Contender {
  public:
-  explicit LocalContender(Workload workload) : workload_(std::move(workload)) {}
+  explicit LocalContender(Workload workload) : workload_(std::move(workload)) {
+    workload_.options.cache = workload_.options.cache_dir.has_value();
+  }
 
   Start start(const Feed& feed) override {
     feed_ = feed;
@@ -66,9 +68,7 @@ DType type_named(const std::string& name) {
 }
 
 std::vector<std::string> worker_command() {
-  const char* const python = std::getenv("FUSEWRIGHT_PYTHON");
-  return {python != nullptr ? python : FUSEWRIGHT_DEFAULT_PYTHON,
-          std::filesystem::read_symlink("/proc/self/exe").replace_filename("bench_worker.py")};
+  return {python_interpreter(), std::filesystem::read_symlink("/proc/self/exe").replace_filename("bench_worker.py")};
 }
 
 /// bench_worker.py describes the messages.
@@ -91,6 +91,8 @@ class WorkerContender : public Contender {
           {"rewrite_limit", options.rewrite_limit ? json(*options.rewrite_limit) : json()},
           {"precision", options.precision ? json(name_of(*options.precision)) : json()},
           {"plan", options.plan ? json(options.plan->source) : json()},
+          {"seed", options.seed ? json(*options.seed) : json()},
+          {"cache_dir", options.cache_dir ? json(options.cache_dir->string()) : json()},
           {"force_f32", setting_.force_f32},
           {"static_shapes", setting_.static_shapes},
           {"instruction_set", setting_.instruction_set},
@@ -142,6 +144,11 @@ class WorkerContender : public Contender {
 };
 
 }  // namespace
+
+std::string python_interpreter() {
+  const char* const python = std::getenv("FUSEWRIGHT_PYTHON");
+  return python != nullptr ? python : FUSEWRIGHT_DEFAULT_PYTHON;
+}
 
 std::unique_ptr<Contender> make_local_contender(const Workload& workload) {
   return std::make_unique<LocalContender>(workload);

@@ -3,8 +3,11 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/bench.h"
+#include "cli/doctor.h"
+#include "cli/info.h"
 #include "cli/run.h"
 #include "cli/tune.h"
+#include "cli/warm.h"
 
 namespace fusewright::cli {
 namespace {
@@ -17,6 +20,13 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
       ->delimiter(',')
       ->allow_extra_args(false);
   command.add_option("--threads", options.threads, "Default: all that this process may use");
+  command.add_option("--seed", options.seed, "For random ops that have no seed of their own")
+      ->check(CLI::NonNegativeNumber);
+  command.add_option("--cache-dir", options.cache_dir, "Default: FUSEWRIGHT_CACHE_DIR, or else the XDG cache folder")
+      ->type_name("DIR");
+  command.add_flag_callback(
+             "--no-cache", [&] { options.cache = false; }, "Neither read nor write the cache")
+      ->excludes("--cache-dir");
   command.add_flag("--print-passes", options.print_passes, "Print each rewrite and pass to stderr");
   command.add_option("--stop-after-rewrite", options.rewrite_limit, "Apply only the first N rewrites")->type_name("N");
   command
@@ -99,6 +109,17 @@ int dispatch(int argc, char** argv) {
 
   add_running_command(app, "explain", "List each kernel with its nodes, its time and its floor", workload)
       .callback([&] { explain_command(workload); });
+
+  add_running_command(app, "warm", "Fill the cache, so that later processes start at once", workload).callback([&] {
+    warm_command(workload);
+  });
+
+  app.add_subcommand("info", "Print a model's inputs, outputs and metadata")
+      ->callback([&] { info_command(workload.model); })
+      ->add_option("model", workload.model, "An ONNX file")
+      ->required();
+
+  app.add_subcommand("doctor", "Say what works on this machine")->callback(doctor_command);
 
   try {
     app.parse(argc, argv);

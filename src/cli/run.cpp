@@ -36,16 +36,26 @@ std::string unique_file_name(std::string_view output, std::set<std::string>& tak
 void run_command(const Workload& workload, const std::filesystem::path& output_folder) {
   const std::shared_ptr<Session> session = open_session(workload.model, workload.options);
   const Model model(session);
-  const std::vector<Tensor> outputs = model.run(load_inputs(workload, session->signature()));
+  const std::vector<AnyValue> outputs = model.run_any(load_any_inputs(workload, session->signature()));
   if (!output_folder.empty()) create_directories(output_folder);
   std::set<std::string> file_names;
+  const auto report = [&](const std::string& name, const Tensor& tensor) {
+    fmt::print("{}: {}{}\n", name, describe(tensor), first_elements(tensor));
+    if (output_folder.empty()) return;
+    const std::filesystem::path file = output_folder / unique_file_name(name, file_names);
+    write_npy(file, tensor);
+    fmt::print("  written to {}\n", file.string());
+  };
   for (size_t i = 0; i < outputs.size(); ++i) {
     const std::string& name = model.outputs()[i].name;
-    fmt::print("{}: {}{}\n", name, describe(outputs[i]), first_elements(outputs[i]));
-    if (output_folder.empty()) continue;
-    const std::filesystem::path file = output_folder / unique_file_name(name, file_names);
-    write_npy(file, outputs[i]);
-    fmt::print("  written to {}\n", file.string());
+    if (const auto* const tensor = std::get_if<Tensor>(&outputs[i])) {
+      report(name, *tensor);
+    } else if (const auto* const items = std::get_if<std::vector<Tensor>>(&outputs[i])) {
+      fmt::print("{}: a sequence of {}\n", name, items->size());
+      for (size_t item = 0; item < items->size(); ++item) report(fmt::format("{}.{}", name, item), (*items)[item]);
+    } else {
+      fmt::print("{}: no value\n", name);
+    }
   }
 }
 

@@ -33,34 +33,60 @@ Shape parse_shape(std::string_view text) {
   return shape;
 }
 
-Feed read_given_inputs(const Workload& workload, const Signature& signature) {
-  Feed feed;
+using Items = std::map<std::string, std::vector<Tensor>>;
+
+Items read_input_files(const Workload& workload, const Signature& signature) {
+  Items given;
   for (const std::string& text : workload.input_files) {
     const auto [name, file] = split_assignment(text, "--input NAME=FILE.npy");
-    if (!feed.emplace(signature.input(name).name, read_npy(file)).second) fail("input '{}' is given twice", name);
+    if (!signature.input(name).is_sequence && given.contains(name)) fail("input '{}' is given twice", name);
+    given[name].push_back(read_npy(file));
   }
+  return given;
+}
+
+void add_other_inputs(const Workload& workload, const Signature& signature, Feed& feed) {
   if (!workload.input_folder.empty()) add_input_folder(workload.input_folder, signature, feed);
-  return feed;
+  ShapesByName shapes;
+  for (const std::string& text : workload.shapes) {
+    const auto [name, shape] = split_assignment(text, "--shape NAME=1x128");
+    if (feed.contains(name)) fail("input '{}' has both a file and a --shape", name);
+    shapes[name] = parse_shape(shape);
+  }
+  for (const std::string& name : add_random_inputs(signature, shapes, feed)) {
+    fmt::print(stderr, "input '{}' is seeded random data: {}\n", name, describe(feed.at(name)));
+  }
 }
 
 }  // namespace
 
-Feed load_inputs(const Workload& workload, const Signature& signature) {
+AnyFeed load_any_inputs(const Workload& workload, const Signature& signature) {
   const auto load = [&] {
-    Feed feed = read_given_inputs(workload, signature);
-    ShapesByName shapes;
-    for (const std::string& text : workload.shapes) {
-      const auto [name, shape] = split_assignment(text, "--shape NAME=1x128");
-      if (feed.contains(name)) fail("input '{}' has both a file and a --shape", name);
-      shapes[name] = parse_shape(shape);
-    }
-    for (const std::string& name : add_random_inputs(signature, shapes, feed)) {
-      fmt::print(stderr, "input '{}' is seeded random data: {}\n", name, describe(feed.at(name)));
+    Items given = read_input_files(workload, signature);
+    Feed first_items;
+    for (const auto& [name, items] : given) first_items.emplace(name, items.front());
+    add_other_inputs(workload, signature, first_items);
+    AnyFeed feed;
+    for (const auto& [name, first] : first_items) {
+      const std::vector<Tensor>& items = given.try_emplace(name, 1, first).first->second;
+      feed.emplace(name, signature.input(name).is_sequence ? AnyValue(items) : AnyValue(first));
     }
     signature.check(feed);
     return feed;
   };
   return in_context([&] { return workload.model.string(); }, load);
+}
+
+Feed load_inputs(const Workload& workload, const Signature& signature) {
+  Feed feed;
+  for (const auto& [name, value] : load_any_inputs(workload, signature)) {
+    const auto* const tensor = std::get_if<Tensor>(&value);
+    if (tensor == nullptr) {
+      fail("{}: input '{}' is a sequence, which this command does not take", workload.model.string(), name);
+    }
+    feed.emplace(name, *tensor);
+  }
+  return feed;
 }
 
 }  // namespace fusewright::cli

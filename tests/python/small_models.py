@@ -1,6 +1,9 @@
 """Small models for the tests of the interfaces, and the built programs that run them."""
 
+import os
 import subprocess
+import sys
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -51,3 +54,35 @@ def explained(model, feed, topic):
 
 def relative_error(result, reference):
     return np.linalg.norm(result - reference) / np.linalg.norm(reference)
+
+
+def endless_loop():
+    """Counts to `trips`."""
+    return parse(
+        """(int64 trips) => (float count) {
+            count = Loop<body = step (int64 i, bool go, float before) => (bool again, float after) {
+                again = Identity(go)
+                after = Add(before, one)
+            }>(trips, yes, zero)
+        }""",
+        yes=np.array(True),
+        zero=np.array(0, np.float32),
+        one=np.array(1, np.float32),
+    )
+
+
+def chain(layers, width):
+    """Layers of growing width, so that each needs code of its own."""
+    steps = "\n".join(f"p{i} = MatMul(x{i}, w{i}) x{i + 1} = Softmax(p{i})" for i in range(layers))
+    sizes = [width + i // 2 if i % 2 else 2 for i in range(layers + 1)]
+    weights = {f"w{i}": random_floats(sizes[i], sizes[i + 1]) for i in range(layers)}
+    return parse(f"(float[3, 2] x0) => (float[3, {sizes[-1]}] x{layers}) {{ {steps} }}", **weights)
+
+
+def run_python(script, *flags):
+    """Runs it in a new interpreter, which must end well, and returns what it printed."""
+    paths = os.pathsep.join(map(str, [BUILD / "python", BUILD.parent, Path(__file__).parent]))
+    command = [sys.executable, *flags, "-c", textwrap.dedent(script)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120, env=os.environ | {"PYTHONPATH": paths})
+    assert done.returncode == 0, f"status {done.returncode}: {done.stderr}"
+    return done.stdout

@@ -1,5 +1,7 @@
 """The commands `run` and `explain`, the .npy files that they read and write, and the C++ example."""
 
+import importlib.metadata
+import os
 import subprocess
 import sys
 
@@ -156,3 +158,47 @@ def test_the_cpp_example(layer):
     x = random_floats(1, 16)
     printed = succeed(layer, *x.flat, program="embed").stdout
     np.testing.assert_allclose(np.float64(printed.split()), dense_layer_result(x)[0], rtol=1e-4, atol=1e-5)
+
+
+def test_doctor_tests_each_precision_and_finds_the_peers(tmp_path):
+    done = run_program("doctor", env=os.environ | {"FUSEWRIGHT_CACHE_DIR": str(tmp_path)})
+    assert done.returncode == 0, done.stdout + done.stderr
+    lines = {line[:18].strip(): line[18:] for line in done.stdout.splitlines()}
+    assert lines["self-test fp32"].startswith("passed")
+    assert lines["cache"].startswith(f"{tmp_path}: writable")
+    assert lines["onnxruntime"].startswith(importlib.metadata.version("onnxruntime"))
+
+
+def test_doctor_fails_for_a_bad_setting_but_not_for_a_missing_peer():
+    done = run_program("doctor", env=os.environ | {"FUSEWRIGHT_ISA": "abacus"})
+    assert (done.returncode, "FAILED: FUSEWRIGHT_ISA is 'abacus'" in done.stdout) == (1, True)
+    assert run_program("doctor", env=os.environ | {"FUSEWRIGHT_PYTHON": "/absent/python"}).returncode == 0
+
+
+def test_info_needs_no_supported_op(tmp_path):
+    model = onnx.load_from_string(parse("(float[n, 2] x) => (float[n] y) { y = Unheard(x) }"))
+    onnx.helper.set_model_props(model, {"author": "me"})
+    lines = run_program("info", save(model.SerializeToString(), tmp_path)).stdout.splitlines()
+    assert [" ".join(line.split()) for line in lines] == [
+        "input x: float32[n,2]",
+        "output y: float32[n]",
+        "opset ai.onnx 17",
+        "graph test",
+        "metadata author: me",
+    ]
+
+
+def test_a_seed_repeats_random_ops(tmp_path):
+    model = save(parse("(float[4] x) => (float[4] y) { y = RandomNormalLike(x) }"), tmp_path)
+    first, again, other = (run_program("run", model, "--seed", seed).stdout for seed in (1, 1, 2))
+    assert first == again != other
+
+
+def test_a_sequence_has_a_file_for_each_item(tmp_path):
+    model = save(parse("(seq(float[n]) items) => (seq(float[n]) same) { same = Identity(items) }"), tmp_path)
+    for size in (2, 3):
+        np.save(tmp_path / f"{size}.npy", random_floats(size))
+    inputs = [f"--input=items={tmp_path}/{size}.npy" for size in (2, 3)]
+    assert "same: a sequence of 2" in run_program("run", model, *inputs, "--output", tmp_path).stdout
+    np.testing.assert_array_equal(np.load(tmp_path / "same.1.npy"), random_floats(3))
+    assert "is a sequence" in run_program("bench", model, *inputs).stderr

@@ -37,6 +37,8 @@ class Setting:
     rewrite_limit: int | None
     precision: str | None
     plan: str | None
+    seed: int | None
+    cache_dir: str | None
     force_f32: bool
     static_shapes: bool
     instruction_set: str
@@ -67,6 +69,9 @@ def import_fusewright(setting: Setting) -> Runtime:
             rewrite_limit=setting.rewrite_limit,
             precision=setting.precision,
             plan=setting.plan,
+            seed=setting.seed,
+            cache=setting.cache_dir is not None,
+            cache_dir=setting.cache_dir,
         )
         return Loaded(lambda: model.run(feed), lambda: model.run(feed))
 

@@ -1,0 +1,1 @@
+"""Unmodified libraries on ONNX Runtime, and on Fusewright through `install`."""
