@@ -8,6 +8,7 @@
 namespace fusewright {
 namespace {
 
+using Operation = SizeContext::Operation;
 using Relation = SizeContext::Relation;
 
 int64_t wrapping_add(int64_t a, int64_t b) {
@@ -37,6 +38,38 @@ void add_product(Polynomial& sum, int64_t coefficient, const Monomial& monomial,
     entry = wrapping_add(entry, wrapping_mul(coefficient, other_coefficient));
     if (entry == 0) sum.erase(merged);
   }
+}
+
+std::optional<Dim> add(SizeContext& context, Dim a, Dim b) {
+  Polynomial sum = terms_of(a);
+  add_product(sum, 1, {}, terms_of(b));
+  return context.intern(std::move(sum));
+}
+
+std::optional<Dim> multiply(SizeContext& context, Dim a, Dim b) {
+  Polynomial sum;
+  const Polynomial factor = terms_of(b);
+  for (const auto& [monomial, coefficient] : terms_of(a)) add_product(sum, coefficient, monomial, factor);
+  return context.intern(std::move(sum));
+}
+
+std::optional<Dim> divide_exactly(SizeContext& context, Dim a, Dim b) {
+  const Polynomial divisor = terms_of(b);
+  const auto& [lead, lead_coefficient] = *divisor.begin();
+  Polynomial rest = terms_of(a);
+  Polynomial quotient;
+  while (!rest.empty()) {
+    const auto [monomial, coefficient] = *rest.begin();
+    const int64_t times = floored_quotient(coefficient, lead_coefficient);
+    if (wrapping_mul(times, lead_coefficient) != coefficient || !std::ranges::includes(monomial.atoms, lead.atoms)) {
+      return std::nullopt;
+    }
+    Monomial factor;
+    std::ranges::set_difference(monomial.atoms, lead.atoms, std::back_inserter(factor.atoms));
+    quotient[factor] = times;
+    add_product(rest, wrapping_mul(times, -1), factor, divisor);
+  }
+  return context.intern(std::move(quotient));
 }
 
 /// Splits off what a positive constant divides, so that equal quotients are spelt alike.
@@ -76,9 +109,7 @@ Dim operator+(Dim a, Dim b) {
   SizeContext* const context = context_of(a, b);
   if (context == nullptr) return wrapping_add(a.hint(), b.hint());
   if (a == 0 || b == 0) return a == 0 ? b : a;
-  Polynomial sum = terms_of(a);
-  add_product(sum, 1, {}, terms_of(b));
-  return context->intern(std::move(sum));
+  return *context->remembered(Operation::Add, a, b, add);
 }
 
 Dim operator-(Dim a) { return a * -1; }
@@ -88,10 +119,7 @@ Dim operator*(Dim a, Dim b) {
   SizeContext* const context = context_of(a, b);
   if (context == nullptr) return wrapping_mul(a.hint(), b.hint());
   if (a == 1 || b == 1) return a == 1 ? b : a;
-  Polynomial sum;
-  const Polynomial factor = terms_of(b);
-  for (const auto& [monomial, coefficient] : terms_of(a)) add_product(sum, coefficient, monomial, factor);
-  return context->intern(std::move(sum));
+  return *context->remembered(Operation::Multiply, a, b, multiply);
 }
 
 std::optional<Dim> exact_div(Dim a, Dim b) {
@@ -100,22 +128,7 @@ std::optional<Dim> exact_div(Dim a, Dim b) {
   if (a == b) return 1;
   SizeContext* const context = context_of(a, b);
   if (context == nullptr) return a.hint() % b.hint() == 0 ? std::optional<Dim>(a.hint() / b.hint()) : std::nullopt;
-  const Polynomial divisor = terms_of(b);
-  const auto& [lead, lead_coefficient] = *divisor.begin();
-  Polynomial rest = terms_of(a);
-  Polynomial quotient;
-  while (!rest.empty()) {
-    const auto [monomial, coefficient] = *rest.begin();
-    const int64_t times = floored_quotient(coefficient, lead_coefficient);
-    if (wrapping_mul(times, lead_coefficient) != coefficient || !std::ranges::includes(monomial.atoms, lead.atoms)) {
-      return std::nullopt;
-    }
-    Monomial factor;
-    std::ranges::set_difference(monomial.atoms, lead.atoms, std::back_inserter(factor.atoms));
-    quotient[factor] = times;
-    add_product(rest, wrapping_mul(times, -1), factor, divisor);
-  }
-  return context->intern(std::move(quotient));
+  return context->remembered(Operation::DivideExactly, a, b, divide_exactly);
 }
 
 Dim floor_div(Dim a, Dim b) {

@@ -57,6 +57,18 @@ Dim SizeContext::atom(AtomKind kind, Dim a, Dim b) {
   return add_atom(kind, a, b, value);
 }
 
+size_t SizeContext::QuestionHash::operator()(const Question& question) const noexcept {
+  constexpr size_t kPrime = 1'000'003;
+  return (hash_of(question.a) * kPrime + hash_of(question.b)) * kPrime + static_cast<size_t>(question.operation);
+}
+
+std::optional<Dim> SizeContext::remembered(Operation operation, Dim a, Dim b,
+                                           std::optional<Dim> (*compute)(SizeContext&, Dim, Dim)) {
+  const Question question{operation, a, b};
+  if (const auto known = answers_.find(question); known != answers_.end()) return known->second;
+  return answers_[question] = compute(*this, a, b);
+}
+
 Dim SizeContext::intern(Polynomial terms) {
   std::erase_if(terms, [](const auto& term) { return term.second == 0; });
   const int64_t value = evaluate_terms(terms, atom_values_);

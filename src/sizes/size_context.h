@@ -6,6 +6,7 @@
 #include <set>
 #include <span>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "sizes/dim.h"
@@ -66,6 +67,10 @@ class SizeContext {
   // The rest serves the arithmetic in dim.h.
   enum class AtomKind : uint8_t { Symbol, FloorDiv, Max };
   enum class Relation : uint8_t { Zero, NotZero, NotNegative };
+  enum class Operation : uint8_t { Add, Multiply, DivideExactly };
+  /// `compute(*this, a, b)`, which is called only the first time: a model repeats the same few sums in every layer.
+  std::optional<Dim> remembered(Operation operation, Dim a, Dim b,
+                                std::optional<Dim> (*compute)(SizeContext&, Dim, Dim));
   Dim intern(Polynomial terms);
   Dim atom(AtomKind kind, Dim a, Dim b);
   void guard(Dim dim, Relation relation);
@@ -82,6 +87,16 @@ class SizeContext {
 
     bool divides_by_constant() const { return kind == AtomKind::FloorDiv && b.is_static() && b.hint() > 0; }
   };
+  struct Question {
+    Operation operation;
+    Dim a;
+    Dim b;
+    bool operator==(const Question&) const = default;
+  };
+  struct QuestionHash {
+    size_t operator()(const Question& question) const noexcept;
+  };
+
   Dim add_atom(AtomKind kind, Dim a, Dim b, int64_t value);
   std::string describe_atom(int number, int nesting) const;
 
@@ -91,6 +106,7 @@ class SizeContext {
   std::deque<SizeExpression> expressions_;
   std::map<Polynomial, size_t> numbers_;
   std::set<std::pair<size_t, Relation>> guards_;
+  std::unordered_map<Question, std::optional<Dim>, QuestionHash> answers_;
 };
 
 /// Integer division towards minus infinity; a zero divisor gives zero.
