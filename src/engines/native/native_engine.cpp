@@ -82,6 +82,7 @@ class NativeEngine final : public Engine {
     settings_.poll();
     PrecisionByLayer layers = stages.layers;
     runtime::KernelGraph kernels = make_kernels(std::move(stages), groups, compilation);
+    weights_.release_sources();
     cache_.save_during([&] { code.compile(cache_, threads_, settings_.poll); });
     return std::make_unique<NativeExecutable>(std::move(kernels), std::move(layers), trace, threads_, arenas_);
   }

@@ -25,15 +25,19 @@ namespace {
 
 using llvm::sys::Memory;
 
-void set_up_back_end() {
+void set_up_llvm() {
   llvm::InitializeNativeTarget();
   llvm::InitializeNativeTargetAsmPrinter();
   llvm::InitializeNativeTargetAsmParser();
+  // The options reach only our own copy of LLVM.
 #ifdef __aarch64__
-  // The scheduler would hoist loads until register tiles spill. The option reaches only our own copy of LLVM.
+  // The scheduler would hoist loads until register tiles spill.
   constexpr std::array kOptions{"fusewright", "-enable-misched=false"};
-  llvm::cl::ParseCommandLineOptions(kOptions.size(), kOptions.data());
+#else
+  // Strength reduction would take a quarter of the time, for addresses that already suit x86's addressing modes.
+  constexpr std::array kOptions{"fusewright", "-disable-lsr"};
 #endif
+  llvm::cl::ParseCommandLineOptions(kOptions.size(), kOptions.data());
 }
 
 std::string features_of(const Target& target) {
@@ -78,38 +82,49 @@ class CodeMemory final : public llvm::RTDyldMemoryManager {
   int64_t used_ = 0;
 };
 
-}  // namespace
-
-ObjectCompiler::ObjectCompiler(const Target& target) : target_(target) {
+std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target) {
   static std::once_flag set_up;
-  std::call_once(set_up, set_up_back_end);
+  std::call_once(set_up, set_up_llvm);
   const llvm::Triple triple(llvm::sys::getProcessTriple());
   std::string error;
   const llvm::Target* const back_end = llvm::TargetRegistry::lookupTarget(triple, error);
   if (back_end == nullptr) internal_error(error);
-  machine_.reset(back_end->createTargetMachine(triple, target.llvm_cpu, features_of(target), {}, llvm::Reloc::PIC_,
-                                               llvm::CodeModel::Small));
+  return std::unique_ptr<llvm::TargetMachine>(back_end->createTargetMachine(
+      triple, target.llvm_cpu, features_of(target), {}, llvm::Reloc::PIC_, llvm::CodeModel::Small));
+}
+
+}  // namespace
+
+/// Setting up the passes takes as long as running them on a small routine, so they serve one module after another.
+struct ObjectCompiler::BackEnd {
+  llvm::LLVMContext context;
+  std::unique_ptr<llvm::TargetMachine> machine;
+  llvm::SmallString<0> object;
+  llvm::raw_svector_ostream stream{object};
+  llvm::legacy::PassManager passes;
+};
+
+// The generators emit vector code in its final form, so only the back end runs.
+ObjectCompiler::ObjectCompiler(const Target& target) : target_(target), back_end_(std::make_unique<BackEnd>()) {
+  auto& [context, machine, object, stream, passes] = *back_end_;
+  context.setDiscardValueNames(true);
+  machine = make_machine(target);
+  if (machine->addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::ObjectFile)) {
+    internal_error("LLVM cannot emit objects for this machine");
+  }
 }
 
 ObjectCompiler::~ObjectCompiler() = default;
 
-// The generators emit vector code in its final form, so only the back end runs.
 std::string ObjectCompiler::compile(const std::function<void()>& generate) {
-  llvm::LLVMContext context;
-  context.setDiscardValueNames(true);
+  auto& [context, machine, object, stream, passes] = *back_end_;
   llvm::Module module("fusewright", context);
-  module.setTargetTriple(machine_->getTargetTriple());
-  module.setDataLayout(machine_->createDataLayout());
+  module.setTargetTriple(machine->getTargetTriple());
+  module.setDataLayout(machine->createDataLayout());
   ir::define_routine(module, target_, generate);
   std::string complaint;
-  if (llvm::raw_string_ostream stream(complaint); llvm::verifyModule(module, &stream)) internal_error(complaint);
-
-  llvm::SmallString<0> object;
-  llvm::raw_svector_ostream stream(object);
-  llvm::legacy::PassManager passes;
-  if (machine_->addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::ObjectFile)) {
-    internal_error("LLVM cannot emit objects for this machine");
-  }
+  if (llvm::raw_string_ostream text(complaint); llvm::verifyModule(module, &text)) internal_error(complaint);
+  object.clear();
   passes.run(module);
   return std::string(object);
 }

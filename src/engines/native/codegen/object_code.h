@@ -9,10 +9,6 @@
 
 #include "engines/native/codegen/target.h"
 
-namespace llvm {
-class TargetMachine;
-}
-
 namespace fusewright::native {
 
 /// Turns routines into object files, for one thread at a time.
@@ -25,8 +21,10 @@ class ObjectCompiler {
   std::string compile(const std::function<void()>& generate);
 
  private:
+  struct BackEnd;
+
   const Target& target_;
-  std::unique_ptr<llvm::TargetMachine> machine_;
+  std::unique_ptr<BackEnd> back_end_;
 };
 
 /// All that a target's objects depend on in this machine.

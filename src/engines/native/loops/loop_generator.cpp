@@ -28,13 +28,14 @@ int64_t bytes_of(DType type) { return static_cast<int64_t>(size_of(type)); }
 class LoopGenerator {
  public:
   LoopGenerator(const LoopNest& nest, const LoopSignature& signature)
-      : nest_(nest), signature_(signature), plan_(nest), bases_(nest.ops.size()) {
+      : nest_(nest), signature_(signature), plan_(nest) {
     const Address parameters = address_argument(offsetof(LoopArguments, parameters));
     for (int64_t index = 0; index < std::ssize(signature.parameters()); ++index) {
       parameters_.push_back(ir::load(parameters + 8 * index, DType::Int64));
     }
     scope_.values.resize(nest.ops.size());
     scope_.offsets.resize(nest.ops.size());
+    scope_.addresses.resize(nest.ops.size());
     const Address buffers = address_argument(offsetof(LoopArguments, buffers));
     for (int index = 0; index < std::ssize(nest.ops); ++index) {
       const Op& op = nest.ops[index];
@@ -44,7 +45,7 @@ class LoopGenerator {
       const Value offset = parameters_[signature.parameter_of_op(index) + 1];
       scope_.offsets[index] = op.touches_memory() ? 0 : offset;
       if (!op.touches_memory()) continue;
-      bases_[index] =
+      scope_.addresses[index] =
           ir::load_address(buffers + parameters_[signature.parameter_of_op(index)] * 8) + offset * bytes_of(op.type);
     }
   }
@@ -63,8 +64,11 @@ class LoopGenerator {
  private:
   /// What is known at one place in the loops.
   struct Scope {
-    std::vector<Value> values;   // By op.
-    std::vector<Value> offsets;  // By op: in elements, for the first lane.
+    std::vector<Value> values;  // By op.
+    // By op, for the first lane. An op that touches memory moves its address, so that each loop adds only its own term
+    // and the innermost is left to the addressing mode; any other moves its offset.
+    std::vector<Address> addresses;
+    std::vector<Value> offsets;
     Value row;
     Value position;  // Of the first lane.
     int lanes = 1;
@@ -84,9 +88,16 @@ class LoopGenerator {
   /// Emits `body` with `axis` at `index`, and forgets what it computed.
   void at(size_t axis, Value index, const std::function<void()>& body) {
     const Scope outside = scope_;
-    for (size_t op = 0; op < nest_.ops.size(); ++op) {
-      const Dims& strides = nest_.ops[op].strides;
-      if (!strides.empty() && strides[axis] != 0) scope_.offsets[op] = scope_.offsets[op] + index * size(strides[axis]);
+    for (size_t number = 0; number < nest_.ops.size(); ++number) {
+      const Op& op = nest_.ops[number];
+      if (op.strides.empty() || op.strides[axis] == 0) continue;
+      const Dim dim = op.strides[axis];
+      const Value stride = nest_.is_row_axis(axis) ? parameters_[signature_.parameter_of(dim)] : size(dim);
+      if (op.touches_memory()) {
+        scope_.addresses[number] = scope_.addresses[number] + index * (stride * bytes_of(op.type));
+      } else {
+        scope_.offsets[number] = scope_.offsets[number] + index * stride;
+      }
     }
     body();
     scope_ = outside;
@@ -303,7 +314,7 @@ class LoopGenerator {
     const LoopPasses::Facts& facts = plan_.facts[index];
     const auto kept_at = [&] {
       const Value pitch = (size(nest_.axes.back().extent) + (kWidestStep - 1)) & -kWidestStep;
-      return scratch_ + (pitch * facts.scratch_row + scope_.position) * 4 + kCacheLine;
+      return scratch_ + (pitch * (facts.scratch_row * kWord) + kCacheLine) + scope_.position * kWord;
     };
     const bool kept_earlier = facts.kept_from_pass >= 0 && facts.kept_from_pass < pass_;
     const Value result = kept_earlier ? ir::load(kept_at(), DType::Float32, scope_.lanes) : compute(index);
@@ -315,8 +326,8 @@ class LoopGenerator {
   Value compute(int index) {
     const Op& op = nest_.ops[index];
     if (op.kind == Kind::Tile) {
-      const Address row = tile_ + (scope_.row - rows_begin_) * tile_pitch_;
-      return ir::load(row + (scope_.position - columns_begin_) * kWord, op.type, scope_.lanes, scope_.mask);
+      const Address row = tile_ + ((scope_.row - rows_begin_) * tile_pitch_ - columns_begin_ * kWord);
+      return ir::load(row + scope_.position * kWord, op.type, scope_.lanes, scope_.mask);
     }
     if (op.kind == Kind::Load) return load(index);
     if (op.scalar_op == ScalarOp::Add || op.scalar_op == ScalarOp::Sub) {
@@ -362,9 +373,9 @@ class LoopGenerator {
     const Value where = offset(index, !op.touches_memory() || chosen.lanes() > 1) + chosen;
     if (!op.touches_memory()) return where;
     if (!varies || (where.lanes() == 1 && op.strides.back() == 0)) {
-      return ir::load_element(bases_[index] + where * bytes_of(op.type), op.type, 1, {});
+      return ir::load_element(scope_.addresses[index] + where * bytes_of(op.type), op.type, 1, {});
     }
-    return ir::load_element(bases_[index] + where * bytes_of(op.type), op.type, scope_.lanes, scope_.mask);
+    return ir::load_element(scope_.addresses[index] + where * bytes_of(op.type), op.type, scope_.lanes, scope_.mask);
   }
 
   Value checked_index(int gather, size_t axis) {
@@ -389,7 +400,7 @@ class LoopGenerator {
     const Op& op = nest_.ops[index];
     const bool varies = op.strides.back() != 0;
     const Value stored = value(op.operands[0]);
-    ir::store_element(bases_[index] + offset(index, false) * bytes_of(op.type), op.type,
+    ir::store_element(scope_.addresses[index] + offset(index, false) * bytes_of(op.type), op.type,
                       varies ? ir::spread(stored, scope_.lanes) : stored, varies ? scope_.mask : Value());
   }
 
@@ -402,7 +413,6 @@ class LoopGenerator {
   const Address tile_ = address_argument(offsetof(LoopArguments, tile));
   const Value tile_pitch_ = argument(offsetof(LoopArguments, tile_pitch));
   std::vector<Value> parameters_;
-  std::vector<Address> bases_;  // By op.
   int wide_ = ir::target().lanes * ir::target().interleave();
   int pass_ = 0;
   Scope scope_;

@@ -35,14 +35,16 @@ class LoopSignature {
   /// Equal for nests that can share code.
   const std::string& key() const { return key_; }
   const Dims& parameters() const { return parameters_; }
-  /// The parameter that holds a symbolic extent or stride.
+  /// The parameter that holds a symbolic extent or stride, or any stride but zero along a row axis.
   int64_t parameter_of(Dim dim) const;
   /// The parameter that holds a constant, or a load's or store's buffer and, next, its offset. A constant with
   /// `kNoParameter` is part of the code.
   int64_t parameter_of_op(int op) const { return of_op_[op]; }
 
  private:
+  /// Puts a static size in the code, and passes any other.
   void add(Dim dim);
+  void pass(Dim dim);
 
   std::string key_;
   Dims parameters_;

@@ -29,8 +29,8 @@ class BoundLoop {
   int64_t scratch_bytes_ = 0;
 };
 
-/// A nest and its code. Buffers, offsets, symbolic sizes and most constants are parameters, so nests of one structure
-/// share the code.
+/// A nest and its code. Buffers, offsets, symbolic sizes, strides between rows and most constants are parameters, so
+/// nests of one structure share the code.
 class LoopRoutine {
  public:
   LoopRoutine(LoopNest nest, CodeLibrary& code);

@@ -55,7 +55,10 @@ LoopSignature::LoopSignature(const LoopNest& nest) : key_("loop") {
                    op.touches_memory() ? "m" : "", static_cast<int>(op.type), prim::name_of(op.scalar_op),
                    fmt::join(op.operands, ","));
     if (!passed[index++] && op.kind == Op::Kind::Constant) key_ += fmt::format(" ={}", bits_of(op));
-    for (const Dim stride : op.strides) add(stride);
+    for (size_t axis = 0; axis < op.strides.size(); ++axis) {
+      const Dim stride = op.strides[axis];
+      nest.is_row_axis(axis) && stride != 0 ? pass(stride) : add(stride);
+    }
     for (const LoopNest::IndexedAxis& axis : op.indexed) {
       add(axis.extent);
       add(axis.stride);
@@ -72,8 +75,16 @@ LoopSignature::LoopSignature(const LoopNest& nest) : key_("loop") {
 int64_t LoopSignature::parameter_of(Dim dim) const { return std::ranges::find(parameters_, dim) - parameters_.begin(); }
 
 void LoopSignature::add(Dim dim) {
-  if (!dim.is_static() && parameter_of(dim) == std::ssize(parameters_)) parameters_.push_back(dim);
-  key_ += dim.is_static() ? fmt::format(" {}", dim) : fmt::format(" ${}", parameter_of(dim));
+  if (dim.is_static()) {
+    key_ += fmt::format(" {}", dim);
+  } else {
+    pass(dim);
+  }
+}
+
+void LoopSignature::pass(Dim dim) {
+  if (parameter_of(dim) == std::ssize(parameters_)) parameters_.push_back(dim);
+  key_ += fmt::format(" ${}", parameter_of(dim));
 }
 
 }  // namespace fusewright::native

@@ -15,6 +15,8 @@ namespace {
 /// Larger weights lie one after another, in the order of their use, on the huge pages of slabs, and are cached.
 constexpr int64_t kSmallBytes = 16 << 10;
 constexpr int64_t kSlabBytes = 64 << 20;
+/// Releasing pages interrupts every core, so it waits until this much has been read.
+constexpr size_t kMostResidentBytes = 8 << 20;
 /// About how fast weights are packed.
 constexpr double kBytesPerSecond = 1e9;
 
@@ -43,19 +45,26 @@ const std::byte* WeightStore::derive(const Constant& source, const std::string& 
     if (digest) cache_.add(*digest, {block, static_cast<size_t>(bytes)}, static_cast<double>(bytes) / kBytesPerSecond);
     entry = block;
   }
-  source.release_pages();
+  if (source.file != nullptr) resident_files_.insert(source.file);
+  resident_bytes_ += source.tensor.bytes();
+  if (resident_bytes_ > kMostResidentBytes) release_sources();
   return entry;
+}
+
+void WeightStore::release_sources() {
+  for (const MappedFile* const file : resident_files_) file->release_pages(file->bytes().data(), file->bytes().size());
+  resident_files_.clear();
+  resident_bytes_ = 0;
 }
 
 const std::byte* WeightStore::copy(const Constant& source) {
   const size_t bytes = source.tensor.bytes();
   return derive(source, "copy", static_cast<int64_t>(bytes), [&](std::byte* to) {
     // Piece by piece, so that a large table is never resident twice.
-    constexpr size_t kPiece = 4 << 20;
-    for (size_t done = 0; done < bytes; done += kPiece) {
+    for (size_t done = 0; done < bytes; done += kMostResidentBytes) {
+      if (done > 0) source.release_pages();
       std::memcpy(to + done, static_cast<const std::byte*>(source.tensor.data()) + done,
-                  std::min(kPiece, bytes - done));
-      source.release_pages();
+                  std::min(kMostResidentBytes, bytes - done));
     }
   });
 }

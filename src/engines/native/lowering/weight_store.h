@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 
@@ -26,6 +27,8 @@ class WeightStore {
   const std::byte* derive(const Constant& source, const std::string& form, int64_t bytes,
                           const std::function<void(std::byte*)>& fill);
   const std::byte* copy(const Constant& source);
+  /// Drops the model's files from resident memory. `derive` does so itself whenever it has read much of them.
+  void release_sources();
 
  private:
   std::byte* allocate_block(int64_t bytes);
@@ -36,6 +39,8 @@ class WeightStore {
   std::map<std::string, const std::byte*> by_key_;
   std::vector<std::shared_ptr<std::byte>> memory_;
   std::span<std::byte> room_;
+  std::set<const MappedFile*> resident_files_;
+  size_t resident_bytes_ = 0;
 };
 
 }  // namespace fusewright::native
