@@ -30,6 +30,7 @@ TAKERS = {
     ),
     "Resize": ('s = Shape(x) t = Mul(s, k) y = Resize<mode = "nearest">(x, , , t)', lambda k: X.repeat(k)),
     "Split": ("s = Shape(x) r = Sub(s, k) t = Concat<axis = 0>(r, k) a, y = Split(x, t)", lambda k: X[-k:]),
+    "OneHot": ("y = OneHot(one, n, pair)", lambda k: np.eye(k)[1:2]),
     "Compress": ("f = Cast<to = 1>(n) c = Less(x, f) p = Compress(x, c) y = Neg(p)", lambda k: -X[:k]),
     "NonZero": ("f = Cast<to = 1>(n) c = Less(x, f) p = NonZero(c) y = Gather(x, p)", lambda k: X[None, :k]),
     "Unique": ("f = Cast<to = 1>(n) c = Min(x, f) p = Unique(c) y = Neg(p)", lambda k: -X[: k + 1]),
