@@ -57,8 +57,8 @@ def _loop(name: str, step: str) -> Case:
             }}>
         }}""",
         first=_floats(1, 64),
-        zero=np.int64([0]),
-        one=np.int64([1]),
+        zero=np.array([0]),
+        one=np.array([1]),
     )
     return f"Loop of 1000 steps with {name}", model, {"count": np.array(1000), "x": _floats(1000, 64)}
 
@@ -80,11 +80,11 @@ def _detector_head() -> Case:
         }""",
         to_boxes=_floats(64, 4, scale=0.125),
         to_scores=_floats(64, 80, scale=0.125),
-        extent=np.float32([640, 640, 200, 200]),
-        prior=np.float32([3.5]),
-        most=np.int64([100]),
-        overlap=np.float32([0.5]),
-        least=np.float32([0.25]),
+        extent=np.array([640, 640, 200, 200], np.float32),
+        prior=np.array([3.5], np.float32),
+        most=np.array([100]),
+        overlap=np.array([0.5], np.float32),
+        least=np.array([0.25], np.float32),
         two=np.array(2),
     )
     return "Detector head: 8400 boxes, 80 classes", model, {"x": _floats(1, 8400, 64)}
@@ -109,7 +109,7 @@ def _cases(piper: str | None, whisper: str | None) -> Iterator[Case]:
     if piper:
         # Without noise, so that the two can be compared.
         phonemes = {"input": _random.integers(1, 120, (1, 100)), "input_lengths": np.array([100])}
-        yield "Piper, 100 phonemes", piper, phonemes | {"scales": np.float32([0, 1, 0])}
+        yield "Piper, 100 phonemes", piper, phonemes | {"scales": np.array([0, 1, 0], np.float32)}
     if whisper:
         feed: Feed = {"input_ids": np.array([[400]]), "encoder_hidden_states": _floats(1, 1500, 384)}
         for layer in range(4):

@@ -1,6 +1,12 @@
 #include "flow/compiled_model.h"
 
 namespace fusewright::flow {
+namespace {
+
+/// Code for fixed sizes is the best for a few of them. A stage with more variants than this meets ever new ones.
+constexpr int64_t kUsualVariants = 8;
+
+}  // namespace
 
 CompiledModel::CompiledModel(const Compiler& compiler, const LayerPrecisions& precisions, Results results)
     : compiler_(compiler), precisions_(precisions), results_(results), stages_(compiler.model.position_count()) {}
@@ -32,8 +38,9 @@ std::shared_ptr<const Variant> CompiledModel::compile(const Region& region, size
     ++variant_count_;
     return executable;
   };
-  return std::make_shared<const Variant>(
-      region, first, lower_stage(graph, region, first, slots, history, settings().poll), results_, compile_program);
+  if (history.count_variant() > kUsualVariants) has_many_sizes_ = true;
+  LoweredStage stage = lower_stage({graph, region, first, slots, history, has_many_sizes_}, settings().poll);
+  return std::make_shared<const Variant>(region, first, std::move(stage), results_, compile_program);
 }
 
 }  // namespace fusewright::flow

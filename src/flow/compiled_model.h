@@ -42,6 +42,7 @@ class CompiledModel {
   Results results_;
   std::shared_ptr<OutputPool> pool_ = std::make_shared<OutputPool>();
   std::atomic<int64_t> variant_count_ = 0;
+  std::atomic<bool> has_many_sizes_ = false;
   /// Owned, by `Region::position`. Most stay null.
   std::vector<std::atomic<Stage*>> stages_;
 };

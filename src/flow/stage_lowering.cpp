@@ -2,7 +2,8 @@
 
 #include <set>
 
-#include "ops/lower.h"
+#include "base/numbers.h"
+#include "flow/constant_scope.h"
 #include "primitives/size_folding.h"
 
 namespace fusewright::flow {
@@ -24,10 +25,13 @@ Bits symbolic_among(const Dims& dims) {
   return symbolic;
 }
 
+bool could_be_sizes(Value value) {
+  return symbolic_among(value.shape()) == 0 && could_be_sizes(value.type(), product(value.shape()).hint());
+}
+
 /// The elements of a value that may differ another time. A shape is often put together from data and constants.
 Bits free_elements(Value value) {
-  if (!could_be_sizes(value.type(), product(value.shape()).hint()) || symbolic_among(value.shape()) != 0)
-    return kAllBits;
+  if (!could_be_sizes(value)) return kAllBits;
   if (const std::optional<Dims> elements = prim::symbolic_elements(value)) return symbolic_among(*elements);
   if (value.rank() != 1 || value.instruction().as<prim::Concat>() == nullptr) return kAllBits;
   Bits free = 0;
@@ -39,80 +43,26 @@ Bits free_elements(Value value) {
   return free;
 }
 
-/// Lowers the constants of a region, and of those around it, when they are first read.
-class ConstantScope : public ops::Scope {
- public:
-  ConstantScope(prim::Builder& builder, const Graph& model, const Region& region)
-      : Scope(builder, model), region_(region) {}
-
-  Value look_up(std::string_view name) final { return value_of(region_.find(name)); }
-  Value random_key(const Node& /*node*/) override { internal_error("a constant is random"); }
-
- protected:
-  const Region& region() const { return region_; }
-  bool has_value(int variable) const { return values_.contains(variable); }
-  void define(int variable, Value value) { values_[variable] = value; }
-  /// The value of a variable that is not constant, and that no step of this stage has made.
-  virtual Value from_frame(int /*variable*/) { internal_error("a constant reads a variable"); }
-
-  Value value_of(int index) {
-    if (has_value(index)) return values_.at(index);
-    const Region::Variable& variable = region_.variables()[index];
-    if (!variable.is_constant) {
-      define(index, from_frame(index));
-    } else if (variable.constant != nullptr) {
-      define(index, builder().literal(*variable.constant));
-    } else if (variable.outer != Region::kNone) {
-      if (!outer_) outer_ = std::make_unique<ConstantScope>(builder(), model(), *region_.outer());
-      define(index, outer_->value_of(variable.outer));
-    } else {
-      lower_with_producers(variable.producer);
-    }
-    return values_.at(index);
-  }
-
-  void lower_step(const Region::Step& step) {
-    const std::vector<Value> values = lower(*step.node);
-    for (size_t index = 0; index < values.size(); ++index) {
-      if (step.outputs[index] != Region::kNone) define(step.outputs[index], values[index]);
-    }
-  }
-
- private:
-  /// Without recursion: a chain may be as long as the graph.
-  void lower_with_producers(int last) {
-    std::set<int> needed{last};
-    for (auto step = needed.rbegin(); step != needed.rend(); ++step) {
-      for (const int input : region_.steps()[*step].inputs) {
-        if (input == Region::kNone || has_value(input)) continue;
-        if (const int producer = region_.variables()[input].producer; producer != Region::kNone)
-          needed.insert(producer);
-      }
-    }
-    for (const int step : needed) lower_step(region_.steps()[step]);
-  }
-
-  const Region& region_;
-  std::unordered_map<int, Value> values_;
-  std::unique_ptr<ConstantScope> outer_;
-};
-
 /// One pass over a stage, with the classes of sizes as they stand.
 class StageScope final : public ConstantScope {
  public:
-  StageScope(prim::Builder& builder, const Graph& model, const Region& region, size_t first,
-             std::span<const Slot> slots, SizeHistory& history, SizeClasses& classes)
-      : ConstantScope(builder, model, region), first_(first), slots_(slots), history_(history), classes_(classes) {}
+  StageScope(prim::Builder& builder, const StageStart& start, SizeClasses& classes)
+      : ConstantScope(builder, start.model, start.region), start_(start), classes_(classes) {}
 
   LoweredStage lower_steps(const std::function<void()>& poll) {
     stage_.sizes = std::make_unique<SizeContext>();
     classes_.begin_pass(*stage_.sizes);
-    const bool starts_model = region().outer() == nullptr && first_ == 0;
+    const bool starts_model = region().outer() == nullptr && start_.first == 0;
     for (int input = 0; starts_model && input < std::ssize(model().inputs); ++input) {
-      if (slots_[input].tensor) value_of(input);
+      if (start_.slots[input].tensor) value_of(input);
     }
     const std::vector<Region::Step>& steps = region().steps();
-    for (stage_.end = first_; stage_.end < steps.size() && try_step(steps[stage_.end]); ++stage_.end) poll();
+    for (stage_.end = start_.first; stage_.end < steps.size() && try_step(steps[stage_.end]);) {
+      const std::vector<int>& made = steps[stage_.end++].outputs;
+      if (start_.ends_at_rounded_sizes && made.size() == 1 && has_value(made[0]) && is_rounded_size(value_of(made[0])))
+        break;
+      poll();
+    }
 
     const auto is_tensor = [&](int output) {
       return has_value(output) || region().variables()[output].constant != nullptr;
@@ -160,6 +110,21 @@ class StageScope final : public ConstantScope {
     std::string_view name;
   };
 
+  bool is_rounded_size(Value value) {
+    const auto* const map = value.instruction().as<prim::Map>();
+    if (map == nullptr || map->op != prim::ScalarOp::Cast || !is_float(value.operand(0).type()) ||
+        !could_be_sizes(value))
+      return false;
+    for (auto id = static_cast<prim::ValueId>(reads_inputs_.size()); id <= value.id(); ++id) {
+      const prim::Instruction& instruction = Value(&builder(), id).instruction();
+      reads_inputs_.push_back(instruction.as<prim::Input>() != nullptr ||
+                              std::ranges::any_of(instruction.operands, [&](prim::ValueId operand) -> bool {
+                                return reads_inputs_[operand];
+                              }));
+    }
+    return !reads_inputs_[value.id()];
+  }
+
   Value add_input(LoweredStage::Input input, DType type, Dims shape) {
     stage_.inputs.push_back(input);
     return builder().input(static_cast<int>(stage_.inputs.size()) - 1, type, std::move(shape));
@@ -167,7 +132,7 @@ class StageScope final : public ConstantScope {
 
   Value from_frame(int index) override {
     const Region::Variable& variable = region().variables()[index];
-    const Slot& slot = slots_[index];
+    const Slot& slot = start_.slots[index];
     if (!slot.tensor) {
       if (variable.constant == nullptr) throw NotATensor{variable.name};
       stage_.defaults.push_back(index);
@@ -181,8 +146,8 @@ class StageScope final : public ConstantScope {
   }
 
   Dim axis_size(const Place& place, int64_t size) {
-    const bool varied = history_.has_varied(place, size);
-    bool is_free = varied || (slots_[place.variable].free_axes & bit(place.index)) != 0;
+    const bool varied = start_.history.has_varied(place, size);
+    bool is_free = varied || (start_.slots[place.variable].free_axes & bit(place.index)) != 0;
     std::string name;
     if (region().outer() == nullptr && place.variable < std::ssize(model().inputs)) {
       const std::optional<std::vector<DeclaredAxis>>& declared = model().inputs[place.variable].shape;
@@ -199,7 +164,7 @@ class StageScope final : public ConstantScope {
 
   /// An argument as sizes, or else as a constant.
   Value read_elements(int variable) {
-    const Slot& slot = slots_[variable];
+    const Slot& slot = start_.slots[variable];
     const Tensor& tensor = *slot.tensor;
     if (tensor.data() == nullptr && tensor.elements() > 0) throw NoElements();
     LoweredStage::Argument& argument = stage_.arguments[arguments_.at(variable)];
@@ -211,7 +176,8 @@ class StageScope final : public ConstantScope {
     for (size_t index = 0; std::cmp_less(index, tensor.elements()); ++index) {
       const int64_t number = element_number(tensor, index);
       const Place place{variable, true, index};
-      const bool is_free = as_sizes && (history_.has_varied(place, number) || (slot.free_elements & bit(index)) != 0);
+      const bool is_free =
+          as_sizes && (start_.history.has_varied(place, number) || (slot.free_elements & bit(index)) != 0);
       elements.push_back(is_free && is_plausible_size(number)
                              ? classes_.dim(place, number, {false, fmt::format("{}({})", name_of(place), index)})
                              : number);
@@ -224,7 +190,7 @@ class StageScope final : public ConstantScope {
   void leave_results() {
     const std::vector<Region::Step>& steps = region().steps();
     std::set<int> wanted;
-    for (size_t step = first_; step < stage_.end; ++step) {
+    for (size_t step = start_.first; step < stage_.end; ++step) {
       for (const int output : steps[step].outputs) {
         if (output == Region::kNone || steps[step].is_constant) continue;
         if (std::cmp_greater_equal(region().variables()[output].last_use, stage_.end)) wanted.insert(output);
@@ -256,7 +222,10 @@ class StageScope final : public ConstantScope {
       result.source = Result::Known{value.type(), value.shape()};
     } else if (literal != nullptr) {
       result.source = std::make_shared<const Tensor>(copy_of(literal->value.tensor));
-      result.hints.holds_sizes = could_be_sizes(value.type(), literal->value.tensor.elements());
+      result.hints.holds_sizes = could_be_sizes(value);
+    } else if (is_rounded_size(value)) {
+      result.source = builder().finish({&value, 1});
+      result.hints.holds_sizes = true;
     } else {
       const auto [output, is_new] = output_numbers_.try_emplace(value.id(), outputs_.size());
       if (is_new) outputs_.push_back(value);
@@ -265,25 +234,23 @@ class StageScope final : public ConstantScope {
     return result;
   }
 
-  size_t first_;
-  std::span<const Slot> slots_;
-  SizeHistory& history_;
+  const StageStart& start_;
   SizeClasses& classes_;
   LoweredStage stage_;
   std::unordered_map<int, size_t> arguments_;  // By variable.
   std::vector<Value> outputs_;
   std::unordered_map<prim::ValueId, size_t> output_numbers_;
+  std::vector<bool> reads_inputs_;  // By instruction, as far as it was asked.
 };
 
 }  // namespace
 
-LoweredStage lower_stage(const Graph& model, const Region& region, size_t first, std::span<const Slot> slots,
-                         SizeHistory& history, const std::function<void()>& poll) {
+LoweredStage lower_stage(const StageStart& start, const std::function<void()>& poll) {
   // Each round that finds an equality removes a symbol, so this ends.
   SizeClasses classes;
   while (true) {
     prim::Builder builder;
-    LoweredStage stage = StageScope(builder, model, region, first, slots, history, classes).lower_steps(poll);
+    LoweredStage stage = StageScope(builder, start, classes).lower_steps(poll);
     if (!classes.learn_equalities()) return stage;
   }
 }

@@ -41,7 +41,8 @@ struct LoweredStage {
       Dims elements;
     };
     int variable;
-    std::variant<Computed, Same, Known, SharedTensor> source;
+    /// A program here needs only the sizes.
+    std::variant<Computed, Same, Known, SharedTensor, prim::Program> source;
     Slot hints;
   };
 
@@ -63,8 +64,19 @@ struct LoweredStage {
 /// Thrown if lowering needs the elements of a tensor that has a shape but no data.
 struct NoElements {};
 
-/// `slots` is the frame before step `first`; for the model's first stage its inputs are enough.
-LoweredStage lower_stage(const Graph& model, const Region& region, size_t first, std::span<const Slot> slots,
-                         SizeHistory& history, const std::function<void()>& poll);
+/// Where a stage starts, and what it is lowered for.
+struct StageStart {
+  const Graph& model;
+  const Region& region;
+  size_t first;
+  /// The frame before that step. For the model's first stage its inputs are enough.
+  std::span<const Slot> slots;
+  SizeHistory& history;
+  /// Whether to end where floating-point arithmetic on sizes is rounded to integers. The next stage has those as
+  /// symbols, whereas using them as sizes here ties the variant to their values.
+  bool ends_at_rounded_sizes;
+};
+
+LoweredStage lower_stage(const StageStart& start, const std::function<void()>& poll);
 
 }  // namespace fusewright::flow

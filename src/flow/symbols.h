@@ -27,8 +27,11 @@ class SizeHistory {
  public:
   /// Notes the value, and tells whether the place has ever had another.
   bool has_varied(const Place& place, int64_t value);
+  /// Notes another variant, and tells how many there have been.
+  int64_t count_variant() { return ++variants_; }
 
  private:
+  int64_t variants_ = 0;
   std::map<Place, std::optional<int64_t>> only_values_;
 };
 

@@ -6,6 +6,7 @@
 #include "base/check.h"
 #include "precision/judged_values.h"
 #include "primitives/elements.h"
+#include "primitives/interpreter.h"
 
 namespace fusewright::flow {
 namespace {
@@ -32,6 +33,12 @@ Slot settle(const Result& result, const SizeValues& sizes) {
   } else if (const auto* const known = std::get_if<Result::Known>(&result.source)) {
     slot.tensor = std::make_shared<const Tensor>(
         prim::tensor_of<int64_t>(known->type, sizes(known->shape), sizes(known->elements)));
+  } else if (const auto* const program = std::get_if<prim::Program>(&result.source)) {
+    // The interpreter rounds each step as constant folding does, which compiled code need not.
+    const prim::Instruction& last = (*program)[program->outputs[0]];
+    slot.tensor = std::make_shared<const Tensor>(last.type, sizes(last.shape));
+    Team alone(1);
+    prim::interpret(*program, std::cref(sizes), {}, std::array{slot.tensor->data()}, alone);
   }
   return slot;
 }

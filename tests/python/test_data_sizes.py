@@ -74,6 +74,19 @@ def test_wrong_and_absurd_sizes_are_refused_after_right_ones(engine):
             model.run({"shape": integers(*shape)})
 
 
+@each_engine
+def test_sizes_rounded_from_floats_stop_compiling(engine):
+    graph = """(float[n] x) => (y) {
+        size = Shape(x) real = Cast<to = 1>(size) scaled = Mul(real, share) less = Sub(scaled, one)
+        end = Cast<to = 7>(less) part = Slice(x, zero, end) y = Neg(part)
+    }"""
+    model = load(build(graph, share=floats(0.7), one=floats(1), zero=integers(0)), engine)
+    for size in range(10, 300):
+        end = int(np.float32(size) * np.float32(0.7) - np.float32(1))
+        np.testing.assert_array_equal(model.run({"x": random_floats(size)})[0], -random_floats(size)[:end])
+    assert model.variant_count < 12
+
+
 def test_variants_are_bounded_and_the_busy_one_is_kept():
     model = load(build("(float[4] x, float[1] scales) => (y) { y = Resize(x, , scales) }"))
 

@@ -20,6 +20,12 @@ decltype(auto) with_word(size_t bytes, const Body& body) {
   return body.template operator()<uint64_t>();
 }
 
+/// The first input, whose elements are to be compared.
+const Tensor& comparable_input(const HostCall& call) {
+  if (is_storage_type(call.tensor(0).type())) fail("{} is not supported", name_of(call.tensor(0).type()));
+  return call.tensor(0);
+}
+
 /// The coordinates of the elements that are not zero, one axis in each row.
 template <class Word>
 Tensor nonzero_coordinates(const HostCall& call, const Tensor& x) {
@@ -53,7 +59,7 @@ Tensor nonzero_coordinates(const HostCall& call, const Tensor& x) {
 HostFunction make_nonzero(HostNode& node) {
   node.require_at_most(1, 1);
   return [](HostCall& call) {
-    const Tensor& x = call.tensor(0);
+    const Tensor& x = comparable_input(call);
     call.give(0, slot_of(with_word(size_of(x.type()), [&]<class Word>() { return nonzero_coordinates<Word>(call, x); }),
                          bit(1)));
   };
@@ -203,7 +209,7 @@ HostFunction make_unique(HostNode& node) {
   node.require_at_most(1, 4);
   return [axis = optional_axis(node), sorted = node.flag("sorted", true)](HostCall& call) {
     const AlongAxis x(call, axis);
-    prim::with_wide_type(x.tensor.type(), [&]<class Wide>() { give_unique<Wide>(call, x, sorted); });
+    prim::with_wide_type(comparable_input(call).type(), [&]<class Wide>() { give_unique<Wide>(call, x, sorted); });
   };
 }
 
@@ -240,7 +246,7 @@ Tensor real_range(const HostCall& call) {
 /// Here a new length needs no code, even where the bounds are not whole.
 HostFunction make_range(HostNode& /*node*/) {
   return [](HostCall& call) {
-    const DType type = call.tensor(0).type();
+    const DType type = comparable_input(call).type();
     if (call.tensor(1).type() != type || call.tensor(2).type() != type) fail("the three inputs must have one type");
     call.give(0, slot_of(is_float(type) ? real_range(call) : integer_range(call), bit(0)));
   };
