@@ -211,6 +211,13 @@ def test_sequences_are_values(engine):
     assert [output.tolist() for output in outputs] == expected
 
 
+@pytest.mark.parametrize(("split", "shape"), [(1, (3,)), ([1, 1], (3, 1)), (2, (3, 2))])
+def test_only_a_split_into_single_rows_drops_the_axis(split, shape):
+    graph = "(float[3, 2] x) => (y) { s = SplitToSequence<axis = 1, keepdims = 0>(x, split) y = SequenceAt(s, first) }"
+    model = load(build(graph, split=np.array(split), first=np.array(0)))
+    assert model.run({"x": random_floats(3, 2)})[0].shape == shape
+
+
 def test_a_loop_collects_a_long_sequence():
     graph = """(int64 count) => (int64[n] squares) {
         empty = SequenceEmpty<dtype = 7>()

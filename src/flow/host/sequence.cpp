@@ -88,7 +88,10 @@ HostFunction make_split(HostNode& node) {
   return [given_axis = node.integer("axis", 0), keeps_axis = node.flag("keepdims", true)](HostCall& call) {
     const Tensor& x = call.tensor(0);
     const size_t axis = prim::checked_axis(given_axis, static_cast<int>(x.shape().size()));
-    const bool drops_axis = !keeps_axis && !call.has_input(1);
+    // ONNX ignores "keepdims" beside a `split`, but PyTorch's unbind gives both and relies on ONNX Runtime, which does
+    // not.
+    const bool drops_axis =
+        !keeps_axis && (!call.has_input(1) || (call.tensor(1).shape().empty() && call.integer(1) == 1));
     const Rows rows = rows_along(x, axis);
     const Shape others = without_axis(x.shape(), axis);
     std::vector<SharedTensor> items;
