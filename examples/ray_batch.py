@@ -4,6 +4,10 @@ import os
 import sys
 from pathlib import Path
 
+# Ray reads these as it is imported. The second keeps it on the loopback address, on Linux too.
+os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+
 import numpy as np
 import ray
 from ray.util import ActorPool
@@ -27,8 +31,7 @@ class Worker:
 
 
 def main(model_path: Path, inputs: Path, outputs: Path) -> None:
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    ray.init(address="local", _node_ip_address="127.0.0.1", include_dashboard=False)
+    ray.init(address="local", include_dashboard=False)
     outputs.mkdir(exist_ok=True)
 
     model = ray.put(fusewright.compile(model_path, threads=1))  # Ray gives each actor one CPU.

@@ -159,6 +159,7 @@ LoadedModel compile_with(nb::handle source, std::optional<int> threads, std::str
 }
 
 void bind(nb::module_& module) {
+  nb::set_leak_warnings(false);  // Libraries keep their sessions until the process ends.
   import_numpy();
   register_process_hooks();
   bind_error(module);

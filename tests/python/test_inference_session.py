@@ -54,6 +54,12 @@ def test_spells_types_as_onnx_runtime_does(kind):
     assert declarations(ort.InferenceSession(model)) == declarations(onnxruntime.InferenceSession(model))
 
 
+def test_spells_every_type_as_onnx_does():
+    for name, number in fusewright._core.onnx_type_numbers().items():
+        assert ort.metadata.type_string(name) == f"tensor({onnx.TensorProto.DataType.Name(number).lower()})"
+        assert ort.metadata.to_dtype(number) == onnx.helper.tensor_dtype_to_np_dtype(number)
+
+
 def test_declares_what_onnx_runtime_does():
     ours, real = ort.InferenceSession(TWO_OUTPUTS), onnxruntime.InferenceSession(TWO_OUTPUTS)
     assert declarations(ours) == declarations(real)

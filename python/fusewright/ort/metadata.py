@@ -10,12 +10,19 @@ from .._core import Metadata, TensorInfo, onnx_type_numbers
 
 _ONNX_NUMBERS = onnx_type_numbers()
 _NUMPY_NAMES = {number: name for name, number in _ONNX_NUMBERS.items()}
-_ONNX_SPELLINGS = {"float32": "float", "float64": "double"}
+_ONNX_SPELLINGS = {
+    "float32": "float",
+    "float64": "double",
+    "float4_e2m1fn": "float4e2m1",
+    "float6_e2m3fn": "float6e2m3",
+    "float6_e3m2fn": "float6e3m2",
+    "float8_e8m0fnu": "float8e8m0",
+}
 
 
 def type_string(dtype: str) -> str:
     """Such as "tensor(float)", given NumPy's name."""
-    return f"tensor({_ONNX_SPELLINGS.get(dtype, dtype.replace('_', '').removesuffix('u'))})"
+    return f"tensor({_ONNX_SPELLINGS.get(dtype, dtype.replace('_', ''))})"
 
 
 def onnx_number(dtype: np.dtype) -> int:
