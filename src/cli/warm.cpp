@@ -11,7 +11,7 @@ void warm_command(Workload workload) {
   if (!options.cache || options.engines.front() != "native") fail("warm needs the cache and the native engine");
   options.warm_cache = true;
   const std::shared_ptr<Session> session = open_session(workload.model, options);
-  Model(session).run(load_inputs(workload, session->signature()));
+  Model(session).run_any(load_any_inputs(workload, session->signature()));
 
   const cache::Folder folder(options.cache_dir);
   fmt::print("{} is cached for {} in {}, for {}; the cache holds {:.1f} MB\n", workload.model.string(),

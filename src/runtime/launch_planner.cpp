@@ -1,7 +1,9 @@
 #include "runtime/launch_planner.h"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "runtime/packing.h"
@@ -57,15 +59,26 @@ void cut_grid(Launch& launch, int threads) {
   }
 }
 
-int64_t least_band(const Launch& launch) {
-  int64_t shared_bytes = 0;
-  int64_t sharing_rows = 1;
-  for (const Launch::Step& step : launch.steps) {
-    shared_bytes += step.bound->shared_bytes;
-    sharing_rows = std::max(sharing_rows, step.bound->sharing_rows);
+/// The fewest rows of a band that pay for the weights of some steps.
+class LeastBand {
+ public:
+  LeastBand() = default;
+  explicit LeastBand(const Launch& launch) {
+    for (const Launch::Step& step : launch.steps) add(*step.bound);
   }
-  return std::min(sharing_rows, shared_bytes > kResidentWeightBytes ? kRowsToStreamWeights : kMinBandRows);
-}
+
+  void add(const BoundKernel& kernel) {
+    shared_bytes_ += kernel.shared_bytes;
+    sharing_rows_ = std::max(sharing_rows_, kernel.sharing_rows);
+  }
+  int64_t rows() const {
+    return std::min(sharing_rows_, shared_bytes_ > kResidentWeightBytes ? kRowsToStreamWeights : kMinBandRows);
+  }
+
+ private:
+  int64_t shared_bytes_ = 0;
+  int64_t sharing_rows_ = 1;
+};
 
 class LaunchPlanner {
  public:
@@ -85,24 +98,25 @@ class LaunchPlanner {
  private:
   int64_t bytes_of(BufferId id) const { return graph_.buffers[id].bytes(sizes_); }
 
-  bool has_rows_for_bands(const Launch& launch) const {
-    return launch.first_after_feeder().rows >= least_band(launch) * threads_;
+  bool has_rows_for_bands(const Launch& launch, const LeastBand& band) const {
+    return launch.first_after_feeder().rows >= band.rows() * threads_;
   }
+  bool has_rows_for_bands(const Launch& launch) const { return has_rows_for_bands(launch, LeastBand(launch)); }
 
   /// Keeps together as many steps as have enough rows to pay for their weights on every thread.
   void split(const Chain& chain) {
     const size_t first = launches_.size();
+    LeastBand band;
     for (const Kernel* kernel : chain) {
       Launch::Step step{kernel, kernel->bind(sizes_)};
       if (step.bound->rows == 0 || step.bound->columns == 0) continue;
-      if (launches_.size() > first) {
-        std::vector<Launch::Step>& steps = launches_.back().steps;
-        steps.push_back(std::move(step));
-        if (has_rows_for_bands(launches_.back())) continue;
-        step = std::move(steps.back());
-        steps.pop_back();
+      band.add(*step.bound);
+      if (launches_.size() == first || !has_rows_for_bands(launches_.back(), band)) {
+        launches_.emplace_back();
+        band = {};
+        band.add(*step.bound);
       }
-      launches_.emplace_back().steps.push_back(std::move(step));
+      launches_.back().steps.push_back(std::move(step));
     }
   }
 
@@ -123,12 +137,14 @@ class LaunchPlanner {
         bytes_of(*window) / before.steps.back().bound->rows != launch.steps[0].bound->window_row_bytes) {
       return;
     }
-    do {
-      launch.steps.insert(launch.steps.begin(), std::move(before.steps.back()));
-      before.steps.pop_back();
-      ++launch.feeder_steps;
-    } while (!before.steps.empty() && before.steps.back().bound->operations == 0 &&
-             std::ranges::count(launch.steps[0].kernel->reads, private_result(before.steps.back()), &Use::buffer) > 0);
+    auto feeder = before.steps.end() - 1;
+    while (feeder != before.steps.begin() && feeder[-1].bound->operations == 0 &&
+           std::ranges::count(feeder->kernel->reads, private_result(feeder[-1]), &Use::buffer) > 0) {
+      --feeder;
+    }
+    launch.feeder_steps = before.steps.end() - feeder;
+    launch.steps.insert(launch.steps.begin(), std::move_iterator(feeder), std::move_iterator(before.steps.end()));
+    before.steps.erase(feeder, before.steps.end());
   }
 
   void cut(Launch& launch) const {
@@ -152,7 +168,7 @@ class LaunchPlanner {
       most_bytes = std::max(most_bytes, bytes);
     }
     const int64_t most_bands =
-        std::max<int64_t>(launch.first_after_feeder().rows / least_band(launch) / threads_, 1) * threads_;
+        std::max<int64_t>(launch.first_after_feeder().rows / LeastBand(launch).rows() / threads_, 1) * threads_;
     const int64_t bands_to_fit = ceil_div(most_bytes, kBandBytes);
     const int64_t tasks = task_count(cycles, threads_);
     const int64_t bands = std::min(most_bands, bands_to_fit > tasks ? round_up(bands_to_fit, threads_) : tasks);
@@ -198,13 +214,14 @@ class LaunchPlanner {
   }
 
   void choose_streams(Launch& launch) const {
+    std::set<BufferId> streamed;
     int64_t bytes = 0;
     for (const Launch::Step& step : launch.steps) {
       step.kernel->for_each_use([&](const Use& use) {
         const Buffer& buffer = graph_.buffers[use.buffer];
         const bool mostly_untouched = use.most_elements && 2 * sizes_(*use.most_elements) < sizes_(buffer.elements);
         if (buffer.kind == Buffer::Kind::Constant || launch.find_local(use.buffer) != nullptr || mostly_untouched ||
-            std::ranges::count(launch.streams, use.buffer, &Launch::Stream::buffer) > 0) {
+            !streamed.insert(use.buffer).second) {
           return;
         }
         launch.streams.push_back({use.buffer, bytes_of(use.buffer)});
