@@ -14,8 +14,7 @@ import numpy as np
 from ..markdown import table
 from .cases import Case, all_cases, load_and_run, seconds_a_call
 
-_FP32_BOUND = 1e-3
-"""Two fp32 runtimes differ by far less, but for the phase of a long waveform."""
+_FP32_BOUND = 1e-4
 _REST_SECONDS = 0.2
 """Lets the threads of the process before stop spinning."""
 

@@ -187,3 +187,27 @@ def test_bad_arguments_change_nothing(arguments):
     with pytest.raises(fusewright.Error):
         fusewright.install(**arguments)
     assert onnxruntime.InferenceSession is RealSession
+
+
+def test_the_real_packages_tools_still_work(tmp_path):
+    run_python(f"""
+        import os, fusewright
+        from small_models import *
+        fusewright.install()
+        import onnxruntime
+        from onnxruntime.quantization import CalibrationDataReader, quant_pre_process, quantize_static
+
+        class Reader(CalibrationDataReader):
+            feeds = iter([{{"x": random_floats(30, 16)}}])
+
+            def get_next(self):
+                return next(self.feeds, None)
+
+        os.chdir({str(tmp_path)!r})
+        quant_pre_process(save(dense_layer(), Path()), "prepared.onnx", skip_symbolic_shape=True)
+        quantize_static("prepared.onnx", "quantised.onnx", Reader())
+        session, x = onnxruntime.InferenceSession("quantised.onnx"), random_floats(30, 16)
+        os.remove("quantised.onnx")
+        assert isinstance(session.fusewright_model, fusewright.Model)
+        assert relative_error(session.run(None, {{"x": x}})[0], dense_layer_result(x)) < 0.05
+    """)

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from importlib import import_module
-from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
@@ -43,12 +42,13 @@ def install(
     budgets = settings.plan_budgets(plan) + settings.tuning_budgets(tolerance, samples, metric)
     uninstall()
     settings.current = settings.Settings(options, budgets)
-    if find_spec("onnxruntime") is None:
+    try:
+        real = import_module("onnxruntime")
+    except ImportError:
         from .stand_in import add_stand_in  # It imports `importlib.metadata`, which is slow.
 
         add_stand_in(_undo)
         return
-    real = import_module("onnxruntime")
     settings.current.fallback = real.InferenceSession if fallback else None
     _patch(real)
 
