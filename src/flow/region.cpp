@@ -54,8 +54,10 @@ int Region::define(Variable variable) {
   if (const auto output = model_outputs_.find(variable.name); output != model_outputs_.end()) {
     variable.model_output = output->second;
   }
+  const int index = static_cast<int>(variables_.size());
+  if (!by_name_.emplace(variable.name, index).second) fail("value '{}' is defined twice", variable.name);
   variables_.push_back(variable);
-  return by_name_[variable.name] = static_cast<int>(variables_.size()) - 1;
+  return index;
 }
 
 int Region::use(std::string_view name) {

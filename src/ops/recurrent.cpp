@@ -86,7 +86,11 @@ Outputs lower_end(Call& call) {
     if (!call.optional_input(kOwn + which)) return Value();
     std::vector<Value> parts;
     for (int direction = 0; direction < direction_count(call); ++direction) {
-      const Value part = reshape(call.input(kOwn + 3 * direction + which), joined(leading, call.input(kOwn).shape()));
+      const Dims shape = joined(leading, {x.dim(1), call.input(kOwn).dim(1)});
+      Value part = call.input(kOwn + 3 * direction + which);
+      // A Scan of no steps does not know the shape of their outputs.
+      if (product(shape) == 0) part = reshape(part, shape);
+      require_shape(part, shape, "a result of the steps");
       parts.push_back(unsqueeze(cast(part, x.type()), {axis}));
     }
     return concat(parts, axis);
@@ -138,10 +142,9 @@ class Expansion {
  private:
   std::string input(size_t index) const { return index < node_.inputs.size() ? node_.inputs[index] : ""; }
 
-  /// A name for a value of the expansion, or none. Its leading zero keeps it apart from the model's own.
+  /// A name for a value of the expansion, or none.
   std::string value(bool exists, std::string_view stage, std::string_view role, int direction) const {
-    return exists ? fmt::format("{}{} {} {} of {}", '\0', stage, role, direction, without_omitted(node_.outputs)[0])
-                  : "";
+    return exists ? fmt::format("{}#{}_{}_{}", without_omitted(node_.outputs)[0], stage, role, direction) : "";
   }
   /// What a step takes, and what it gives.
   Names taken(std::string_view stage, int direction) const {
