@@ -56,7 +56,7 @@ class Parameters {
 }  // namespace
 
 RecurrentCell::RecurrentCell(Attributes& attributes, const Weights& weights, int direction, int directions)
-    : kind_(Kind::Simple), gate_count_(1), direction_(direction), directions_(directions) {
+    : direction_(direction), directions_(directions) {
   if (attributes.node().op == "GRU") {
     kind_ = Kind::Gated;
     gate_count_ = 3;

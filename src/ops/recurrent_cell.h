@@ -47,8 +47,8 @@ class RecurrentCell {
   State gated_step(Value hidden, Value projected) const;
   State long_short_term_step(const State& state, Value projected) const;
 
-  Kind kind_;
-  int gate_count_;
+  Kind kind_ = Kind::Simple;
+  int gate_count_ = 1;
   int direction_;
   int directions_;
   Dim size_;

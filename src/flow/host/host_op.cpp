@@ -5,7 +5,8 @@
 namespace fusewright::flow {
 namespace {
 
-const Tensor& require_scalar(const Tensor& tensor, size_t index) {
+const Tensor& scalar_input(const HostCall& call, size_t index) {
+  const Tensor& tensor = call.tensor(index);
   if (tensor.elements() != 1) fail("input {} must be a scalar, but is {}", index, describe(tensor));
   return tensor;
 }
@@ -47,14 +48,12 @@ const Sequence& HostCall::sequence(size_t index) const {
 }
 
 int64_t HostCall::integer(size_t index) const {
-  const Tensor& given = require_scalar(tensor(index), index);
+  const Tensor& given = scalar_input(*this, index);
   if (is_float(given.type())) fail("input {} must be an integer, but is {}", index, describe(given));
   return prim::load_element<int64_t>(given, 0);
 }
 
-double HostCall::number(size_t index) const {
-  return prim::load_element<double>(require_scalar(tensor(index), index), 0);
-}
+double HostCall::number(size_t index) const { return prim::load_element<double>(scalar_input(*this, index), 0); }
 
 void HostCall::give(size_t index, Slot value) {
   if (wants_output(index)) frame_.slot(step_.outputs[index]) = std::move(value);

@@ -51,7 +51,10 @@ Tensor nonzero_coordinates(const HostCall& call, const Tensor& x) {
     }
     for (size_t axis = 0; axis < last; ++axis)
       std::fill_n(coordinates + axis * count + before, found - before, row[axis]);
-    for (size_t axis = last; axis-- > 0 && ++row[axis] == shape[axis];) row[axis] = 0;
+    for (size_t axis = last; axis-- > 0;) {
+      if (++row[axis] < shape[axis]) break;
+      row[axis] = 0;
+    }
   }
   return result;
 }
