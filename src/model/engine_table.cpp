@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/check.h"
+#include "base/fork.h"
 #include "engines/native/native_engine.h"
 #include "engines/reference/reference_engine.h"
 #include "ops/lower.h"
@@ -49,6 +50,7 @@ std::string list_refusals(const Graph& graph, const Refusal& refusal) {
 }  // namespace
 
 ChosenEngine choose_engine(const Graph& graph, std::span<const std::string> names, const EngineSettings& settings) {
+  const ForkGuard guard;  // The tables of ops and targets are built on first use.
   if (names.empty()) fail("the list of engines is empty");
   std::vector<const EngineEntry*> entries;
   for (const std::string& name : names) entries.push_back(&entry_named(name));

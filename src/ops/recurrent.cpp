@@ -179,7 +179,7 @@ class Expansion {
                                  direction == 1 || read_direction(attributes_) == Direction::Reverse ? 1 : 0);
     const Shape output_directions(body.outputs.size() - states, input_directions[0]);
 
-    Node scan{step.name, fmt::format("{}scan", kDomainPrefix), "Scan", without_omitted(taken("first", direction)),
+    Node scan{step.name, "", "Scan", without_omitted(taken("first", direction)),
               without_omitted(given("last", direction))};
     scan.attributes = {{"body", std::make_shared<const Graph>(std::move(body))},
                        {"num_scan_inputs", int64_t{std::ssize(input_directions)}},

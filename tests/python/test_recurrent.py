@@ -97,6 +97,14 @@ def test_other_types(engine, dtype, tolerance):
     assert_close(outputs, load(layer("LSTM")).run({"x": x}), tolerance)
 
 
+def test_opset_7():
+    source = layer("LSTM", BOTH)
+    feed = feed_for(source, 4, 2)
+    expected = load(source).run(feed)
+    source.opset_import[0].version = 7
+    assert_close(load(source).run(feed), expected)
+
+
 @each_engine
 def test_no_steps_leave_the_state(engine):
     source = layer("GRU", BOTH, "x, w, r, b, , h")

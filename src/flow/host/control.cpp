@@ -81,10 +81,12 @@ HostFunction make_loop(HostNode& node) {
   return [&body, states](HostCall& call) { run_loop(call, body, states); };
 }
 
-/// Scan. In opset 8 every input and output leads with a batch axis, and the lengths come first.
+/// Scan. In opset 8 every input and output leads with a batch axis, and the lengths come first. An attribute of the
+/// newer form, which a recurrent layer expands into, overrules the opset.
 class Scan {
  public:
-  explicit Scan(HostNode& node) : is_batched_(node.opset() < 9 && node.node().domain.empty()) {
+  explicit Scan(HostNode& node)
+      : is_batched_(node.opset() < 9 && node.find<Shape>("scan_input_directions") == nullptr) {
     const size_t scanned = node.count("num_scan_inputs");
     const size_t skipped = is_batched_ ? 1 : 0;
     if (node.input_count() < skipped + scanned)
