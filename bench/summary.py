@@ -20,6 +20,7 @@ def summarise(reports: Mapping[Case, Report], batch: int) -> str:
         "The ratio is the fastest peer within the bound, over Fusewright.",
         _table(reports, _time_and_error, {"ratio": _ratio, "of floor": lambda report: _share(report, "floor_ms")}),
         *_conclusions(reports),
+        *_unseen(reports),
         "Peak memory in MB (first run in ms: load, compile and one call).",
         _table(reports, lambda row: f"{row['peak_memory_mb']:.0f} ({row['first_run_ms']:.0f})", {}),
         *_notes(reports),
@@ -33,7 +34,7 @@ def _table(
     names = [row["name"] for row in next(iter(reports.values()))["contenders"]]
     rows = [
         [
-            case.name if case.trained else f"{case.name} (seeded)",
+            case.title if case.trained else f"{case.title} (seeded)",
             *("failed" if "failure" in row else cell(row) for row in report["contenders"]),
             *(column(report) for column in extra.values()),
         ]
@@ -65,11 +66,26 @@ def _conclusions(reports: Mapping[Case, Report]) -> list[str]:
         else []
     )
     return mean + [
-        f"Counted apart, {case.name}: ratio {_ratio(report)}, "
+        f"Counted apart, {case.title}: ratio {_ratio(report)}, "
         f"at {_share(report, 'bandwidth_floor_ms')} of the bandwidth floor of its weights."
         for case, report in reports.items()
         if case.decoding
     ]
+
+
+def _unseen(reports: Mapping[Case, Report]) -> list[str]:
+    rows = [
+        [
+            case.title,
+            f"{report['tuning_seconds']:.0f}",
+            f"{unseen['median']:.1e}",
+            f"{unseen['worst']:.1e}",
+            unseen["task"],
+        ]
+        for case, report in reports.items()
+        if (unseen := report.get("unseen"))
+    ]
+    return [table(["model", "tuning s", "median unseen error", "worst", "as in fp32"], rows)] if rows else []
 
 
 def _notes(reports: Mapping[Case, Report]) -> list[str]:
@@ -78,7 +94,7 @@ def _notes(reports: Mapping[Case, Report]) -> list[str]:
     for case, report in reports.items():
         failures = [f"{row['name']} failed: {row['failure']}" for row in report["contenders"] if "failure" in row]
         for note in report["notes"] + failures:
-            cases_by_note.setdefault(note, []).append(case.name)
+            cases_by_note.setdefault(note, []).append(case.title)
     return [
         note if len(cases) == len(reports) else f"{', '.join(cases)}: {note}" for note, cases in cases_by_note.items()
     ]

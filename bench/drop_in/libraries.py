@@ -38,7 +38,7 @@ def transcription() -> Job:
     from optimum.onnxruntime import ORTModelForSpeechSeq2Seq
     from transformers import WhisperProcessor
 
-    from ..zoo.speech import _speak as speak
+    from ..zoo.speech import speak
 
     files = ["*.json", "*.txt", "onnx/encoder_model.onnx", "onnx/decoder_model_merged.onnx"]
     folder = snapshot_download("Xenova/whisper-tiny", allow_patterns=files)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .catalog import MODEL_SETS, Model
+from .catalog import IMAGENET, MODEL_SETS, Model, PixelStatistics
 from .layout import BATCHES, MODEL_FILE, Feed, inputs_folder
 
 __all__ = ["BATCHES", "Case", "Feed", "add_case_arguments", "case_names", "cases_from_arguments", "prepare"]
@@ -32,15 +32,28 @@ class Case:
     model_path: Path
     trained: bool
     decoding: bool
+    source: str = ""
+    pixel_statistics: PixelStatistics = IMAGENET
+    variant: str = ""
+    """Which quantised form `model_path` is, which then lies one folder further down."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} {self.variant}".strip()
 
     def inputs_dir(self, batch: int) -> Path:
         """The folder with one `<input name>.npy` per graph input."""
         if batch not in BATCHES:
             raise ValueError(f"the zoo has inputs for batches {BATCHES}, not {batch}")
-        return inputs_folder(self.model_path.parent, self.name, batch)
+        return inputs_folder(self.model_path.parents[bool(self.variant)], self.name, batch)
 
     def feed(self, batch: int) -> Feed:
         return {file.stem: np.load(file) for file in sorted(self.inputs_dir(batch).glob("*.npy"))}
+
+    def samples(self) -> list[Feed]:
+        """What tuning and calibration may see: the items of the largest batch but the first, which is measured."""
+        feed = self.feed(max(BATCHES))
+        return [{name: array[item : item + 1] for name, array in feed.items()} for item in range(1, max(BATCHES))]
 
 
 def default_directory() -> Path:
@@ -66,7 +79,8 @@ def prepare(names: Sequence[str] | None = None, model_set: str = "zoo", director
         folder = (directory or default_directory()) / model.name
         if not folder.exists():
             _write_atomically(model, folder)
-        cases.append(Case(name, folder / MODEL_FILE, model.trained, decoding=name in model.decoding_cases))
+        decoding = name in model.decoding_cases
+        cases.append(Case(name, folder / MODEL_FILE, model.trained, decoding, model.source, model.pixel_statistics))
     return cases
 
 

@@ -8,6 +8,11 @@ from typing import Literal
 from .layout import write_inputs
 
 Exporter = Literal["script", "dynamo"]
+PixelStatistics = tuple[tuple[float, ...], tuple[float, ...]]
+"""The mean and the deviation of each colour, which a model's images are normalised by."""
+
+IMAGENET: PixelStatistics = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+HALVES: PixelStatistics = ((0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,7 @@ class Model:
     trained: bool = True
     variants: tuple[str, ...] = ()
     decoding_cases: tuple[str, ...] = ()
+    pixel_statistics: PixelStatistics = IMAGENET
 
     @property
     def cases(self) -> tuple[str, ...]:
@@ -62,7 +68,7 @@ MODEL_SETS: dict[str, tuple[Model, ...]] = {
         Model("convnext-t", "vision.timm_classifier", "timm/convnext_tiny.fb_in1k"),
         Model("minilm", "published.minilm", "Xenova/all-MiniLM-L6-v2", exporter=None, variants=("s16", "s128")),
         Model("bert-base", "language.bert", "google-bert/bert-base-uncased", variants=("s128",)),
-        Model("vit-b16", "vision.vit", "google/vit-base-patch16-224"),
+        Model("vit-b16", "vision.vit", "google/vit-base-patch16-224", pixel_statistics=HALVES),
         Model("detr-r50", "vision.detr", "facebook/detr-resnet-50"),
         Model("whisper-tiny-encoder", "speech.whisper_encoder", "openai/whisper-tiny"),
         Model(

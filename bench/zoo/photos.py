@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
+from .catalog import IMAGENET
+
 _FILES = (
     "chelsea.png",
     "coffee.png",
@@ -20,15 +22,34 @@ _FILES = (
 
 
 def photos(
-    height: int = 224,
-    width: int = 224,
-    mean: Sequence[float] = (0.485, 0.456, 0.406),
-    std: Sequence[float] = (0.229, 0.224, 0.225),
+    height: int = 224, width: int = 224, mean: Sequence[float] = IMAGENET[0], std: Sequence[float] = IMAGENET[1]
 ) -> NDArray[np.float32]:
     """Eight centre-cropped RGB images in NCHW, normalised with ImageNet's statistics by default."""
-    images = []
-    for name in _FILES:
-        with (files("skimage") / "data" / name).open("rb") as file:
-            images.append(np.asarray(ImageOps.fit(Image.open(file).convert("RGB"), (width, height))))
-    normalised = (np.stack(images) / 255 - np.array(mean)) / np.array(std)
-    return np.ascontiguousarray(normalised.transpose(0, 3, 1, 2), dtype=np.float32)
+    return _normalised([ImageOps.fit(_open(name), (width, height)) for name in _FILES], mean, std)
+
+
+def crops(
+    names: Sequence[str], count: int, height: int, width: int, mean: Sequence[float], std: Sequence[float]
+) -> NDArray[np.float32]:
+    """The same from seeded parts of these files, in turn."""
+    random = np.random.default_rng(0)
+    parts = [
+        ImageOps.fit(
+            _open(names[index % len(names)]),
+            (width, height),
+            bleed=random.uniform(0, 0.25),
+            centering=(random.random(), random.random()),
+        )
+        for index in range(count)
+    ]
+    return _normalised(parts, mean, std)
+
+
+def _open(name: str) -> Image.Image:
+    with (files("skimage") / "data" / name).open("rb") as file:
+        return Image.open(file).convert("RGB")
+
+
+def _normalised(images: Sequence[Image.Image], mean: Sequence[float], std: Sequence[float]) -> NDArray[np.float32]:
+    pixels = (np.stack([np.asarray(image) for image in images]) / 255 - np.array(mean)) / np.array(std)
+    return np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), dtype=np.float32)

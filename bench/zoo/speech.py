@@ -17,20 +17,23 @@ _WORDS = 80  # Nearly fills Whisper's 30-second window.
 
 
 def whisper_encoder(repository: str) -> Recipe:
-    extractor = transformers.WhisperFeatureExtractor.from_pretrained(repository)
-    rate = extractor.sampling_rate
-    clips = [_speak(" ".join(passage.split()[:_WORDS]), rate) for passage in passages()]
-    features = extractor(clips, sampling_rate=rate, return_tensors="np").input_features
     return Recipe(
         transformers.AutoModel.from_pretrained(repository).encoder,
         lambda model, mel: [model(mel).last_hidden_state],
         inputs={"input_features": BATCH_AXIS},
         outputs={"last_hidden_state": BATCH_AXIS},
-        feeds=[{"input_features": features}],
+        feeds=[{"input_features": spoken_features(repository, passages())}],
     )
 
 
-def _speak(text: str, rate: int) -> NDArray[np.float32]:
+def spoken_features(repository: str, texts: list[str]) -> NDArray[np.float32]:
+    extractor = transformers.WhisperFeatureExtractor.from_pretrained(repository)
+    rate = extractor.sampling_rate
+    clips = [speak(" ".join(text.split()[:_WORDS]), rate) for text in texts]
+    return np.asarray(extractor(clips, sampling_rate=rate, return_tensors="np").input_features, dtype=np.float32)
+
+
+def speak(text: str, rate: int) -> NDArray[np.float32]:
     if shutil.which("espeak-ng") is None:
         raise RuntimeError("the speech inputs need the program espeak-ng; install it with the system's package manager")
     spoken = subprocess.run(["espeak-ng", "--stdout", text], check=True, stdout=subprocess.PIPE).stdout

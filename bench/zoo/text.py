@@ -43,7 +43,7 @@ def passages() -> list[str]:
     return [" ".join(paragraphs[start:] + paragraphs[:start]) for start in range(len(paragraphs))]
 
 
-def tokens(repository: str, length: int) -> Feed:
+def tokens(repository: str, length: int, texts: list[str] | None = None) -> Feed:
     """Each passage cut to exactly `length` tokens, special ones included, so that no position is padding."""
     # The methods that set padding and truncation changed in tokenizers 1.0; the file format did not.
     settings = json.loads(Path(hf_hub_download(repository, "tokenizer.json")).read_bytes())
@@ -52,7 +52,7 @@ def tokens(repository: str, length: int) -> Feed:
     tokenizer: Any = Tokenizer.from_str(json.dumps(settings))
     if hasattr(tokenizer, "compile"):  # Needed from 1.0 on, while transformers still installs an earlier release.
         tokenizer = tokenizer.compile()
-    ids = np.array([tokenizer.encode(passage).ids for passage in passages()], dtype=np.int64)
+    ids = np.array([tokenizer.encode(passage).ids for passage in texts or passages()], dtype=np.int64)
     return {"input_ids": ids, "attention_mask": np.ones_like(ids)}
 
 

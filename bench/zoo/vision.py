@@ -5,6 +5,7 @@ import torch
 import torchvision
 import transformers
 
+from .catalog import HALVES
 from .export import BATCH_AXIS, Axes, Recipe
 from .photos import photos
 
@@ -30,7 +31,7 @@ def vit(repository: str) -> Recipe:
         lambda model, pixels: [model(pixels).logits],
         inputs={"pixel_values": BATCH_AXIS},
         outputs={"logits": BATCH_AXIS},
-        feeds=[{"pixel_values": photos(mean=[0.5] * 3, std=[0.5] * 3)}],
+        feeds=[{"pixel_values": photos(224, 224, *HALVES)}],
     )
 
 
