@@ -53,6 +53,13 @@ std::string_view view_of(nb::handle object) {
   return {bytes.c_str(), bytes.size()};
 }
 
+void adopt_plan(Options& options, const Session& session) {
+  options.plan = session.plan();
+  options.precision.reset();
+  options.tuning.reset();
+  options.calibration.reset();
+}
+
 bool are_tensors(const std::vector<TensorInfo>& infos) {
   return std::ranges::none_of(infos, [](const TensorInfo& info) { return info.is_sequence || info.is_optional; });
 }
@@ -72,8 +79,8 @@ template <class Read>
 LoadedModel::Opened LoadedModel::open(const std::string& source, const Read& read, Options options) {
   options.poll = poll_python;
   std::shared_ptr<Session> session = without_gil([&] { return open_session(source, read(), options); });
-  if (options.tuning) options.plan = session->plan();
-  options.tuning.reset();
+  if (options.tuning || options.calibration) adopt_plan(options, *session);
+
   return {std::move(session), std::move(options)};
 }
 
@@ -98,6 +105,17 @@ LoadedModel::Opened LoadedModel::open(const nb::tuple& state) {
     return read_onnx_bytes(std::string(model), {{external_files.begin(), external_files.end()}, locations});
   };
   return open(nb::cast<std::string>(state[0]), read, to_options(nb::cast<nb::dict>(state[4])));
+}
+
+bool LoadedModel::is_in_int8() const {
+  const PrecisionPlan& plan = opened_.session->policy().plan();
+  return plan.layers.empty() && (plan.other_layers == Precision::Int8 || plan.other_layers == Precision::Int8Static);
+}
+
+void LoadedModel::replace(Model model) {
+  model_ = std::move(model);
+  opened_.session = model_.session();
+  adopt_plan(opened_.options, *opened_.session);
 }
 
 nb::tuple LoadedModel::state() const {

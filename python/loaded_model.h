@@ -19,14 +19,19 @@ class LoadedModel {
   /// The model's bytes with its external data, its plan and its options. It refers to no file of the model's.
   nanobind::tuple state() const;
 
-  const Model& model() const { return model_; }
+  /// A copy, which stays valid without the GIL.
+  Model model() const { return model_; }
+  /// Whether it was asked to be in int8 throughout.
+  bool is_in_int8() const;
+  /// Takes the same model under another plan.
+  void replace(Model model);
   /// Whether no input or output is a sequence or an optional.
   bool has_only_tensors() const { return has_only_tensors_; }
 
  private:
   struct Opened {
     std::shared_ptr<Session> session;
-    Options options;  ///< With the plan in place of any tuning.
+    Options options;  ///< With the plan in place of any tuning or calibration.
   };
 
   explicit LoadedModel(Opened opened);

@@ -8,6 +8,7 @@
 
 #include "arrays.h"
 #include "base/check.h"
+#include "calibration.h"
 #include "engines/native/native_engine.h"
 #include "feed.h"
 #include "fusewright/fusewright.h"
@@ -22,8 +23,8 @@ using namespace nb::literals;
 namespace fusewright::python {
 namespace {
 
-nb::list run(const LoadedModel& loaded, nb::handle feed, nb::handle poll) {
-  const Model& model = loaded.model();
+nb::list run(LoadedModel& loaded, nb::handle feed, nb::handle poll) {
+  const Model model = model_to_run(loaded);
   const CallPoll polling(poll);
   nb::list results;
   if (loaded.has_only_tensors()) {
@@ -41,7 +42,7 @@ nb::list run(const LoadedModel& loaded, nb::handle feed, nb::handle poll) {
 }
 
 nb::str explain(const LoadedModel& loaded, nb::handle feed) {
-  const Model& model = loaded.model();
+  const Model model = loaded.model();
   if (feed.is_none()) return to_text(without_gil([&] { return model.explain(); }));
   const BorrowedFeed inputs(model.source(), feed);
   return to_text(without_gil([&] { return model.explain(inputs.feed()); }));
@@ -108,7 +109,9 @@ void bind_declarations(nb::module_& module) {
 /// A getter for what a member function of `Model` returns, by value and without the GIL.
 template <class Getter>
 auto from_model(Getter getter) {
-  return [getter](const LoadedModel& loaded) { return without_gil([&] { return (loaded.model().*getter)(); }); };
+  return [getter](const LoadedModel& loaded) {
+    return without_gil([getter, model = loaded.model()] { return (model.*getter)(); });
+  };
 }
 
 void bind_model(nb::module_& module) {
@@ -141,7 +144,8 @@ LoadedModel compile_with(nb::handle source, std::optional<int> threads, std::str
                          std::optional<int64_t> rewrite_limit, const std::optional<std::string>& precision,
                          nb::handle plan, std::optional<double> tolerance, nb::handle samples, nb::handle metric,
                          const std::optional<PinNames>& pins, std::optional<uint64_t> seed, bool cache,
-                         std::optional<std::filesystem::path> cache_dir) {
+                         std::optional<std::filesystem::path> cache_dir,
+                         std::optional<std::filesystem::path> calibration) {
   Options options{.threads = threads,
                   .device = std::move(device),
                   .print_passes = print_passes,
@@ -150,7 +154,8 @@ LoadedModel compile_with(nb::handle source, std::optional<int> threads, std::str
                   .tuning = to_tuning(tolerance, samples, metric, pins),
                   .seed = seed,
                   .cache = cache,
-                  .cache_dir = std::move(cache_dir)};
+                  .cache_dir = std::move(cache_dir),
+                  .calibration = std::move(calibration)};
   if (engines) options.engines = std::move(*engines);
   if (precision) options.precision = parse_precision(*precision);
   LoadedModel loaded(source, std::move(options));
@@ -166,11 +171,12 @@ void bind(nb::module_& module) {
   bind_plan(module);
   bind_declarations(module);
   bind_model(module);
+  bind_calibration(module);
   module.def("compile", compile_with, "model"_a, nb::kw_only(), "threads"_a = nb::none(), "device"_a = "cpu",
              "engines"_a = nb::none(), "print_passes"_a = false, "rewrite_limit"_a = nb::none(),
              "precision"_a = nb::none(), "plan"_a = nb::none(), "tolerance"_a = nb::none(), "samples"_a = nb::none(),
              "metric"_a = nb::none(), "pins"_a = nb::none(), "seed"_a = nb::none(), "cache"_a = true,
-             "cache_dir"_a = nb::none(), "Loads an ONNX model from a path or bytes.");
+             "cache_dir"_a = nb::none(), "calibration"_a = nb::none(), "Loads an ONNX model from a path or bytes.");
   module.def("runnable_instruction_sets", runnable_instruction_sets,
              "The values that FUSEWRIGHT_ISA may take on this CPU, best first.");
   module.def("generated_routine_count", generated_routine_count,

@@ -70,6 +70,10 @@ struct Options {
   /// As `fusewright warm` does: keeps even a tiny model, throws if it cannot, and lets all users read it in a named
   /// cache.
   bool warm_cache = false;
+
+  /// TensorRT's calibration table, or a folder that a `Calibrator` saved one in. It gives every layer static int8, so
+  /// `precision` must be an int8 or absent.
+  std::optional<std::filesystem::path> calibration;
 };
 
 /// What the model file declares of an input or output.
@@ -104,6 +108,9 @@ class Session;
 class Model {
  public:
   explicit Model(std::shared_ptr<Session> session) : session_(std::move(session)) {}
+
+  /// For Fusewright's own interfaces.
+  const std::shared_ptr<Session>& session() const { return session_; }
 
   /// The path that it was loaded from, or "<bytes>".
   const std::string& source() const;

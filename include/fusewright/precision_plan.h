@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -48,7 +49,8 @@ struct PrecisionPlan {
   /// By op and node name, such as "MatMul 'fc1'".
   std::map<std::string, Layer, std::less<>> layers;
   Precision other_layers = Precision::Float32;
-  std::optional<Check> check;  ///< Absent unless it was tuned.
+  std::optional<Check> check;                           ///< Absent unless it was tuned.
+  std::shared_ptr<const StatisticsByLayer> statistics;  ///< From tuning or calibration; else null.
 
   /// Throws `Error`, naming the file, if it is damaged or of a newer version.
   static PrecisionPlan load(const std::filesystem::path& path);

@@ -15,6 +15,7 @@ from ._core import (
     generated_routine_count,
     runnable_instruction_sets,
 )
+from .calibration import ptq_calibration_mode
 from .ort import (
     ExecutionMode,
     GraphOptimizationLevel,
@@ -48,6 +49,7 @@ __all__ = [
     "get_available_providers",
     "get_device",
     "install",
+    "ptq_calibration_mode",
     "real_session",
     "record_samples",
     "runnable_instruction_sets",

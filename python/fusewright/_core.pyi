@@ -125,6 +125,7 @@ def compile(
     seed: int | None = None,
     cache: bool = True,
     cache_dir: str | PathLike[str] | None = None,
+    calibration: str | PathLike[str] | None = None,
 ) -> Model:
     """Loads an ONNX model from a path or bytes.
 
@@ -133,12 +134,15 @@ def compile(
 
     With a `tolerance`, it finds the fastest precisions whose error against fp32 stays within it on inputs like the
     `samples`. The error is relative L2, or `metric(outputs, references)`; `pins` fixes precisions by node name.
-    Instead, `plan` applies a saved result, and `precision` forces "int16", "bf16", "fp16" or "int8" with no check.
+    Instead, `plan` applies a saved result, and `precision` forces one such as "int16" or "int8" with no check.
+    `calibration` gives static int8 by TensorRT's table, or by the folder that `ptq_calibration_mode` wrote.
 
     `seed` seeds the random ops that have no seed of their own. Machine code and packed weights are kept on disk, in
     `cache_dir` if that is given, unless `cache` is false.
     """
 
+def begin_calibration(method: str, /) -> None: ...
+def end_calibration(succeeded: bool, folder: PathLike[str] | None) -> None: ...
 def runnable_instruction_sets() -> list[str]:
     """The values that FUSEWRIGHT_ISA may take on this CPU, best first."""
 

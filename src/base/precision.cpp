@@ -8,7 +8,8 @@
 namespace fusewright {
 namespace {
 
-constexpr std::array<std::string_view, 5> kNames{"fp32", "int16", "bf16", "fp16", "int8"};
+constexpr auto kNames = std::to_array<std::string_view>(
+    {"fp32", "int16", "bf16", "fp16", "int8", "int8-static", "int8-weights", "bf16-weights"});
 
 }  // namespace
 

@@ -30,11 +30,32 @@ std::string lowered_instruction_set() {
   return chosen == untuned(runnable_instruction_sets().front()) ? "" : chosen;
 }
 
-std::vector<Entry> line_up(const Workload& workload, const std::vector<std::string>& peers, bool has_free_axes) {
+/// OpenVINO keeps what is not quantised in f32, or leaves it to its default.
+void add_quantised(std::vector<Entry>& entries, Workload workload, const std::string& text,
+                   const std::string& held_to) {
+  const std::string peer = text.substr(0, text.find('='));
+  if (peer == text || (peer != "onnxruntime" && peer != "openvino")) {
+    fail("expected --quantised onnxruntime=FILE or openvino=FILE, given '{}'", text);
+  }
+  workload.model = text.substr(peer.size() + 1);
+  const bool is_openvino = peer == "openvino";
+  for (const bool force_f32 : {true, false}) {
+    if (!force_f32 && !is_openvino) continue;
+    entries.push_back({{.name = peer + "-int8",
+                        .setting = is_openvino && force_f32 ? "with f32" : "",
+                        .full_precision = false,
+                        .same_instruction_set = is_openvino || held_to.empty()},
+                       make_worker_contender(workload, {peer, force_f32, true, held_to})});
+  }
+}
+
+std::vector<Entry> line_up(const Workload& workload, const BenchOptions& options, bool has_free_axes) {
+  const std::vector<std::string>& peers = options.peers;
   std::vector<Entry> entries;
   // Beside peers we too are called from Python, so that all bear the same overhead and the same memory.
   entries.push_back({{.name = "fusewright"},
-                     peers.empty() ? make_local_contender(workload) : make_worker_contender(workload, {"fusewright"})});
+                     peers.empty() && options.quantised.empty() ? make_local_contender(workload)
+                                                                : make_worker_contender(workload, {"fusewright"})});
   const auto wanted = [&](std::string_view peer) { return std::ranges::count(peers, peer) > 0; };
   const std::string held_to = lowered_instruction_set();
   if (wanted("onnxruntime")) {
@@ -50,6 +71,7 @@ std::vector<Entry> line_up(const Workload& workload, const std::vector<std::stri
   };
   if (wanted("openvino") || wanted("openvino-f32")) add_openvino("openvino-f32", true);
   if (wanted("openvino")) add_openvino("openvino-default", false);
+  for (const std::string& text : options.quantised) add_quantised(entries, workload, text, held_to);
   return entries;
 }
 
@@ -105,7 +127,7 @@ std::vector<std::string> check(std::vector<Entry>& entries, const Workload& work
 
 void add_fastest_settings(BenchReport& report, const std::vector<Entry>& entries) {
   const auto rank = [&](const BenchRow& row) {
-    return std::tuple(!row.failure.empty(), row.full_precision && report.exceeds_bound(row), row.median_seconds);
+    return std::tuple(!row.failure.empty(), report.exceeds_bound(row), row.median_seconds);
   };
   for (const Entry& entry : entries) {
     if (report.rows.empty() || report.rows.back().name != entry.row.name) {
@@ -131,7 +153,7 @@ void add_floor(BenchReport& report, Workload workload, const Feed& feed) {
 void set_tolerance(BenchReport& report, const Options& options, const BenchRow& ours) {
   if (options.plan && options.plan->check && !options.plan->check->custom_metric) {
     report.tolerance = options.plan->check->tolerance;
-  } else if ((options.plan || options.precision) && ours.error && std::isfinite(*ours.error)) {
+  } else if ((options.plan || options.precision || options.calibration) && ours.error && std::isfinite(*ours.error)) {
     report.tolerance = std::max(report.tolerance, *ours.error);
   }
 }
@@ -162,7 +184,7 @@ void bench_command(Workload workload, const BenchOptions& options) {
   const Feed feed = load_inputs(workload, signature);
   const bool has_free_axes = std::ranges::any_of(signature.inputs(), [](auto& info) { return !fixed_shape(info); });
 
-  std::vector<Entry> entries = line_up(workload, options.peers, has_free_axes);
+  std::vector<Entry> entries = line_up(workload, options, has_free_axes);
   race(entries, feed, options);
 
   // The reference and the floor come last, so that they count towards nobody's peak memory.

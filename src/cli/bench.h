@@ -5,8 +5,9 @@
 namespace fusewright::cli {
 
 struct BenchOptions {
-  std::vector<std::string> peers;  ///< Of "onnxruntime", "openvino" and "openvino-f32".
-  double seconds = 2;              ///< For each contender, over all rounds.
+  std::vector<std::string> peers;      ///< Of "onnxruntime", "openvino" and "openvino-f32".
+  std::vector<std::string> quantised;  ///< Each PEER=FILE.
+  double seconds = 2;                  ///< For each contender, over all rounds.
   int rounds = 10;
   bool skip_check = false;
   bool json = false;

@@ -93,6 +93,7 @@ class WorkerContender : public Contender {
           {"plan", options.plan ? json(options.plan->source) : json()},
           {"seed", options.seed ? json(*options.seed) : json()},
           {"cache_dir", options.cache_dir ? json(options.cache_dir->string()) : json()},
+          {"calibration", options.calibration ? json(options.calibration->string()) : json()},
           {"force_f32", setting_.force_f32},
           {"static_shapes", setting_.static_shapes},
           {"instruction_set", setting_.instruction_set},

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/bench.h"
+#include "cli/calibrate.h"
 #include "cli/doctor.h"
 #include "cli/info.h"
 #include "cli/run.h"
@@ -52,16 +53,22 @@ CLI::App& add_running_command(CLI::App& app, const std::string& name, const std:
   command
       .add_option_function<std::string>(
           "--precision", [&](const std::string& text) { workload.options.precision = parse_precision(text); },
-          "Force int16, bf16, fp16 or int8 on every layer, with no check of the error")
+          "Force one, such as int16 or int8, on every layer, with no check of the error")
+      ->excludes("--plan");
+  command.add_option("--calibration", workload.options.calibration, "Run in static int8 by this calibration table")
+      ->type_name("FILE")
       ->excludes("--plan");
   return command;
 }
 
+CLI::Option* add_samples_option(CLI::App& command, std::filesystem::path& folder) {
+  return command.add_option("--samples", folder, "A folder of .npz files, of sub-folders of NAME.npy or of .npy files")
+      ->type_name("DIR");
+}
+
 void add_tune_options(CLI::App& command, TuneOptions& options) {
   command.add_option("--tolerance", options.tolerance, "The most relative L2 error against fp32, such as 1e-3");
-  command
-      .add_option("--samples", options.samples, "A folder of .npz files, of sub-folders of NAME.npy or of .npy files")
-      ->type_name("DIR");
+  add_samples_option(command, options.samples);
   command.add_option("--pin", options.pins, "Fix the precision of a node")
       ->type_name("NODE=PRECISION")
       ->allow_extra_args(false);
@@ -69,11 +76,21 @@ void add_tune_options(CLI::App& command, TuneOptions& options) {
   command.get_option("--plan")->description("An earlier plan, whose tolerance and pins are the defaults");
 }
 
+void add_calibrate_options(CLI::App& command, CalibrateOptions& options) {
+  add_samples_option(command, options.samples)->required();
+  command.add_option("--method", options.method, "entropy, percentile or min-max")->capture_default_str();
+  command.add_option("-o,--output", options.output, "Where to write the table")->type_name("FILE")->required();
+  command.remove_option(command.get_option("--plan"));
+}
+
 void add_bench_options(CLI::App& command, BenchOptions& options) {
   command.add_option("--against", options.peers, "Peers to compare with; openvino runs at f32 and at its default")
       ->delimiter(',')
       ->allow_extra_args(false)
       ->check(CLI::IsMember({"onnxruntime", "openvino", "openvino-f32"}));
+  command.add_option("--quantised", options.quantised, "Also run a peer on its own quantised form of the model")
+      ->type_name("PEER=FILE")
+      ->allow_extra_args(false);
   command.add_option("--seconds", options.seconds, "Time spent on each contender")
       ->capture_default_str()
       ->check(CLI::PositiveNumber);
@@ -106,6 +123,11 @@ int dispatch(int argc, char** argv) {
   CLI::App& tune = add_command(app, "tune", "Find the fastest precisions that keep an error budget", workload);
   add_tune_options(tune, tune_options);
   tune.callback([&] { tune_command(workload, tune_options); });
+
+  CalibrateOptions calibrate_options;
+  CLI::App& calibrate = add_command(app, "calibrate", "Find static int8 scales, and write TensorRT's table", workload);
+  add_calibrate_options(calibrate, calibrate_options);
+  calibrate.callback([&] { calibrate_command(workload, calibrate_options); });
 
   add_running_command(app, "explain", "List each kernel with its nodes, its time and its floor", workload)
       .callback([&] { explain_command(workload); });

@@ -30,17 +30,10 @@ Tuning tuning_for(const TuneOptions& options, const std::optional<PrecisionPlan>
   return tuning;
 }
 
-/// Finds the usual mistakes before the work, and not after it.
-void require_writable(const std::filesystem::path& output, const std::filesystem::path& model) {
-  std::error_code absent;
-  if (!is_directory(absolute(output).parent_path())) fail("cannot write '{}': no such folder", output.string());
-  if (equivalent(output, model, absent)) fail("cannot write '{}': it is the model", output.string());
-}
-
 }  // namespace
 
 void tune_command(Workload workload, const TuneOptions& options) {
-  require_writable(options.output, workload.model);
+  require_writable(options.output, workload);
   workload.options.tuning = tuning_for(options, std::exchange(workload.options.plan, std::nullopt));
   const PrecisionPlan plan = compile(workload.model, workload.options).plan();
   plan.save(options.output);

@@ -89,4 +89,10 @@ Feed load_inputs(const Workload& workload, const Signature& signature) {
   return feed;
 }
 
+void require_writable(const std::filesystem::path& output, const Workload& workload) {
+  std::error_code absent;
+  if (!is_directory(absolute(output).parent_path())) fail("cannot write '{}': no such folder", output.string());
+  if (equivalent(output, workload.model, absent)) fail("cannot write '{}': it is the model", output.string());
+}
+
 }  // namespace fusewright::cli

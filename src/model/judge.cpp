@@ -24,15 +24,17 @@ Tensor flattened(const Tensor& tensor) {
 
 }  // namespace
 
-Judge::Judge(const Session& model, std::span<const Sample> samples, const Metric& metric, Progress& progress)
-    : model_(model), samples_(samples), metric_(metric), progress_(progress) {
+Judge::Judge(const Session& model, std::span<const Sample> samples, const Metric& metric,
+             std::shared_ptr<const StatisticsByLayer> statistics, Progress& progress)
+    : model_(model), samples_(samples), metric_(metric), statistics_(std::move(statistics)), progress_(progress) {
   take_references();
 }
 
 std::vector<Tensor> Judge::results(const PrecisionByLayer& lowered, size_t sample) {
   progress_.step();
   if (!trial_ || lowered != lowered_) {
-    trial_ = model_.trial({lowered}, metric_ ? Results::Outputs : Results::JudgedValues);
+    trial_ = model_.trial({.by_layer = lowered, .statistics = statistics_},
+                          metric_ ? Results::Outputs : Results::JudgedValues);
     lowered_ = lowered;
   }
   const auto& [name, feed] = samples_[sample];

@@ -16,7 +16,8 @@ class Judge {
  public:
   /// Runs each sample in float32. Throws `Error` if one does not fit the model, or if its results cannot show an
   /// error. `metric` may be empty. The arguments must outlive the judge.
-  Judge(const Session& model, std::span<const Sample> samples, const Metric& metric, Progress& progress);
+  Judge(const Session& model, std::span<const Sample> samples, const Metric& metric,
+        std::shared_ptr<const StatisticsByLayer> statistics, Progress& progress);
 
   /// Never NaN.
   double error(const PrecisionByLayer& lowered, size_t sample);
@@ -30,6 +31,7 @@ class Judge {
   const Session& model_;
   std::span<const Sample> samples_;
   const Metric& metric_;
+  std::shared_ptr<const StatisticsByLayer> statistics_;
   Progress& progress_;
   std::vector<std::vector<Tensor>> references_;
   std::vector<std::string> warnings_;

@@ -37,12 +37,14 @@ double undisturbed(std::vector<double> times) { return quantile(std::move(times)
 
 }  // namespace
 
-std::vector<TimedLayer> time_layers(const Session& model, const Call& call, Progress& progress) {
-  std::vector<Precision> precisions = model.lower_precisions();
+std::vector<TimedLayer> time_layers(const Session& model, std::vector<Precision> precisions,
+                                    const std::shared_ptr<const StatisticsByLayer>& statistics, const Call& call,
+                                    Progress& progress) {
   precisions.insert(precisions.begin(), Precision::Float32);
   std::vector<std::unique_ptr<Session>> trials;
   trials.reserve(precisions.size());
-  for (const Precision precision : precisions) trials.push_back(model.trial({.rest = precision}, Results::Outputs));
+  for (const Precision precision : precisions)
+    trials.push_back(model.trial({.rest = precision, .statistics = statistics}, Results::Outputs));
 
   std::vector<std::string> order;
   std::map<std::string, std::map<Precision, std::vector<double>>> times;
@@ -69,9 +71,10 @@ std::vector<TimedLayer> time_layers(const Session& model, const Call& call, Prog
   return layers;
 }
 
-double measure_speed_up(const Session& model, const PrecisionByLayer& lowered, const Call& call, Progress& progress) {
-  if (std::ranges::all_of(lowered, [](const auto& layer) { return layer.second == Precision::Float32; })) return 1;
-  const std::array trials{model.trial({}, Results::Outputs), model.trial({lowered}, Results::Outputs)};
+double measure_speed_up(const Session& model, const LayerPrecisions& lowered, const Call& call, Progress& progress) {
+  if (std::ranges::all_of(lowered.by_layer, [](const auto& layer) { return layer.second == Precision::Float32; }))
+    return 1;
+  const std::array trials{model.trial({}, Results::Outputs), model.trial(lowered, Results::Outputs)};
   std::array<std::vector<double>, 2> times;
   take_turns(trials, call, progress, [&](size_t index) {
     const Stopwatch watch;

@@ -8,10 +8,13 @@
 
 namespace fusewright {
 
-/// Times each layer of the call in every precision that the engine gives it, in the order that they run in.
-std::vector<TimedLayer> time_layers(const Session& model, const Call& call, Progress& progress);
+/// Times each layer of the call in each of these precisions that the engine gives it, and in float32. The layers are in
+/// the order that they run in.
+std::vector<TimedLayer> time_layers(const Session& model, std::vector<Precision> precisions,
+                                    const std::shared_ptr<const StatisticsByLayer>& statistics, const Call& call,
+                                    Progress& progress);
 
 /// The time of the call in float32, over its time with these layers lowered.
-double measure_speed_up(const Session& model, const PrecisionByLayer& lowered, const Call& call, Progress& progress);
+double measure_speed_up(const Session& model, const LayerPrecisions& lowered, const Call& call, Progress& progress);
 
 }  // namespace fusewright

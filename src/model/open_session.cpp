@@ -2,6 +2,7 @@
 
 #include "formats/onnx.h"
 #include "graph/content_hash.h"
+#include "model/calibrator.h"
 #include "model/tuner.h"
 
 namespace fusewright {
@@ -22,6 +23,15 @@ std::shared_ptr<Session> open_session(const std::string& source, Graph graph, Op
       fail("give only one of a precision, a plan and a tolerance");
     }
     if (options.plan) require_own_plan(graph, *options.plan);
+    if (options.calibration) {
+      const Precision precision = options.precision.value_or(Precision::Int8);
+      if (options.plan || options.tuning || (precision != Precision::Int8 && precision != Precision::Int8Static)) {
+        fail("a calibration table is for int8, and goes with no other precision, plan or tolerance");
+      }
+      options.plan = plan_from_table(graph, *options.calibration);
+    } else if (options.precision == Precision::Int8Static) {
+      fail("int8-static needs a calibration table: calibrate the model in int8 first");
+    }
     if (options.tuning) options.plan = tune(graph, options);
     return std::make_shared<Session>(source, std::move(graph), options);
   };

@@ -59,19 +59,19 @@ void add_input_folder(const fs::path& folder, const Signature& signature, Feed& 
   if (!found_any) fail("'{}' holds no NAME.npy for any input", folder.string());
 }
 
-std::vector<Sample> read_samples(const fs::path& folder, const Signature& signature) {
+void for_each_sample(const fs::path& folder, const Signature& signature, const std::function<void(Sample)>& visit) {
   std::error_code error;
   std::vector<fs::path> entries(fs::directory_iterator(folder, error), {});
   if (error) fail("cannot read the folder of samples '{}': {}", folder.string(), error.message());
   std::ranges::sort(entries);
-  std::vector<Sample> samples;
+  bool any = false;
   for (const fs::path& entry : entries) {
     if (std::optional<Feed> feed = read_sample(entry, signature)) {
-      samples.push_back({fmt::format("sample '{}'", entry.string()), std::move(*feed)});
+      any = true;
+      visit({fmt::format("sample '{}'", entry.string()), std::move(*feed)});
     }
   }
-  if (samples.empty()) fail("'{}' holds no samples: no .npz file, .npy file or sub-folder", folder.string());
-  return samples;
+  if (!any) fail("'{}' holds no samples: no .npz file, .npy file or sub-folder", folder.string());
 }
 
 }  // namespace fusewright

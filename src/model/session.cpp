@@ -70,23 +70,27 @@ Session::Loaded::Loaded(std::string name, Graph whole, const Options& options)
 
 Session::Session(std::string source, Graph graph, const Options& options)
     : Session(std::make_shared<Loaded>(std::move(source), std::move(graph), options),
-              options.plan.value_or(PrecisionPlan{.other_layers = options.precision.value_or(Precision::Float32)}),
-              Results::Outputs, false) {
+              options.plan.value_or(PrecisionPlan{.other_layers = options.precision.value_or(Precision::Float32)})) {
   compile_if_static();
 }
 
-Session::Session(std::shared_ptr<const Loaded> loaded, PrecisionPlan plan, Results results, bool is_trial)
+Session::Session(const std::shared_ptr<const Loaded>& loaded, PrecisionPlan plan)
+    : Session(loaded, {std::move(plan), loaded->engine.engine->lower_precisions()}, Results::Outputs, false) {}
+
+Session::Session(std::shared_ptr<const Loaded> loaded, PrecisionPolicy policy, Results results, bool is_trial)
     : loaded_(std::move(loaded)),
-      policy_(std::move(plan), lower_precisions()),
+      policy_(std::move(policy)),
       is_trial_(is_trial),
       checked_(loaded_->compiler, policy_.precisions(false), results) {
   if (policy_.widened_count() > 0) widened_.emplace(loaded_->compiler, policy_.precisions(true), results);
 }
 
 std::unique_ptr<Session> Session::trial(const LayerPrecisions& precisions, Results results) const {
-  PrecisionPlan plan{.other_layers = precisions.rest};
-  for (const auto& [label, precision] : precisions.by_layer) plan.layers[label] = {precision, precision};
-  return std::unique_ptr<Session>(new Session(loaded_, std::move(plan), results, true));
+  return std::unique_ptr<Session>(new Session(loaded_, PrecisionPolicy(precisions), results, true));
+}
+
+std::shared_ptr<Session> Session::with_policy(PrecisionPolicy policy) const {
+  return std::shared_ptr<Session>(new Session(loaded_, std::move(policy), Results::Outputs, false));
 }
 
 PrecisionPlan Session::plan() const {

@@ -24,6 +24,8 @@ class Session {
   /// The same model with other precisions. It shares the signature, and the engine with its packed weights. Every run
   /// of every trial draws the same random numbers.
   std::unique_ptr<Session> trial(const LayerPrecisions& precisions, Results results) const;
+  /// The same, but for users to run.
+  std::shared_ptr<Session> with_policy(PrecisionPolicy policy) const;
 
   const std::string& source() const { return loaded_->source; }
   const Graph& graph() const { return loaded_->graph; }
@@ -73,7 +75,8 @@ class Session {
     bool is_seeded;
   };
 
-  Session(std::shared_ptr<const Loaded> loaded, PrecisionPlan plan, Results results, bool is_trial);
+  Session(const std::shared_ptr<const Loaded>& loaded, PrecisionPlan plan);
+  Session(std::shared_ptr<const Loaded> loaded, PrecisionPolicy policy, Results results, bool is_trial);
   void compile_if_static();
   flow::CompiledModel& compiled_for(const Call& call);
   flow::Randomness randomness(bool is_fresh);

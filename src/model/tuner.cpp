@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
+#include "calibration/input_collector.h"
 #include "graph/content_hash.h"
 #include "model/judge.h"
 #include "model/layer_timing.h"
@@ -25,7 +27,7 @@ constexpr double kWidenedShare = 1.0 / 3;
 std::vector<Sample> gather_samples(const Tuning& tuning, const Signature& signature) {
   std::vector<Sample> samples;
   if (const auto* const folder = std::get_if<std::filesystem::path>(&tuning.samples)) {
-    samples = read_samples(*folder, signature);
+    for_each_sample(*folder, signature, [&](Sample sample) { samples.push_back(std::move(sample)); });
   } else {
     for (const Feed& feed : std::get<std::vector<Feed>>(tuning.samples)) {
       samples.push_back({fmt::format("sample {}", samples.size()), feed});
@@ -68,6 +70,33 @@ PrecisionByLayer pins_by_label(const Graph& graph, const Tuning& tuning) {
   return pins;
 }
 
+StatisticsByLayer gather_statistics(const Session& model, std::span<const Sample> samples, Progress& progress) {
+  const auto collector = std::make_shared<InputCollector>(false);
+  const std::unique_ptr<Session> trial = model.trial({.observer = collector}, Results::Outputs);
+  for (size_t index = 0; index < samples.size(); ++index) {
+    progress.step();
+    const Sample& sample = samples[index];
+    if (!is_held_out(index))
+      in_context([&] { return sample.name; }, [&] { trial->run_any(model.signature().check(sample.feed)); });
+  }
+  return collector->statistics();
+}
+
+/// Static int8 clips what the samples did not reach and loses NaN, so it is only for pins. bf16 weights take the bytes
+/// of fp16 weights for more error.
+bool is_candidate(Precision precision, std::span<const Precision> available) {
+  return precision != Precision::Int8Static &&
+         (precision != Precision::BFloat16Weights || std::ranges::count(available, Precision::Float16) == 0);
+}
+
+std::vector<Precision> precisions_to_time(const std::vector<Precision>& available, const PrecisionByLayer& pins) {
+  std::vector<Precision> precisions;
+  std::ranges::copy_if(available, std::back_inserter(precisions), [&](Precision precision) {
+    return is_candidate(precision, available) || std::ranges::count(pins | std::views::values, precision) > 0;
+  });
+  return precisions;
+}
+
 /// The layers without the pinned ones. Throws `Error` for a pin that the engine cannot honour.
 std::vector<TimedLayer> free_layers(std::vector<TimedLayer> layers, const PrecisionByLayer& pins,
                                     const Session& model) {
@@ -78,6 +107,10 @@ std::vector<TimedLayer> free_layers(std::vector<TimedLayer> layers, const Precis
     }
   }
   std::erase_if(layers, [&](const TimedLayer& layer) { return pins.contains(layer.label); });
+  const std::vector<Precision> available = model.lower_precisions();
+  for (TimedLayer& layer : layers) {
+    std::erase_if(layer.seconds, [&](const auto& timed) { return !is_candidate(timed.first, available); });
+  }
   return layers;
 }
 
@@ -144,10 +177,12 @@ PrecisionPlan tune(const Graph& graph, const Options& options) {
 
   Progress progress(tuning.poll);
   progress.begin("running the samples in fp32");
-  Judge judge(model, samples, tuning.metric, progress);
+  const auto statistics = std::make_shared<StatisticsByLayer>(gather_statistics(model, samples, progress));
+  Judge judge(model, samples, tuning.metric, statistics, progress);
   progress.begin("timing each layer");
   const Call typical = model.signature().check(typical_feed(samples));
-  const std::vector<TimedLayer> layers = time_layers(model, typical, progress);
+  const std::vector<TimedLayer> layers =
+      time_layers(model, precisions_to_time(model.lower_precisions(), pins), statistics, typical, progress);
 
   progress.begin("searching");
   const Stopwatch watch;
@@ -174,11 +209,14 @@ PrecisionPlan tune(const Graph& graph, const Options& options) {
   for (const auto& [label, precision] : best.layers) {
     plan.layers[label] = {precision, widened.of(label), pins.contains(label)};
   }
+  const LayerPrecisions lowered{.by_layer = best.layers, .statistics = statistics};
+  std::erase_if(*statistics, [&](const auto& layer) { return lowered.of(layer.first) == Precision::Float32; });
+  plan.statistics = statistics;
   progress.begin("timing the plan");
   plan.check = {.tolerance = tuning.tolerance,
                 .custom_metric = static_cast<bool>(tuning.metric),
                 .error = best.error,
-                .speed_up = measure_speed_up(model, best.layers, typical, progress),
+                .speed_up = measure_speed_up(model, lowered, typical, progress),
                 .samples = std::ssize(samples),
                 .held_out = static_cast<int64_t>(search.held_out()),
                 .instruction_set = model.instruction_set(),

@@ -1,117 +1,125 @@
+#include "ops/quantization.h"
+
+#include <cmath>
+
 #include "ops/formulas.h"
 #include "ops/table.h"
 #include "ops/window.h"
+#include "primitives/constant_folding.h"
+#include "primitives/dequantize.h"
 
 namespace fusewright::ops {
 namespace {
 
-/// A scale or zero point shaped to broadcast against x: one for the tensor, or one for each position on `axis`.
-Value spread(Value parameter, Value x, int axis) {
-  if (guard_equal(product(parameter.shape()), 1)) return reshape(parameter, {});
-  return per_position(parameter, x, prim::checked_axis(axis, x.rank()), "a scale or zero point");
+/// Whether the value is a constant that holds each of its elements.
+bool is_stored_constant(Value x) {
+  const Value source = prim::static_source(x);
+  return source && source.instruction().as<prim::Literal>() != nullptr && product(source.shape()) == product(x.shape());
 }
 
-/// The same by the node's attributes, which may also ask for one per block along the axis.
-Value spread_by_attributes(Call& call, Value parameter, Value x) {
+/// Whether x comes from sums or products, whose last bit already depends on the engine.
+bool is_rounded(Value x, int steps = 0) {
+  const prim::Instruction& source = x.instruction();
+  const auto* const map = source.as<prim::Map>();
+  if (source.as<prim::View>() != nullptr || source.as<prim::Reshape>() != nullptr ||
+      (map != nullptr && (map->op == ScalarOp::Max || map->op == ScalarOp::Min))) {
+    constexpr int kMostSteps = 4;
+    return steps < kMostSteps && is_rounded(x.operand(0), steps + 1);
+  }
+  return source.as<prim::MatMul>() != nullptr || source.as<prim::Conv>() != nullptr ||
+         (map != nullptr && (map->op == ScalarOp::Add || map->op == ScalarOp::Mul));
+}
+
+/// A product with the reciprocal is several times quicker, and as good where x is itself rounded.
+Value in_steps(Value x, Value scale) {
+  const auto has_reciprocal = [](double number) { return std::isnormal(static_cast<float>(1 / number)); };
+  const bool multiplies = x.type() == DType::Float32 && is_rounded(x) && scale.rank() == 0 &&
+                          is_stored_constant(scale) && has_reciprocal(x.builder().known_numbers(scale).value().front());
+  return multiplies ? x * (1 / scale) : x / scale;
+}
+
+/// Reads "axis" and "block_size". A block of zero stands for parameters that are not in blocks.
+prim::Dequantize blocking(Call& call, Value scale, Value x) {
   call.ignore({"axis", "block_size"});  // A single parameter needs neither.
-  if (guard_equal(product(parameter.shape()), 1)) return reshape(parameter, {});
-  const int axis = call.axis(1, x.rank());
+  if (guard_equal(product(scale.shape()), 1)) return {.block = 0};
   const int64_t block = call.integer("block_size", 0);
-  if (block == 0) return spread(parameter, x, axis);
-  Dims blocks = x.shape();
-  blocks[axis] = ceil_div(blocks[axis], Dim(checked_count(block, "block_size")));
-  require_shape(parameter, blocks, "a scale or zero point");
-  return slice(repeat_each(parameter, axis, block), axis, 0, x.dim(axis));
+  return {call.axis(1, x.rank()), block == 0 ? 0 : checked_count(block, "block_size")};
+}
+
+void require_blocks(Value parameter, Dims shape, const prim::Dequantize& form) {
+  shape[form.axis] = ceil_div(shape[form.axis], Dim(form.block));
+  require_shape(parameter, shape, "a scale or zero point");
+}
+
+Value for_each_code(Value parameter, Value x, const prim::Dequantize& form) {
+  if (!parameter || form.block == 0) return spread(parameter, x, form.axis);
+  require_blocks(parameter, x.shape(), form);
+  return slice(repeat_each(parameter, form.axis, form.block), form.axis, 0, x.dim(form.axis));
 }
 
 DType arithmetic_type(Value scale) { return is_storage_type(scale.type()) ? DType::Float32 : scale.type(); }
 
-/// `steps` is the real value over the scale. A cast to integers always saturates.
-Value quantize(Value steps, Value zero_point, bool saturate = true) {
-  const DType type = zero_point.type();
-  if (is_float(type) && (!is_storage_type(type) || type == DType::Float8E8M0)) {
-    fail("cannot quantize to {}", name_of(type));
-  }
-  const Value offset = cast(zero_point, steps.type());
-  if (!is_float(type)) return cast(round_to_even(steps) + offset, type);
-  return saturate ? saturating_cast(steps + offset, type) : cast(steps + offset, type);
-}
-
 Outputs lower_quantize_linear(Call& call) {
   const Value x = call.input(0);
-  const Value scale = spread_by_attributes(call, call.input(1), x);
-  const Value given = call.optional_input(2);
-  const DType type = call.type("output_dtype", given ? given.type() : DType::UInt8);
-  if (given && given.type() != type) fail("cannot quantize to {} with {}", name_of(type), describe(given));
+  const Value scale = call.input(1);
+  const Value zero_point = call.optional_input(2);
+  const prim::Dequantize form = blocking(call, scale, x);
+  const DType type = call.type("output_dtype", zero_point ? zero_point.type() : DType::UInt8);
+  if (zero_point && zero_point.type() != type)
+    fail("cannot quantize to {} with {}", name_of(type), describe(zero_point));
   const DType precision = call.type("precision", is_float(scale.type()) ? arithmetic_type(scale) : DType::Float64);
-  return quantize(widen(cast(x, precision) / cast(scale, precision)),
-                  given ? spread_by_attributes(call, given, x) : call.builder().integer(type, 0),
-                  call.flag("saturate", true));
-}
-
-/// As int32, which holds the difference of any two narrower integers; short floats as float32.
-Value centred(Value x, Value zero_point) {
-  const DType type = is_float(x.type()) ? DType::Float32 : DType::Int32;
-  return cast(x, type) - cast(zero_point, type);
+  return quantized(cast(x, precision), cast(for_each_code(scale, x, form), precision),
+                   for_each_code(zero_point, x, form), type, call.flag("saturate", true));
 }
 
 Outputs lower_dequantize_linear(Call& call) {
   const Value x = call.input(0);
-  const Value scale = spread_by_attributes(call, widen(call.input(1)), x);
+  const Value scale = call.input(1);
   const Value zero_point = call.optional_input(2);
-  const Value steps = zero_point ? centred(x, spread_by_attributes(call, zero_point, x)) : x;
-  return cast(cast(steps, scale.type()) * scale, call.type("output_dtype", arithmetic_type(call.input(1))));
+  const prim::Dequantize form = blocking(call, scale, x);
+  const Value real = form.block > 0 ? real_blocks(x, scale, zero_point, form)
+                                    : real_value(x, spread(scale, x, form.axis), spread(zero_point, x, form.axis));
+  return cast(real, call.type("output_dtype", arithmetic_type(scale)));
 }
 
 Outputs lower_dynamic_quantize_linear(Call& call) {
-  const Value x = call.input(0);
-  const auto extreme = [x](ScalarOp op) {
-    return map(op, {reshape(reduce(op, x, axis_range(0, x.rank())), {}), like(x, 0)});
-  };
-  const Value range = extreme(ScalarOp::Max) - extreme(ScalarOp::Min);
-  // The cast has every engine quantize by the scale as it is output, not by a more precise one.
-  const Value step = cast(cast(range, DType::Float64) * (1.0 / 255), x.type());
-  const Value scale = select(is_zero(range), like(x, 1), step);
-  const Value zero_point = round_to(-extreme(ScalarOp::Min) / scale, DType::UInt8);
-  return {quantize(x / scale, zero_point), scale, zero_point};
-}
-
-/// A matrix's parameter: a vector is for its rows (`axis` -2) or columns (-1); any other shape broadcasts as it is.
-Value spread_over_matrix(Value parameter, Value x, int axis) {
-  return parameter.rank() > 1 ? parameter : spread(parameter, x, axis);
-}
-
-Value integer_matmul(Value a, Value a_zero_point, Value b, Value b_zero_point) {
-  return matmul(centred(a, a_zero_point ? spread_over_matrix(a_zero_point, a, -2) : like(a, 0)),
-                centred(b, b_zero_point ? spread_over_matrix(b_zero_point, b, -1) : like(b, 0)));
+  const auto [codes, scale, zero_point] = quantize_dynamically(call.input(0));
+  return {codes, scale, zero_point};
 }
 
 Outputs lower_matmul_integer(Call& call) {
-  return integer_matmul(call.input(0), call.optional_input(2), call.input(1), call.optional_input(3));
+  const Value a = call.input(0);
+  const Value b = call.input(1);
+  return matmul(real_value(a, {}, spread_over_matrix(call.optional_input(2), a, -2)),
+                real_value(b, {}, spread_over_matrix(call.optional_input(3), b, -1)));
 }
 
 Outputs lower_qlinear_matmul(Call& call) {
-  const Value a = call.input(0);
-  const Value b = call.input(3);
-  const Value total = integer_matmul(a, call.input(2), b, call.input(5));
-  const Value scale = spread_over_matrix(widen(call.input(1)), a, -2) * spread_over_matrix(widen(call.input(4)), b, -1);
-  return quantize(cast(total, scale.type()) * (scale / widen(call.scalar(6))), call.scalar(7));
-}
-
-Value integer_conv(Call& call, Value x, Value x_zero_point, Value weights, Value weights_zero_point) {
-  return convolve(call, centred(x, x_zero_point ? x_zero_point : like(x, 0)),
-                  centred(weights, weights_zero_point ? spread(weights_zero_point, weights, 0) : like(weights, 0)));
+  const auto matrix = [&](size_t index, int axis) {
+    const Value x = call.input(index);
+    return real_value(x, spread_over_matrix(call.input(index + 1), x, axis),
+                      spread_over_matrix(call.input(index + 2), x, axis));
+  };
+  const Value a = matrix(0, -2);
+  return quantized_output(call, matmul(a, matrix(3, -1)), 6, call.input(7).type());
 }
 
 Outputs lower_conv_integer(Call& call) {
-  return integer_conv(call, call.input(0), call.optional_scalar(2), call.input(1), call.optional_input(3));
+  const Value weights = call.input(1);
+  return convolve(call, real_value(call.input(0), {}, call.optional_scalar(2)),
+                  real_value(weights, {}, spread(call.optional_input(3), weights, 0)));
 }
 
 Outputs lower_qlinear_conv(Call& call) {
-  Value total = integer_conv(call, call.input(0), call.scalar(2), call.input(3), call.input(5));
-  if (const Value bias = call.optional_input(8)) total = total + per_position(bias, total, 1, "the bias");
-  const Value scale = call.scalar(1) * spread(call.input(4), total, 1) / call.scalar(6);
-  return quantize(cast(total, scale.type()) * scale, call.scalar(7));
+  const Value x = real_input(call, 0);
+  const Value weights = call.input(3);
+  Value y =
+      convolve(call, x, real_value(weights, spread(call.input(4), weights, 0), spread(call.input(5), weights, 0)));
+  if (const Value bias = call.optional_input(8)) {
+    require_rank(bias, 1, "the bias");
+    y = y + per_position(cast(bias, y.type()) * (call.scalar(1) * spread(call.input(4), bias, 0)), y, 1, "the bias");
+  }
+  return quantized_output(call, y, 6, call.input(7).type());
 }
 
 constexpr auto kOps = std::to_array<Op>({
@@ -122,9 +130,94 @@ constexpr auto kOps = std::to_array<Op>({
     {"QLinearConv", lower_qlinear_conv},
     {"QLinearMatMul", lower_qlinear_matmul},
     {"QuantizeLinear", lower_quantize_linear},
+    microsoft("DequantizeLinear", lower_dequantize_linear),
+    microsoft("QuantizeLinear", lower_quantize_linear),
 });
 
 }  // namespace
+
+Value spread(Value parameter, Value x, int axis) {
+  if (!parameter) return {};
+  if (guard_equal(product(parameter.shape()), 1)) return reshape(parameter, {});
+  return per_position(parameter, x, prim::checked_axis(axis, x.rank()), "a scale or zero point");
+}
+
+Value spread_over_matrix(Value parameter, Value x, int axis) {
+  return parameter && parameter.rank() > 1 ? parameter : spread(parameter, x, axis);
+}
+
+Value real_value(Value codes, Value scale, Value zero_point) {
+  if (scale) scale = widen(scale);
+  if (zero_point && zero_point.type() != codes.type())
+    fail("the zero point {} does not fit {}", describe(zero_point), describe(codes));
+  if (!zero_point) zero_point = like(codes, 0);
+  const bool is_short_integer = !is_float(codes.type()) && codes.type() != DType::Bool && size_of(codes.type()) == 1;
+  if (is_short_integer && (!scale || scale.type() == DType::Float32)) return dequantize(codes, zero_point, scale);
+  const DType type = is_float(codes.type()) ? DType::Float32 : DType::Int32;
+  const Value steps = cast(codes, type) - cast(zero_point, type);
+  return scale ? cast(steps, scale.type()) * scale : steps;
+}
+
+Value unpacked(Value bytes, int bits) {
+  if (bits == 8) return bytes;
+  const int last = bytes.rank() - 1;
+  const Value shifts = cast(bytes.builder().iota(8 / bits) * bits, DType::UInt8);
+  const Value codes =
+      both(map(ScalarOp::ShiftRight, {unsqueeze(bytes, {last + 1}), shifts}), like(bytes, (1 << bits) - 1));
+  return reshape_axes(codes, last, last + 2, {bytes.dim(last) * (8 / bits)});
+}
+
+Value real_blocks(Value codes, Value scales, Value zero_points, const prim::Dequantize& form) {
+  Dims shape = codes.shape();
+  shape.back() = shape.back() * (8 / form.bits);
+  scales = widen(scales);
+  require_blocks(scales, shape, form);
+  if (!zero_points) zero_points = like(codes, 0);
+  if (zero_points.rank() == 0) zero_points = broadcast_to(zero_points, scales.shape());
+  require_blocks(zero_points, shape, form);
+  const Value known_zero_points = prim::static_source(zero_points);
+  if (is_stored_constant(codes) && is_stored_constant(scales) && known_zero_points &&
+      zero_points.type() == codes.type() && !is_float(codes.type()) && size_of(codes.type()) == 1 &&
+      scales.type() == DType::Float32 && shape[form.axis].hint() % form.block == 0) {
+    return codes.builder().add(form, std::vector{codes, zero_points, scales}, DType::Float32, shape);
+  }
+  codes = unpacked(codes, form.bits);
+  const Value steps = cast(codes, scales.type()) - for_each_code(cast(zero_points, scales.type()), codes, form);
+  return steps * for_each_code(scales, codes, form);
+}
+
+Value quantized(Value x, Value scale, Value zero_point, DType type, bool saturate) {
+  if (is_float(type) && (!is_storage_type(type) || type == DType::Float8E8M0))
+    fail("cannot quantize to {}", name_of(type));
+  Value steps = widen(in_steps(x, scale));
+  if (!is_float(type)) steps = round_to_even(steps);
+  steps = steps + (zero_point ? cast(zero_point, steps.type()) : like(steps, 0));
+  // A cast to integers always saturates.
+  return is_float(type) && saturate ? saturating_cast(steps, type) : cast(steps, type);
+}
+
+Value real_input(Call& call, size_t index) {
+  return real_value(call.input(index), call.scalar(index + 1), call.optional_scalar(index + 2));
+}
+
+Value quantized_output(Call& call, Value x, size_t index, DType type) {
+  const Value zero_point = call.optional_scalar(index + 1);
+  return quantized(x, cast(call.scalar(index), x.type()), zero_point, zero_point ? zero_point.type() : type);
+}
+
+DynamicCodes quantize_dynamically(Value x) {
+  // Rows first, which many threads can do as they make them.
+  const auto extreme = [x](ScalarOp op) {
+    const Value by_row = x.rank() > 1 ? reduce(op, x, {x.rank() - 1}) : x;
+    return map(op, {reshape(reduce(op, by_row, axis_range(0, x.rank())), {}), like(x, 0)});
+  };
+  const Value range = extreme(ScalarOp::Max) - extreme(ScalarOp::Min);
+  // The cast has every engine quantize by the scale as it is output, not by a more precise one.
+  const Value step = cast(cast(range, DType::Float64) * (1.0 / 255), x.type());
+  const Value scale = select(is_zero(range), like(x, 1), step);
+  const Value zero_point = round_to(-extreme(ScalarOp::Min) / scale, DType::UInt8);
+  return {quantized(x, scale, zero_point, DType::UInt8), scale, zero_point};
+}
 
 std::span<const Op> quantization_ops() { return kOps; }
 

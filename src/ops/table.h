@@ -48,6 +48,7 @@ std::span<const Op> loss_ops();
 std::span<const Op> matrix_ops();
 std::span<const Op> normalization_ops();
 std::span<const Op> pooling_ops();
+std::span<const Op> microsoft_quantization_ops();
 std::span<const Op> quantization_ops();
 std::span<const Op> reduction_ops();
 std::span<const Op> resize_ops();

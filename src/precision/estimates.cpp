@@ -9,8 +9,9 @@
 namespace fusewright {
 namespace {
 
-constexpr std::array kWidestFirst{Precision::Float32, Precision::Int16, Precision::Float16, Precision::BFloat16,
-                                  Precision::Int8};
+constexpr std::array kWidestFirst{
+    Precision::Float32,  Precision::Int16,       Precision::Float16, Precision::BFloat16Weights,
+    Precision::BFloat16, Precision::Int8Weights, Precision::Int8,    Precision::Int8Static};
 /// A smaller gain, as a share of the layer's time, may be noise and is not worth any error.
 constexpr double kLeastGain = 0.03;
 /// A group is left whole if less than this share of all the layers' time hangs on it.
@@ -50,7 +51,7 @@ Estimates::Group Estimates::measure_group(Precision precision, std::vector<size_
   const auto count = static_cast<double>(layers.size());
   // Never zero, even by a metric that moves in steps, so that a falling budget drops the narrowest layers first; and
   // never infinite, so that one layer that overflows can still be told from the rest of its group.
-  const double least = 1e-8 * budget * std::pow(4, narrowness(precision));
+  const double least = 1e-10 * budget * std::pow(4, narrowness(precision));
   const double share = std::clamp(measure_(lowered) / count, least, 100 * budget);
   for (const size_t layer : layers) squared_errors_[layer][precision] = share;
   return {precision, std::move(layers), share * count};

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <bit>
+#include <charconv>
 #include <cmath>
 #include <limits>
 #include <nlohmann/json.hpp>
@@ -15,8 +17,9 @@ namespace fusewright {
 namespace {
 
 constexpr std::string_view kFormat = "fusewright-plan";
-constexpr int64_t kVersion = 1;
+constexpr int64_t kVersion = 2;
 constexpr std::string_view kOwnMetric = "relative-l2";
+constexpr size_t kShortDigits = 4;
 
 /// A value in the file. Each accessor throws `Error`, saying where, if it holds anything else.
 class Field {
@@ -54,6 +57,23 @@ class Field {
   bool flag() const {
     require(value_.is_boolean(), "true or false");
     return value_.get<bool>();
+  }
+  float number() const {
+    require(value_.is_number() && std::isfinite(value_.get<float>()), "a number");
+    return value_.get<float>();
+  }
+  std::vector<float> short_numbers() const {
+    constexpr std::string_view kExpected = "finite bfloat16 numbers of four hexadecimal digits each";
+    const std::string digits = text();
+    require(digits.size() % kShortDigits == 0, kExpected);
+    std::vector<float> numbers;
+    for (const char* next = digits.data(); next != digits.data() + digits.size(); next += kShortDigits) {
+      uint32_t bits = 0;
+      const char* const end = std::from_chars(next, next + kShortDigits, bits, 16).ptr;
+      require(end == next + kShortDigits && std::isfinite(numbers.emplace_back(std::bit_cast<float>(bits << 16))),
+              kExpected);
+    }
+    return numbers;
   }
   double amount() const {
     require(value_.is_number() && value_.get<double>() >= 0, "a number that is not negative");
@@ -112,6 +132,18 @@ PrecisionPlan::Layer read_layer(const Field& field) {
   return layer;
 }
 
+StatisticsByLayer read_statistics(const Field& field) {
+  StatisticsByLayer statistics;
+  for (const std::string& label : field.keys()) {
+    const Field layer = field[label];
+    InputStatistics& input = statistics[label] = {layer["low"].number(), layer["high"].number(),
+                                                  layer["mean"].short_numbers(), layer["deviation"].short_numbers()};
+    layer.require(input.low <= 0 && input.high >= 0, "a range that holds zero");
+    layer.require(input.mean.size() == input.deviation.size(), "as many means as deviations");
+  }
+  return statistics;
+}
+
 nlohmann::json parse_json(std::string_view text) {
   try {
     return nlohmann::json::parse(text);
@@ -132,6 +164,9 @@ PrecisionPlan read_plan(std::string_view text) {
 
   PrecisionPlan plan{.model_hash = root["model"]["hash"].text(), .other_layers = root["other_layers"].precision()};
   if (const std::optional<Field> check = root.find("check")) plan.check = read_check(*check);
+  if (const std::optional<Field> statistics = root.find("statistics")) {
+    plan.statistics = std::make_shared<StatisticsByLayer>(read_statistics(*statistics));
+  }
   const Field layers = root["layers"];
   for (const std::string& label : layers.keys()) plan.layers.emplace(label, read_layer(layers[label]));
   return plan;
@@ -152,6 +187,16 @@ Json to_json(const PrecisionPlan::Check& check) {
           {"threads", check.threads},
           {"inputs", inputs},
           {"warnings", check.warnings}};
+}
+
+Json to_json(const InputStatistics& input) {
+  const auto digits = [](const std::vector<float>& numbers) {
+    std::string text;
+    for (const float number : numbers) text += fmt::format("{:04x}", std::bit_cast<uint32_t>(number) >> 16);
+    return text;
+  };
+  return {
+      {"low", input.low}, {"high", input.high}, {"mean", digits(input.mean)}, {"deviation", digits(input.deviation)}};
 }
 
 Json to_json(const PrecisionPlan::Layer& layer) {
@@ -181,6 +226,9 @@ std::string PrecisionPlan::json() const {
   whole["other_layers"] = name_of(other_layers);
   Json& listed = whole["layers"] = Json::object();
   for (const auto& [label, layer] : layers) listed[label] = to_json(layer);
+  if (statistics) {
+    for (const auto& [label, input] : *statistics) whole["statistics"][label] = to_json(input);
+  }
   return whole.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 

@@ -11,7 +11,8 @@ namespace {
 /// floating-point types, since outliers can make it worse than they are.
 Precision stand_in(Precision precision, std::span<const Precision> available) {
   if (std::ranges::count(available, precision) > 0) return precision;
-  return precision == Precision::Int8 ? stand_in(Precision::Int16, available) : Precision::Float32;
+  return precision == Precision::Int8 || precision == Precision::Int8Static ? stand_in(Precision::Int16, available)
+                                                                            : Precision::Float32;
 }
 
 }  // namespace
@@ -49,7 +50,8 @@ PrecisionPolicy::PrecisionPolicy(PrecisionPlan plan, std::span<const Precision> 
     return given;
   };
   checked_.rest = runnable(plan_.other_layers);
-  LayerPrecisions widened{.rest = checked_.rest};
+  checked_.statistics = plan_.statistics;
+  LayerPrecisions widened = checked_;
   for (const auto& [label, layer] : plan_.layers) {
     checked_.by_layer[label] = runnable(layer.precision);
     widened.by_layer[label] = stand_in(layer.widened, available);

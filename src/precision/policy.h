@@ -18,6 +18,9 @@ class PrecisionPolicy {
   /// `available` are the engine's precisions below float32.
   PrecisionPolicy(PrecisionPlan plan, std::span<const Precision> available);
 
+  /// These for all sizes, with an empty plan.
+  explicit PrecisionPolicy(LayerPrecisions precisions) : checked_(std::move(precisions)) {}
+
   const PrecisionPlan& plan() const { return plan_; }
   /// How an input lies beyond the checked sizes; nothing if it does not. Its batch size is free.
   std::optional<std::string> excess(const std::string& input, const Shape& shape) const;

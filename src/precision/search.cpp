@@ -25,12 +25,14 @@ double mean_square(std::span<const double> values) {
 
 }  // namespace
 
+// They are spread evenly, in case the samples are sorted.
+bool is_held_out(size_t sample) { return sample % kHoldOutEvery == 1; }
+
 Search::Search(SearchProblem problem)
     : problem_(std::move(problem)),
       estimates_(problem_.layers, [this](const PrecisionByLayer& layers) { return squared_error(layers); }) {
-  // Spread evenly, in case the samples are sorted.
   for (size_t sample = 0; sample < problem_.samples; ++sample) {
-    (sample % kHoldOutEvery == 1 ? held_out_ : searched_).push_back(sample);
+    (is_held_out(sample) ? held_out_ : searched_).push_back(sample);
   }
   problem_.probes = std::min(problem_.probes, searched_.size());
 }
@@ -75,7 +77,7 @@ Search::Result Search::fastest_within(double tolerance) {
 Search::Result Search::widen(const Result& result, double tolerance) {
   LayerPrecisions narrowest{result.layers};
   for (auto& [label, precision] : narrowest.by_layer) {
-    if (precision == Precision::Int8 && !problem_.pins.contains(label)) precision = Precision::BFloat16;
+    if (precision == Precision::Int8 && !problem_.pins.contains(label)) precision = Precision::Int8Weights;
   }
   if (result.bound <= tolerance && narrowest.by_layer == result.layers) return result;
   return spend_budget(tolerance, &narrowest);

@@ -20,6 +20,9 @@ struct SearchProblem {
   size_t probes = 2;
 };
 
+/// Whether a sample is only for checking, so that nothing in a plan may come from it.
+bool is_held_out(size_t sample);
+
 /// Finds the fastest precisions that keep a tolerance. It searches on three quarters of the samples, and then checks
 /// on the rest as well, always with the margin of `unseen_error_bound`.
 class Search {

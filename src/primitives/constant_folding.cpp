@@ -42,6 +42,9 @@ size_t cost_in_bytes(const Instruction& instruction, std::span<const Value> oper
 }
 
 bool is_worth_folding(const Instruction& instruction, std::span<const Value> operands) {
+  // Codes that are not a matrix are no layer's weights.
+  const auto is_long = [](Dim dim) { return dim != 1; };
+  if (instruction.as<Dequantize>() != nullptr && std::ranges::count_if(instruction.shape, is_long) > 1) return false;
   size_t stored = 0;
   for (const Value operand : operands) stored += constant_under(operand)->tensor.bytes();
   if (only_rearranges(instruction)) {

@@ -5,6 +5,7 @@
 #include "base/check.h"
 #include "primitives/array_contraction.h"
 #include "primitives/array_kernels.h"
+#include "primitives/dequantize.h"
 #include "primitives/serial_kernels.h"
 
 namespace fusewright::prim {
@@ -103,6 +104,10 @@ struct Evaluation {
   Array operator()(const Sort& sort) const {
     return filled<Tensor>(
         [&](const Tensor& result) { run_sort(sort, dense(operands[0], operands[0].type()), result); });
+  }
+
+  Array operator()(const Dequantize& form) const {
+    return filled([&](const Array& result) { run_dequantize(form, operands, result, team); });
   }
 
   Array operator()(const MatMul&) const {

@@ -20,7 +20,7 @@ static_assert(kScalarOpNames.size() == static_cast<size_t>(ScalarOp::Select) + 1
 
 constexpr auto kOperationNames =
     std::to_array<std::string_view>({"input", "literal", "sizes", "iota", "map", "reduce", "view", "reshape", "concat",
-                                     "pad", "gather", "scatter", "scan", "sort", "matmul", "conv"});
+                                     "pad", "gather", "scatter", "scan", "sort", "matmul", "conv", "dequantize"});
 static_assert(kOperationNames.size() == std::variant_size_v<Operation>);
 
 template <class Items, class Describe>
@@ -75,6 +75,10 @@ std::string attributes(const Operation& operation) {
             return fmt::format(" groups={} strides=[{}] dilations=[{}] before={} after={}", conv.groups,
                                fmt::join(conv.strides, ","), fmt::join(conv.dilations, ","), list(conv.before),
                                list(conv.after));
+          },
+          [](const Dequantize& form) {
+            return fmt::format(" axis={} block={} bits={}{}", form.axis, form.block, form.bits,
+                               form.allows_rounding ? " allows_rounding" : "");
           },
           [](const auto&) { return std::string(); },
       },

@@ -164,8 +164,23 @@ struct Conv {
   bool operator==(const Conv&) const = default;
 };
 
+/// Operands: integer codes, their zero points and, if the result is float32 and not int32, scales. Each result is
+/// (code - zero point) * scale. Matrices of it are never folded, so that an engine can multiply the codes themselves.
+///
+/// The operands have the result's shape, except as the attributes say, which only constants may use.
+struct Dequantize {
+  /// Each zero point and scale serves `block` successive positions on `axis`, whose size is a multiple of that.
+  int axis = 0;
+  int64_t block = 1;
+  /// If under eight, the codes are uint8 that each hold several along the last axis, from the low bits up.
+  int bits = 8;
+  /// Whether the model lets what is multiplied by these values be rounded to int8.
+  bool allows_rounding = false;
+  bool operator==(const Dequantize&) const = default;
+};
+
 using Operation = std::variant<Input, Literal, Sizes, Iota, Map, Reduce, View, Reshape, Concat, Pad, Gather, Scatter,
-                               Scan, Sort, MatMul, Conv>;
+                               Scan, Sort, MatMul, Conv, Dequantize>;
 
 /// In lower case, such as "matmul"; for a `Map`, the name of its op.
 std::string_view name_of(const Operation& operation);

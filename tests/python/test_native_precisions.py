@@ -11,17 +11,18 @@ from onnx_cases import build
 from small_models import random_floats
 
 # The relative L2 error of a row, on normal operands.
-ERRORS = {"int16": 3e-4, "fp16": 4e-4, "bf16": 4e-3, "int8": 2e-2}
+ERRORS = {"int16": 3e-4, "fp16": 4e-4, "bf16": 4e-3, "int8": 2e-2, "int8-weights": 1e-2, "bf16-weights": 3e-3}
 # Pairing, ragged columns, a depth that ends inside a vector, and several blocks of it.
 SHAPES = [(16, 8), (50, 33), (96, 64), (250, 70), (384, 128), (1000, 96)]
+EVERYWHERE = {"int8-weights", "bf16-weights"}
 
 
 def precisions_of(instruction_set):
     if not instruction_set.startswith("avx"):
-        return set()
+        return EVERYWHERE
     flags = Path("/proc/cpuinfo").read_text().split() if instruction_set != "avx2" else []
     needs = {"int8": "avx512_vnni", "bf16": "avx512_bf16"}
-    return {"int16", "fp16"} | {precision for precision, flag in needs.items() if flag in flags}
+    return EVERYWHERE | {"int16", "fp16"} | {precision for precision, flag in needs.items() if flag in flags}
 
 
 @pytest.fixture(params=fusewright.runnable_instruction_sets())

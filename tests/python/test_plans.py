@@ -37,7 +37,20 @@ def test_version_1_opens_and_is_written_as_it_was_read(tmp_path):
     assert model.plan.layers == {"MatMul 'h'": "int8", "MatMul 'y'": "bf16"}
     assert relative_error(model.run(FEED)[0], outputs()) < 0.03
     model.plan.save(tmp_path / "plan.json")
-    assert json.loads((tmp_path / "plan.json").read_text()) == json.loads(VERSION_1.read_text())
+    assert json.loads((tmp_path / "plan.json").read_text()) == json.loads(VERSION_1.read_text()) | {"version": 2}
+
+
+def test_version_2_opens_and_is_written_as_it_was_read(tmp_path):
+    stored = VERSION_1.with_name("version-2.json")
+    model = fusewright.compile(MODEL, plan=stored)
+    assert model.plan.layers == {"MatMul 'h'": "int8-static", "MatMul 'y'": "int8-weights"}
+    assert relative_error(model.run(FEED)[0], outputs()) < 0.03
+    model.plan.save(tmp_path / "plan.json")
+    assert json.loads((tmp_path / "plan.json").read_text()) == json.loads(stored.read_text())
+
+
+def statistics(**changes):
+    return {"statistics": {"a": {"low": 0, "high": 1, "mean": "", "deviation": ""} | changes}}
 
 
 def test_unknown_keys_a_byte_order_mark_and_crlf_are_fine(tmp_path):
@@ -52,7 +65,11 @@ def test_unknown_keys_a_byte_order_mark_and_crlf_are_fine(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "reason"),
     [
-        ({"version": 2}, "version 2 is newer"),
+        ({"version": 3}, "version 3 is newer"),
+        (statistics(low=2), "statistics.a must be a range that holds zero"),
+        (statistics(mean="3f80"), "as many means as deviations"),
+        (statistics(mean="7fc0"), "statistics.a.mean must be finite bfloat16"),
+        (statistics(mean="3f8"), "statistics.a.mean must be finite bfloat16"),
         ({"version": "1"}, "version must be a count"),
         ({"format": "other"}, "not a Fusewright plan"),
         ({"model": {}}, "model.hash is missing"),

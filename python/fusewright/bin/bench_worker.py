@@ -37,6 +37,7 @@ class Setting:
     rewrite_limit: int | None
     precision: str | None
     plan: str | None
+    calibration: str | None
     seed: int | None
     cache_dir: str | None
     force_f32: bool
@@ -69,6 +70,7 @@ def import_fusewright(setting: Setting) -> Runtime:
             rewrite_limit=setting.rewrite_limit,
             precision=setting.precision,
             plan=setting.plan,
+            calibration=setting.calibration,
             seed=setting.seed,
             cache=setting.cache_dir is not None,
             cache_dir=setting.cache_dir,

@@ -36,9 +36,11 @@ double best_seconds(int threads, const Body& body) {
 MachineLimits measure_machine_limits(int threads) {
   const native::Target& target = native::chosen_target();
   native::CodeLibrary code(target);
-  const int rows = native::max_tile_rows(target, target.tile_vectors);
-  const native::Routine largest = native::request_register_tile(code, {}, rows, target.tile_vectors, false);
-  const native::Routine single = native::request_register_tile(code, {}, 1, target.tile_vectors, true);
+  const int rows = native::max_tile_rows(target, {}, target.tile_vectors);
+  const native::Routine largest =
+      native::request_register_tile(code, {}, rows, target.tile_vectors, native::Prefetch::AsAsked);
+  const native::Routine single =
+      native::request_register_tile(code, {}, 1, target.tile_vectors, native::Prefetch::Streaming);
   cache::ModelCache no_cache;
   code.compile(no_cache, threads, [] {});
 

@@ -70,7 +70,7 @@ class NativeEngine final : public Engine {
     const prim::Program program = prim::rewrite(cluster.program, trace);
     trace.after_pass("rewriting", [&] { return prim::to_string(program); });
     settings_.poll();
-    StageGraph stages = lower(program, compilation);
+    StageGraph stages = lower(program, cluster.is_in_loop, compilation);
     trace.after_pass("layout", [&] {
       std::string text;
       for (const Stage& stage : stages.stages) text += to_string(stages, stage);

@@ -98,7 +98,8 @@ void define_routine(llvm::Module& module, const Target& target, const std::funct
   Routine routine{llvm::IRBuilder<>(context),
                   llvm::Function::Create(type, llvm::Function::ExternalLinkage, kRoutineName, module), target};
   routine.function->addFnAttr(llvm::Attribute::NoUnwind);
-  routine.function->addFnAttr("tune-cpu", llvm::sys::getHostCPUName());
+  static const llvm::StringRef kHostCpu = llvm::sys::getHostCPUName();
+  routine.function->addFnAttr("tune-cpu", kHostCpu);
   routine.function->addFnAttr("prefer-vector-width", std::to_string(32 * target.lanes));
   routine.function->addFnAttr("min-legal-vector-width", std::to_string(32 * target.lanes));
   current = &routine;
@@ -214,6 +215,13 @@ Value convert(Value x, DType type) {
   if (x.type() == type) return x;
   if (type == DType::Bool) return ~equal(x, constant(x.type(), 0));
   llvm::Type* const result = llvm_type(type, x.lanes());
+  if (x.type() == DType::Float32 && size_of(type) < kWord && !is_float(type)) {
+    // The saturating intrinsic would work lane by lane.
+    const auto count = static_cast<float>(1 << 8 * size_of(type));
+    const float lowest = is_signed_integer(type) ? -count / 2 : 0;
+    const Value clamped = min(max(lowest == 0 ? x : select(equal(x, x), x, 0.0F), lowest), lowest + count - 1);
+    return convert({builder().CreateFPToSI(clamped.raw(), llvm_type(DType::Int32, x.lanes())), DType::Int32}, type);
+  }
   if (is_float(x.type()) && !is_float(type)) {
     const auto id = is_signed_integer(type) ? llvm::Intrinsic::fptosi_sat : llvm::Intrinsic::fptoui_sat;
     return {builder().CreateIntrinsic(id, {result, x.raw()->getType()}, {x.raw()}), type};

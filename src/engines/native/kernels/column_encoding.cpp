@@ -8,6 +8,7 @@ namespace {
 
 using Bits = uint32_t __attribute__((vector_size(16)));
 using Halves = uint16_t __attribute__((vector_size(8)));
+using Bytes = uint8_t __attribute__((vector_size(4)));
 
 /// What brings a column to the size that its precision wants.
 float multiplier(const ScaledFormat& format, float squares, float largest, int64_t depth) {
@@ -19,6 +20,7 @@ float multiplier(const ScaledFormat& format, float squares, float largest, int64
       return std::min((kMostInt16Norm - std::sqrt(static_cast<float>(depth)) / 2) / std::sqrt(squares),
                       format.most_int16() / largest);
     case Precision::Int8:
+    case Precision::Int8Weights:
       return INT8_MAX / largest;
     default:
       return 0x1p14F / power_below(largest);
@@ -36,8 +38,10 @@ Bits encode(Precision precision, Columns x) {
     case Precision::Int16:
       return reinterpret_cast<Bits>(x + ir::kRounder) & UINT16_MAX;
     case Precision::Int8:
+    case Precision::Int8Weights:
       return reinterpret_cast<Bits>(x + ir::kRounder) & UINT8_MAX;
     case Precision::BFloat16:
+    case Precision::BFloat16Weights:
       return shortened(x, 16);
     case Precision::Float16:
       // Scaling by 2^-112 gives a float32 the exponent field of its float16, subnormals included.
@@ -115,7 +119,10 @@ ColumnTerms encode_columns(const ScaledFormat& format, const ScaledFormat::Block
 
   for (int64_t word = 0; word < block.words.size(); ++word) {
     std::byte* const to = words + place_of(word, block.paired_words) * pitch;
-    if (precision == Precision::Float16) {
+    if (format.products.weight_bytes(1) == 1) {
+      const auto bytes = __builtin_convertvector(encoded[word], Bytes);
+      std::memcpy(to, &bytes, sizeof bytes);
+    } else if (format.products.weight_bytes(1) == 2) {
       const auto halves = __builtin_convertvector(encoded[word], Halves);
       std::memcpy(to, &halves, sizeof halves);
     } else {

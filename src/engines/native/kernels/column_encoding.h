@@ -21,8 +21,8 @@ struct ColumnTerms {
   Columns scale;
 };
 
-/// Writes one block of some columns as words, `pitch` bytes apart. `weights` holds the block's depth, none above four
-/// in magnitude, and is used up.
+/// Writes one block of some columns as words, `pitch` bytes apart. `weights` holds the block's depth, scaled so that
+/// their squares cannot overflow, and is used up.
 ColumnTerms encode_columns(const ScaledFormat& format, const ScaledFormat::Block& block, std::vector<Columns>& weights,
                            std::byte* words, int64_t pitch);
 

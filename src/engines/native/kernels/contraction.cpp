@@ -40,20 +40,21 @@ class ContractionKernel final : public runtime::Kernel {
 
     const int widest = spec.panels.vectors;
     const int64_t last = (spec.panels.padded(spec.columns).hint() / spec.panels.lanes - 1) % widest + 1;
-    const int64_t tile_rows = max_tile_rows(target, widest);
+    const int64_t tile_rows = max_tile_rows(target, spec.products, widest);
     const bool any_rows = !spec.rows_per_batch.is_static();
     const int64_t most_rows = any_rows ? tile_rows : std::min(spec.rows_per_batch.hint(), tile_rows);
     const Dim weights = buffers[spec.b].elements;
-    may_stream = weights.is_static() && weights.hint() * kWord > kCachedWeightBytes &&
-                 (any_rows || spec.rows_per_batch == most_rows);
+    may_stream = !spec.rereads_weights && weights.is_static() && weights.hint() * kWord > kCachedWeightBytes &&
+                 (spec.rows_per_batch.hint() <= tile_rows || (any_rows && spec.rows_may_be_few));
     for (int vectors = 1; vectors <= widest; ++vectors) {
       if (spec.columns.is_static() && vectors != widest && vectors != last) continue;
       for (int count = 1; count <= most_rows; ++count) {
-        const auto request = [&](bool streams) {
-          return request_register_tile(code, spec.products(), count, vectors, streams);
+        const auto request = [&](Prefetch prefetch) {
+          return request_register_tile(code, spec.products, count, vectors, prefetch);
         };
-        if (any_rows || !may_stream) tiles[vectors - 1][count - 1] = request(false);
-        if (may_stream) streaming_tiles[vectors - 1][count - 1] = request(true);
+        if (any_rows || !may_stream)
+          tiles[vectors - 1][count - 1] = request(spec.rereads_weights ? Prefetch::None : Prefetch::AsAsked);
+        if (may_stream) streaming_tiles[vectors - 1][count - 1] = request(Prefetch::Streaming);
       }
     }
   }
@@ -63,7 +64,7 @@ class ContractionKernel final : public runtime::Kernel {
   std::string describe(const SizeValues& sizes) const override {
     const int64_t per_batch = sizes(spec.rows_per_batch);
     const int64_t matrices = sizes(rows) / per_batch * sizes(spec.groups.extent);
-    return fmt::format("{} {}{}x{}x{}{}", spec.products().describe() + spec.name,
+    return fmt::format("{} {}{}x{}x{}{}", spec.products.describe() + spec.name,
                        matrices > 1 ? fmt::format("{}*", matrices) : "", per_batch,
                        spec.scaled ? spec.scaled->depth : BoundLayout(spec.depth, sizes).count(), sizes(spec.columns),
                        epilogue.summary());
@@ -90,21 +91,26 @@ class BoundContraction final : public runtime::BoundKernel {
         group_columns_(sizes(kernel.spec.columns)),
         padded_columns_(round_up(group_columns_, kernel.spec.panels.lanes)),
         panel_width_(kernel.spec.panels.width()),
-        tile_rows_(max_tile_rows(kernel.target, kernel.spec.panels.vectors)),
+        tile_rows_(max_tile_rows(kernel.target, kernel.spec.products, kernel.spec.panels.vectors)),
         streams_(kernel.may_stream && sizes(kernel.spec.rows_per_batch) <= tile_rows_),
         strip_width_(streams_ ? panel_width_ : kStripColumns / panel_width_ * panel_width_),
         strips_per_group_(ceil_div(group_columns_, strip_width_)),
-        weight_bytes_(kernel.spec.products().weight_bytes()),
+        element_bytes_(kernel.spec.element_bytes()),
         epilogue_(kernel.epilogue.bind(sizes)) {
     if (kernel.spec.scaled) {
       adopt_blocks(*kernel.spec.scaled);
     } else {
       cut_depth(BoundLayout(kernel.spec.depth, sizes));
     }
+    column_bytes_ = kernel.spec.products.weight_bytes(depth_);
+    for (DepthBlock& block : blocks_) {
+      block.bytes = {kernel.spec.products.weight_bytes(block.depth.begin),
+                     kernel.spec.products.weight_bytes(block.depth.end)};
+    }
     rows = a_rows_.count();
     columns = groups_ * strips_per_group_;
     sharing_rows = sizes(kernel.spec.rows_per_batch);
-    shared_bytes = groups_ * depth_ * padded_columns_ * weight_bytes_;
+    shared_bytes = groups_ * padded_columns_ * column_bytes_;
     int64_t multiplications = depth_;
     for (const DepthBlock& block : blocks_) multiplications -= block.paired_length / 3;
     operations = 2.0 * static_cast<double>(rows * groups_ * group_columns_) * static_cast<double>(multiplications);
@@ -137,18 +143,21 @@ class BoundContraction final : public runtime::BoundKernel {
     int64_t run_count;
     int64_t run_length;
     int64_t paired_length = 0;
+    Range bytes;  // In a column of B.
   };
 
   /// Long runs of adjacent elements are split, and short ones gathered, into blocks of about equal depth.
   void cut_depth(const BoundLayout& layout) {
-    depth_ = layout.count();
-    const int64_t length = layout.innermost().stride == 1 ? layout.innermost().extent : 1;
-    const int64_t runs = depth_ / length;
+    const int64_t elements = layout.innermost().stride == 1 ? layout.innermost().extent : 1;
+    const int64_t runs = layout.count() / elements;
+    const int64_t length = ceil_div(elements * element_bytes_, kWord);
+    depth_ = runs * length;
     const int64_t pieces = ceil_div(length, kDepthBlock);
     const int64_t blocks = pieces > 1 ? runs * pieces : std::min(runs, ceil_div(depth_, kDepthBlock));
     for (int64_t run = 0; run < runs; ++run) {
       for (int64_t piece = 0; piece < pieces; ++piece) {
-        run_offsets_.push_back((layout.offset(run * length) + Range{0, length}.part(piece, pieces).begin) * kWord);
+        run_offsets_.push_back(layout.offset(run * elements) * element_bytes_ +
+                               Range{0, length}.part(piece, pieces).begin * kWord);
       }
     }
     int64_t k = 0;
@@ -191,18 +200,19 @@ class BoundContraction final : public runtime::BoundKernel {
     const Tiling tiling{block, tiles, block.size() / tiles, block.size() % tiles, prefetch, a_rows.data()};
     const auto [line_length, stride] = a_rows_.innermost();
     int64_t group = strips.begin / strips_per_group_;
-    const std::byte* const a = frame.buffers[kernel_.spec.a.buffer] + (a_offset_ + group * group_stride_) * kWord;
+    const std::byte* const a =
+        frame.buffers[kernel_.spec.a.buffer] + (a_offset_ + group * group_stride_) * element_bytes_;
     for (int64_t row = block.begin; row < block.end;) {
-      const std::byte* start = a + a_rows_.offset(row) * kWord;
+      const std::byte* start = a + a_rows_.offset(row) * element_bytes_;
       for (const int64_t end = std::min(block.end, row - row % line_length + line_length); row < end; ++row) {
         a_rows[row - block.begin] = start;
-        start += stride * kWord;
+        start += stride * element_bytes_;
       }
     }
     int64_t column = (strips.begin - group * strips_per_group_) * strip_width_;
     for (int64_t strip = strips.begin; strip < strips.end; ++strip, column += strip_width_) {
       if (column >= group_columns_) {
-        for (int64_t row = 0; row < block.size(); ++row) a_rows[row] += group_stride_ * kWord;
+        for (int64_t row = 0; row < block.size(); ++row) a_rows[row] += group_stride_ * element_bytes_;
         ++group;
         column = 0;
       }
@@ -219,7 +229,7 @@ class BoundContraction final : public runtime::BoundKernel {
   void run_strip(const runtime::Frame& frame, const Tiling& tiling, Place place, int64_t first_column) const {
     const std::optional<ScaledFormat>& scaled = kernel_.spec.scaled;
     const std::byte* const weights = frame.buffers[kernel_.spec.b];
-    const std::byte* const b = weights + (place.matrix * padded_columns_ + place.column) * depth_ * weight_bytes_;
+    const std::byte* const b = weights + (place.matrix * padded_columns_ + place.column) * column_bytes_;
     const Range strip{first_column, first_column + std::min(strip_width_, group_columns_ - place.column)};
     const int64_t width = std::min(strip_width_, padded_columns_ - place.column);
     const BoundSimpleEpilogue* const simple = epilogue_.simple && width == strip.size() ? &*epilogue_.simple : nullptr;
@@ -228,7 +238,7 @@ class BoundContraction final : public runtime::BoundKernel {
     TileArguments call{.c_pitch = simple != nullptr ? simple->result_pitch() : kStripColumns * kWord};
     for (const DepthBlock& block : blocks_) {
       const bool last = &block == &blocks_.back();
-      const Range next = (last ? blocks_.front() : *(&block + 1)).depth;
+      const Range next = (last ? blocks_.front() : *(&block + 1)).bytes;
       const int64_t next_per_tile = tiling.prefetches ? next.size() / tiling.tiles : 0;
       const int64_t operations_per_row = 2 * strip.size() * (block.depth.size() - block.paired_length / 3);
       call.run_offsets = &run_offsets_[block.first_run];
@@ -237,7 +247,7 @@ class BoundContraction final : public runtime::BoundKernel {
       call.paired_length = block.paired_length;
       call.row_terms = scaled ? (scaled->row_terms + 2 * block.first_run) * kWord : 0;
       call.accumulate = block.depth.begin;
-      call.prefetch_step = tiling.prefetches ? prefetch_step(next.size(), tiling.tiles * block.depth.size()) : 0;
+      call.prefetch_step = tiling.prefetches ? prefetch_step(next.size(), tiling.tiles * block.bytes.size()) : 0;
       for (int64_t tile = 0; tile < tiling.tiles; ++tile) {
         const Range band = tiling.band(tile);
         const int64_t row = band.begin - tiling.rows.begin;
@@ -246,14 +256,15 @@ class BoundContraction final : public runtime::BoundKernel {
         call.a_rows = &tiling.a_rows[row];
         for (int64_t column = 0; column < width; column += panel_width_) {
           const int64_t panel_width = std::min(panel_width_, width - column);
-          const std::byte* const panel = b + column * depth_ * weight_bytes_;
-          call.b = panel + block.depth.begin * panel_width * weight_bytes_;
+          const std::byte* const panel = b + column * column_bytes_;
+          call.b = panel + block.bytes.begin * panel_width;
           call.prefetch =
-              panel + ((last ? width * depth_ : 0) + (next.begin + tile * next_per_tile) * panel_width) * weight_bytes_;
+              panel + (last ? width * column_bytes_ : 0) + (next.begin + tile * next_per_tile) * panel_width;
           call.c = c + column * kWord;
           if (scaled) {
             call.column_terms =
                 weights + scaled->column_terms(place.matrix, place.column + column, block.first_run) * kWord;
+            call.column_starts = weights + (scaled->column_starts(place.matrix) + place.column + column) * kWord;
           }
           if (last && simple != nullptr) simple->describe_tile(frame, band.begin, strip.begin + column, call.finish);
           routines[(panel_width >> lane_bits) - 1][band.size() - 1](call);
@@ -279,9 +290,10 @@ class BoundContraction final : public runtime::BoundKernel {
   bool streams_;  // Then a strip is one panel, so that the weights are read in order.
   int64_t strip_width_;
   int64_t strips_per_group_;
-  int64_t weight_bytes_;
+  int64_t element_bytes_;
   BoundEpilogue epilogue_;
-  int64_t depth_ = 0;
+  int64_t depth_ = 0;  // In words.
+  int64_t column_bytes_ = 0;
   int64_t block_rows_ = 0;
   std::vector<int64_t> run_offsets_;
   std::vector<DepthBlock> blocks_;

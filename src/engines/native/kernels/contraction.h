@@ -5,9 +5,11 @@
 
 namespace fusewright::native {
 
-/// result[batch, row, group, column] = sum over k of A[batch, row, group, k] * B[batch, group, k, column], in float32.
+/// result[batch, row, group, column] = sum over k of A[batch, row, group, k] * B[batch, group, k, column].
 /// A is affine in every index, which covers matmul, convolution without an im2col copy, and Winograd's products.
 /// B is packed, whether it is constant or not.
+///
+/// With products of codes, each run of adjacent elements is read to the end of its last word, where B has zeros.
 struct Contraction {
   std::string name;
   Access a;  ///< The start of each (batch, row).
@@ -17,10 +19,17 @@ struct Contraction {
   Dim columns;
   BufferId b;
   PanelShape panels;
-  /// If set, A and B are in this format, and `depth` counts its words.
+  Products products;
+  /// Set if the products are scaled. A and B are then in this format, and `depth` counts its words.
   std::optional<ScaledFormat> scaled;
+  /// Whether it has few rows, and finds B in a cache.
+  bool rereads_weights = false;
+  /// Whether a symbolic number of rows may well come to fit one tile, as a decoder's tokens do and an image's pixels do
+  /// not.
+  bool rows_may_be_few = false;
 
-  Products products() const { return scaled ? scaled->products : Products(); }
+  /// Of A's elements.
+  int64_t element_bytes() const { return products.of_codes ? kWord / products.elements_per_word() : kWord; }
 };
 
 /// The epilogue's rows are (batch, row) and its columns are (group, column).

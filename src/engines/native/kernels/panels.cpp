@@ -66,15 +66,47 @@ Packer::Packer(const Packing& packing, const SizeValues& sizes)
       offset_(sizes(packing.matrices.offset)),
       columns_(sizes(packing.columns.extent)),
       column_stride_(sizes(packing.columns.stride)),
-      shape_(packing.panels) {}
+      shape_(packing.panels),
+      element_bytes_(packing.element_bytes),
+      run_(sizes(packing.run)),
+      depth_words_(sizes(packing.depth_words())) {}
+
+template <class Code>
+void Packer::pack_codes(const std::byte* start, int64_t count, int64_t pitch, float* packed) const {
+  constexpr int64_t kPerWord = kWord / sizeof(Code);
+  const auto* const codes = reinterpret_cast<const Code*>(start);
+  auto* words = reinterpret_cast<uint32_t*>(packed);
+  const auto [length, stride] = depth_.innermost();
+  if (stride == 1 && length == depth_.count() && run_ % kPerWord == 0 && column_stride_ % kPerWord == 0) {
+    transpose_words(start, column_stride_ / kPerWord, reinterpret_cast<std::byte*>(words), pitch, count, depth());
+    return;
+  }
+  for (int64_t run = 0; run < depth_.count(); run += run_) {
+    for (int64_t k = 0; k < run_; k += kPerWord, words += pitch) {
+      std::fill_n(words, count, 0);
+      for (int64_t part = 0; part < std::min(kPerWord, run_ - k); ++part) {
+        const Code* const line = codes + depth_.offset(run + k + part);
+        const int64_t step = column_stride_;
+        for (int64_t column = 0; column < count; ++column)
+          words[column] |= uint32_t{line[column * step]} << (8 * sizeof(Code) * part);
+      }
+    }
+  }
+}
 
 void Packer::pack(const std::byte* buffer, int64_t matrix, int64_t panel, float* packed) const {
   const int64_t first = panel * shape_.width();
   const int64_t pitch = width(panel);
   const int64_t count = std::min(pitch, columns_ - first);
-  const std::byte* const start = buffer + (offset_ + matrices_.offset(matrix) + first * column_stride_) * kWord;
+  const std::byte* const start =
+      buffer + (offset_ + matrices_.offset(matrix) + first * column_stride_) * element_bytes_;
   const auto [length, stride] = depth_.innermost();
   if (count < pitch) std::fill_n(packed, depth() * pitch, 0.0F);
+  if (element_bytes_ < kWord) {
+    element_bytes_ == 1 ? pack_codes<uint8_t>(start, count, pitch, packed)
+                        : pack_codes<uint16_t>(start, count, pitch, packed);
+    return;
+  }
   for (int64_t run = 0; run < depth(); run += length) {
     const std::byte* const from = start + depth_.offset(run) * kWord;
     float* const to = packed + run * pitch;

@@ -17,14 +17,21 @@ struct PanelShape {
   Dim padded(Dim columns) const { return ceil_div(columns, Dim(lanes)) * lanes; }
 };
 
-/// float32 matrices to pack.
+/// Matrices to pack into words. Shorter elements that follow one another in depth share a word, and each run of `run`
+/// of them is filled up with zeros.
 struct Packing {
   Access matrices;  ///< The start of each.
   Layout depth;
   Run columns;
   PanelShape panels;
 
-  Dim packed_elements() const { return count_of(matrices.layout) * count_of(depth) * panels.padded(columns.extent); }
+  int64_t element_bytes = kWord;
+  Dim run = 1;
+
+  Dim depth_words() const {
+    return exact_div(count_of(depth), run).value() * ceil_div(run * element_bytes, Dim(kWord));
+  }
+  Dim packed_words() const { return count_of(matrices.layout) * depth_words() * panels.padded(columns.extent); }
 };
 
 /// A packing with its sizes settled. Constant weights go through it once; other operands on each run.
@@ -34,10 +41,10 @@ class Packer {
 
   int64_t matrices() const { return matrices_.count(); }
   int64_t panels() const { return ceil_div(columns_, shape_.width()); }
-  int64_t depth() const { return depth_.count(); }
+  int64_t depth() const { return depth_words_; }
   int64_t width(int64_t panel) const { return std::min(shape_.width(), padded_columns() - panel * shape_.width()); }
   int64_t padded_columns() const { return round_up(columns_, shape_.lanes); }
-  /// Where a panel lies among the packed elements.
+  /// Where a panel lies among the packed words.
   int64_t offset(int64_t matrix, int64_t panel) const {
     return (matrix * padded_columns() + panel * shape_.width()) * depth();
   }
@@ -45,12 +52,18 @@ class Packer {
   void pack(const std::byte* buffer, int64_t matrix, int64_t panel, float* packed) const;
 
  private:
+  template <class Code>
+  void pack_codes(const std::byte* start, int64_t count, int64_t pitch, float* packed) const;
+
   BoundLayout matrices_;
   BoundLayout depth_;
   int64_t offset_;
   int64_t columns_;
   int64_t column_stride_;
   PanelShape shape_;
+  int64_t element_bytes_;
+  int64_t run_;
+  int64_t depth_words_;
 };
 
 std::unique_ptr<runtime::Kernel> make_packing_kernel(Packing packing, BufferId packed);

@@ -1,5 +1,7 @@
 #include "engines/native/kernels/products.h"
 
+#include <fmt/format.h>
+
 namespace fusewright::native {
 
 using ir::Value;
@@ -9,14 +11,30 @@ int64_t Products::elements_per_word() const {
   return precision == Precision::Int16 || precision == Precision::BFloat16 ? 2 : 1;
 }
 
+int64_t Products::weight_bytes(int64_t words) const {
+  if (is_grouped()) return words * elements_per_word() * groups.bits / 8 + words / groups.words * kGroupTermBytes;
+  if (precision == Precision::Int8Weights) return words;
+  return words * (precision == Precision::Float16 || precision == Precision::BFloat16Weights ? 2 : kWord);
+}
+
 std::string Products::describe() const {
-  const std::string pairing = paired ? "paired " : "";
-  return precision == Precision::Float32 ? pairing : pairing + std::string(name_of(precision)) + " ";
+  return fmt::format("{}{}{}{}", paired ? "paired " : "", of_codes ? "coded " : "",
+                     is_grouped() ? fmt::format("{}-bit/{} ", groups.bits, groups.words * elements_per_word()) : "",
+                     precision == Precision::Float32 ? "" : fmt::format("{} ", name_of(precision)));
 }
 
 Value Products::load_weights(ir::Address address) const {
-  if (precision != Precision::Float16) return ir::load(address, word_type(), ir::target().lanes);
-  return ir::convert(ir::load(address, DType::Float16, ir::target().lanes), DType::Float32);
+  const auto load = [&](DType type) { return ir::load(address, type, ir::target().lanes); };
+  switch (precision) {
+    case Precision::Float16:
+      return ir::convert(load(DType::Float16), DType::Float32);
+    case Precision::BFloat16Weights:
+      return ir::reinterpret(ir::convert(load(DType::UInt16), DType::UInt32) << 16, DType::Float32);
+    case Precision::Int8Weights:
+      return ir::convert(ir::convert(load(DType::Int8), DType::Int32), DType::Float32);
+    default:
+      return load(word_type());
+  }
 }
 
 Value Products::step(Value a, Value b, Value sum) const {
@@ -28,6 +46,7 @@ Value Products::step(Value a, Value b, Value sum) const {
     case Precision::Int16:
       if (ir::target().has_integer_dot)
         return ir::target_intrinsic("x86.avx512.vpdpwssd.512", DType::Int32, {{sum, a, b}});
+      if (ir::target().lanes < 8) return sum + (a >> 16) * (b >> 16) + (a << 16 >> 16) * (b << 16 >> 16);
       return sum + ir::target_intrinsic(ir::target().lanes == 16 ? "x86.avx512.pmaddw.d.512" : "x86.avx2.pmadd.wd",
                                         DType::Int32, {{a, b}});
     default:
@@ -41,11 +60,11 @@ Value Products::add(Value a, Value b) const {
 }
 
 std::vector<Precision> lower_precisions(const Target& target) {
-  std::vector<Precision> precisions;
+  std::vector<Precision> precisions{Precision::Int8Weights, Precision::BFloat16Weights};
   // AVX2 and all above it multiply pairs of int16 and convert float16.
-  if (target.lanes >= 8) precisions = {Precision::Int16, Precision::Float16};
+  if (target.lanes >= 8) precisions.insert(precisions.end(), {Precision::Int16, Precision::Float16});
   if (target.has_bfloat16_dot) precisions.push_back(Precision::BFloat16);
-  if (target.has_integer_dot) precisions.push_back(Precision::Int8);
+  if (target.has_integer_dot) precisions.insert(precisions.end(), {Precision::Int8, Precision::Int8Static});
   return precisions;
 }
 

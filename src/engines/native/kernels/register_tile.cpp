@@ -6,7 +6,7 @@
 #include <cstddef>
 
 #include "base/numbers.h"
-#include "engines/native/codegen/ir.h"
+#include "engines/native/kernels/grouped_weights.h"
 
 namespace fusewright::native {
 namespace {
@@ -21,13 +21,14 @@ constexpr int64_t kStreamingDistance = 6 << 10;
 
 class TileGenerator {
  public:
-  TileGenerator(Products products, int rows, int vectors, bool streams)
-      : products_(products), rows_(rows), vectors_(vectors), streams_(streams) {
+  TileGenerator(Products products, int rows, int vectors, Prefetch prefetch)
+      : products_(products), rows_(rows), vectors_(vectors), prefetches_(prefetch) {
     const Address table = ir::address_argument(offsetof(TileArguments, a_rows));
     for (int row = 0; row < rows; ++row) a_rows_.push_back(ir::load_address(table + row * int64_t{sizeof(void*)}));
     for (int sum = 0; sum < rows * vectors; ++sum) {
       sums_.emplace_back(ir::spread(ir::constant(products.sum_type(), 0), lanes_));
-      results_.push_back({Variable(ir::spread(0.0F, lanes_)), sum / vectors, sum % vectors * kWord * lanes_});
+      results_.push_back({Variable(ir::spread(ir::constant(result_type(), 0), lanes_)), sum / vectors,
+                          sum % vectors * kWord * lanes_});
     }
   }
 
@@ -38,13 +39,14 @@ class TileGenerator {
     ir::choose(
         ir::argument(offsetof(TileArguments, accumulate)) > 0, [&] { take_results(true); },
         [&] { take_results(false); });
-    generate_simple_epilogue(finish_, results_);
+    if (!products_.of_codes) generate_simple_epilogue(finish_, results_);
     for (const TileSum& result : results_) ir::store(in_c(result), result.value.get());
   }
 
  private:
   /// The bytes of B that one step reads.
-  int64_t step_bytes() const { return products_.weight_bytes() * vectors_ * lanes_; }
+  int64_t step_bytes() const { return products_.weight_bytes(1) * vectors_ * lanes_; }
+  DType result_type() const { return products_.of_codes ? DType::Int32 : DType::Float32; }
   const Variable& sum(int row, int vector) const { return sums_[row * vectors_ + vector]; }
 
   /// Term 0 is the correction and term 1 the scale.
@@ -71,6 +73,11 @@ class TileGenerator {
 
   void sum_scaled() const {
     const Value begin = ir::load(run_offsets_, DType::Int64);
+    if (products_.is_grouped()) {
+      ir::for_loop(begin, begin + run_length_ * kWord, products_.groups.words * kWord,
+                   [&](Value first) { sum_group(first); });
+      return;
+    }
     Value paired_end = begin;
     if (products_.paired) {
       const std::vector<Value> corrections = column_terms(0, products_.sum_type());
@@ -86,10 +93,26 @@ class TileGenerator {
     plain_run(paired_end, begin + run_length_ * kWord);
   }
 
-  /// Brings the sums back to float32 and to scale, and adds what C holds if that counts.
+  /// Such weights are few enough bytes that every tile can fetch ahead for itself.
+  void sum_group(Value position) const {
+    const Address group = b_ + b_offset_.get();
+    const int64_t bytes = products_.weight_bytes(products_.groups.words) * vectors_ * lanes_;
+    for (int64_t line = 0; line < bytes; line += kCacheLine)
+      ir::prefetch(group + (line + kStreamingDistance), ir::CacheLevel::Second);
+    GroupDecoder decoder(products_, vectors_, group);
+    const int count = GroupDecoder::words_per_lane(products_);
+    ir::for_loop(0, products_.groups.words, count, [&](Value first) {
+      decoder.load_codes(first);
+      for (int word = 0; word < count; ++word) multiply(position + (first + word) * kWord, decoder.decode(word));
+    });
+    b_offset_.set(b_offset_.get() + bytes);
+  }
+
+  /// Brings scaled sums back to float32, and adds what C holds if that counts.
   void take_results(bool accumulate) const {
     const bool scaled = products_.is_scaled();
-    const bool has_zero_point = products_.precision == Precision::Int8;
+    const bool has_zero_point = scaled && products_.precision == Precision::Int8;
+    const bool has_start = scaled && products_.precision != Precision::Float32;
     const std::vector<Value> column_scales = scaled ? column_terms(1, DType::Float32) : std::vector<Value>();
     const std::vector<Value> column_sums = has_zero_point ? column_terms(0, DType::Float32) : std::vector<Value>();
     for (int row = 0; row < rows_; ++row) {
@@ -97,12 +120,15 @@ class TileGenerator {
       const Value zero_point = has_zero_point ? row_term(row, 0, DType::Float32) : Value();
       for (int vector = 0; vector < vectors_; ++vector) {
         const TileSum& result = results_[row * vectors_ + vector];
-        const Value before = accumulate ? ir::load(in_c(result), DType::Float32, lanes_) : Value();
-        Value total = ir::convert(sum(row, vector).get(), DType::Float32);
+        const Address start = accumulate
+                                  ? in_c(result)
+                                  : ir::address_argument(offsetof(TileArguments, column_starts)) + result.column_bytes;
+        const Value before = accumulate || has_start ? ir::load(start, result_type(), lanes_) : Value();
+        Value total = ir::convert(sum(row, vector).get(), result_type());
         if (has_zero_point) total = ir::multiply_add(zero_point, column_sums[vector], total);
         if (scaled) {
           const Value scale = row_scale * column_scales[vector];
-          result.value.set(accumulate ? ir::multiply_add(total, scale, before) : total * scale);
+          result.value.set(before ? ir::multiply_add(total, scale, before) : total * scale);
         } else {
           result.value.set(accumulate ? total + before : total);
         }
@@ -113,11 +139,11 @@ class TileGenerator {
   /// B's vectors for step `index` of the `count` that will be consumed together, with the prefetches that fall due.
   std::vector<Value> load_b(int64_t index, int64_t count) const {
     const Address start = b_ + b_offset_.get() + index * step_bytes();
-    const int64_t interval = streams_ ? kCacheLine : kBytesPerPrefetch;
+    const int64_t interval = prefetches_ == Prefetch::Streaming ? kCacheLine : kBytesPerPrefetch;
     for (int64_t due = round_up(index * step_bytes(), interval); due < (index + 1) * step_bytes(); due += interval) {
-      if (streams_) {
+      if (prefetches_ == Prefetch::Streaming) {
         ir::prefetch(b_ + b_offset_.get() + (due + kStreamingDistance), ir::CacheLevel::Second);
-      } else if (due + interval <= count * step_bytes()) {
+      } else if (prefetches_ == Prefetch::AsAsked && due + interval <= count * step_bytes()) {
         ir::prefetch(prefetch_ + prefetch_offset_.get(), ir::CacheLevel::Second);
         prefetch_offset_.set(prefetch_offset_.get() + prefetch_step_);
       }
@@ -135,16 +161,16 @@ class TileGenerator {
   }
 
   void plain_steps(Value position, int64_t count) const {
-    for (int64_t step = 0; step < count; ++step) {
-      const std::vector<Value> b = load_b(step, count);
-      for (int row = 0; row < rows_; ++row) {
-        const Value a = ir::load_spread(a_rows_[row] + position + step * kWord, products_.word_type());
-        for (int vector = 0; vector < vectors_; ++vector) {
-          sum(row, vector).set(products_.step(a, b[vector], sum(row, vector).get()));
-        }
-      }
-    }
+    for (int64_t step = 0; step < count; ++step) multiply(position + step * kWord, load_b(step, count));
     consume_b(count);
+  }
+
+  void multiply(Value position, const std::vector<Value>& b) const {
+    for (int row = 0; row < rows_; ++row) {
+      const Value a = ir::load_spread(a_rows_[row] + position, products_.word_type());
+      for (int vector = 0; vector < vectors_; ++vector)
+        sum(row, vector).set(products_.step(a, b[vector], sum(row, vector).get()));
+    }
   }
 
   /// Three products from two multiply-adds and two additions.
@@ -168,7 +194,7 @@ class TileGenerator {
   void prefetch_c() {
     const auto prefetch_tile = [&](Address start, Value pitch) {
       for (int row = 0; row < rows_; ++row) {
-        for (int64_t line = 0; line < step_bytes(); line += kCacheLine)
+        for (int64_t line = 0; line < kWord * vectors_ * lanes_; line += kCacheLine)
           ir::prefetch(start + row * pitch + line, ir::CacheLevel::First);
       }
     };
@@ -189,7 +215,7 @@ class TileGenerator {
   Products products_;
   int rows_;
   int vectors_;
-  bool streams_;
+  Prefetch prefetches_;
   int lanes_ = ir::target().lanes;
   Address run_offsets_ = ir::address_argument(offsetof(TileArguments, run_offsets));
   Value run_length_ = ir::argument(offsetof(TileArguments, run_length));
@@ -208,15 +234,17 @@ class TileGenerator {
 
 }  // namespace
 
-int max_tile_rows(const Target& target, int vectors) {
-  return std::min(kMaxTileRows, (target.registers - vectors - 1) / vectors);
+int max_tile_rows(const Target& target, Products products, int vectors) {
+  // Decoding a group also holds its codes and scales.
+  const int for_weights = vectors * (products.is_grouped() ? 3 : 1);
+  return std::min(kMaxTileRows, (target.registers - for_weights - 1) / vectors);
 }
 
 int64_t prefetch_step(int64_t wanted, int64_t read) { return ceil_div(kBytesPerPrefetch * wanted, read); }
 
-Routine request_register_tile(CodeLibrary& code, Products products, int rows, int vectors, bool streams) {
-  return code.request(fmt::format("{}tile {}x{} {}", products.describe(), rows, vectors, streams),
-                      [=] { TileGenerator(products, rows, vectors, streams).generate(); });
+Routine request_register_tile(CodeLibrary& code, Products products, int rows, int vectors, Prefetch prefetch) {
+  return code.request(fmt::format("{}tile {}x{} {}", products.describe(), rows, vectors, static_cast<int>(prefetch)),
+                      [=] { TileGenerator(products, rows, vectors, prefetch).generate(); });
 }
 
 }  // namespace fusewright::native

@@ -22,21 +22,23 @@ struct TileArguments {
   const std::byte* prefetch;
   int64_t prefetch_step;  ///< From the function of that name; zero for none.
   // For scaled products, whose depth is one run:
-  int64_t paired_length;     ///< The part of it that is paired.
-  int64_t row_terms;         ///< Bytes from each row to its correction and scale.
-  const void* column_terms;  ///< The panel's corrections and then its scales.
-  FinishArguments finish;    ///< Applied last; all zeros for nothing.
+  int64_t paired_length;      ///< The part of it that is paired.
+  int64_t row_terms;          ///< Bytes from each row to its correction and scale.
+  const void* column_terms;   ///< The panel's corrections and then its scales.
+  const void* column_starts;  ///< Below float32, what the results start from unless they accumulate.
+  FinishArguments finish;     ///< Applied last to float32 results; all zeros for nothing.
 };
 
 constexpr int kMaxTileRows = 8;
 constexpr int kMaxTileVectors = 4;
 
 /// The most rows whose sums fit the registers.
-int max_tile_rows(const Target& target, int vectors);
-/// Makes tiles prefetch `wanted` depths of a panel while they work through `read`.
+int max_tile_rows(const Target& target, Products products, int vectors);
+/// Makes tiles prefetch `wanted` bytes of a panel while they work through `read`.
 int64_t prefetch_step(int64_t wanted, int64_t read);
-/// A tile that `streams` is the only one to read its weights, so it waits on memory. It ignores the prefetch arguments,
-/// and prefetches every line of B shortly before it reads it.
-Routine request_register_tile(CodeLibrary& code, Products products, int rows, int vectors, bool streams);
+/// What a tile prefetches of B: nothing; what its arguments say; or, as the only one to read its weights, every line
+/// shortly before it reads it.
+enum class Prefetch : uint8_t { None, AsAsked, Streaming };
+Routine request_register_tile(CodeLibrary& code, Products products, int rows, int vectors, Prefetch prefetch);
 
 }  // namespace fusewright::native

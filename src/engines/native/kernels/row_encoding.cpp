@@ -70,7 +70,11 @@ class RowEncoder {
     for (int64_t k = 0; k < length_; k += lanes_) {
       const Value mask = k + lanes_ > length_ ? ir::lane_numbers(DType::Int32, lanes_) < length_ - k : Value();
       const Value a = ir::load(source_ + k * kWord, DType::Float32, lanes_, mask);
-      x.push_back((prescale ? a * prescale : a) * ir::load(factors_ + k * kWord, DType::Float32, lanes_));
+      const auto prescaled = [&](Value value) { return prescale ? value * prescale : value; };
+      const auto term = [&](Address terms) { return ir::load(terms + k * kWord, DType::Float32, lanes_); };
+      x.push_back(products_.precision == Precision::Float32
+                      ? prescaled(a) * term(factors_)
+                      : ir::multiply_add(prescaled(a), term(factors_), prescaled(term(shifts_))));
     }
     return x;
   }
@@ -179,6 +183,7 @@ class RowEncoder {
   float most_int16_;
   int lanes_ = ir::target().lanes;
   Address factors_ = ir::address_argument(offsetof(RowEncodingCall, factors));
+  Address shifts_ = ir::address_argument(offsetof(RowEncodingCall, shifts));
   Value terms_ = ir::argument(offsetof(RowEncodingCall, terms));
   Address source_;
   Address scaled_;

@@ -9,6 +9,7 @@ struct RowEncodingCall {
   const std::byte* source;
   int64_t source_pitch;
   const std::byte* factors;
+  const std::byte* shifts;
   std::byte* scaled;
   int64_t scaled_pitch;
   int64_t terms;  ///< Bytes from the scaled block to its correction and scale.

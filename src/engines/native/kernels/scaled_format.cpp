@@ -15,7 +15,8 @@ ScaledFormat::ScaledFormat(Products products, int64_t matrices, int64_t runs, in
     : products(products), matrices(matrices), depth(runs * run_length), padded_columns(padded_columns), panels(panels) {
   const int64_t per_word = products.elements_per_word();
   const int64_t vector = per_word * panels.lanes;
-  const int64_t unit = products.paired ? per_word * kPairedChunk : vector;
+  const int64_t unit =
+      per_word * (products.paired ? kPairedChunk : std::max<int64_t>(panels.lanes, products.groups.words));
   const int64_t units = ceil_div(run_length, unit);
   const int64_t count =
       ceil_div(units, (products.precision == Precision::Int16 ? kInt16BlockDepth : kBlockDepth) / unit);
@@ -34,7 +35,7 @@ ScaledFormat::ScaledFormat(Products products, int64_t matrices, int64_t runs, in
     }
   }
   row_words = row_terms + round_up(2 * std::ssize(blocks), panels.lanes);
-  panel_words_ = round_up(matrices * padded_columns * word * products.weight_bytes(), kCacheLine) / 4;
+  panel_words_ = round_up(panel_offset(matrices, 0), kCacheLine) / kWord;
 }
 
 }  // namespace fusewright::native

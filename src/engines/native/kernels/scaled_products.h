@@ -7,9 +7,10 @@
 /// The operands of paired products and of every precision below float32.
 ///
 /// Each depth index of the weights is divided by a factor that evens them out, and A is multiplied by it, which tames
-/// outlier channels. Then, for each block of depth, every row of A and every column of B gets a scale of its own, and
-/// the block's sum is multiplied by both as it joins the float32 result. So no row affects another, and NaN and
-/// infinity travel in the scale.
+/// outlier channels. If A's mean is known, it is taken out first, and its exact product with the weights is added to
+/// the result. Then, for each block of depth, every row of A and every column of B gets a scale of its own, and the
+/// block's sum is multiplied by both as it joins the float32 result. So no row affects another, and NaN and infinity
+/// travel in the scale.
 ///
 /// - int16: a row's or column's L2 norm is at most `kMostInt16Norm`, so by Cauchy-Schwarz no sum overflows.
 /// - int8: columns span -127 to 127, and rows 0 to 255 with a zero point.
@@ -31,7 +32,7 @@ struct ScaledFormat {
     Range words;
     int64_t paired_words;
     int64_t row_offset;     ///< In words, in a scaled row.
-    int64_t factor_offset;  ///< Among a matrix's depth factors.
+    int64_t factor_offset;  ///< Among a matrix's depth factors, and among its shifts.
   };
 
   /// The depth is `runs` runs of `run_length`; no block spans two.
@@ -49,6 +50,10 @@ struct ScaledFormat {
   int64_t row_words = 0;
 
   int64_t panel_depth() const { return blocks.back().words.end; }
+  /// The bytes from the start of the panels to the one whose first column is this.
+  int64_t panel_offset(int64_t matrix, int64_t column) const {
+    return (matrix * padded_columns + column) * products.weight_bytes(panel_depth());
+  }
   /// The largest magnitude of an int16 element. Those that are paired must leave room for their sum.
   float most_int16() const { return products.paired ? INT16_MAX / 2 : INT16_MAX; }
 
@@ -58,10 +63,13 @@ struct ScaledFormat {
     const int64_t width = std::min(panels.width(), padded_columns - column);
     return panel_words_ + 2 * ((matrix * padded_columns + column) * std::ssize(blocks) + block * width);
   }
-  /// What A is multiplied by at each depth index.
-  int64_t depth_factors(int64_t matrix) const {
-    return panel_words_ + 2 * matrices * padded_columns * std::ssize(blocks) + matrix * factor_count_;
+  /// What each column's result starts from, below float32.
+  int64_t column_starts(int64_t matrix) const {
+    return panel_words_ + (2 * matrices * std::ssize(blocks) + matrix) * padded_columns;
   }
+  /// What A is multiplied by at each depth index, and what is then added to it below float32.
+  int64_t depth_factors(int64_t matrix) const { return column_starts(matrices) + 2 * matrix * factor_count_; }
+  int64_t depth_shifts(int64_t matrix) const { return depth_factors(matrix) + factor_count_; }
   /// Nonzero if the weights could be put in this format.
   int64_t verdict() const { return depth_factors(matrices); }
   int64_t weight_words() const { return verdict() + 1; }
@@ -71,9 +79,16 @@ struct ScaledFormat {
   int64_t factor_count_ = 0;
 };
 
+/// The mean and the standard deviation of A, by matrix and depth index. Both are empty if they are unknown.
+struct DepthStatistics {
+  std::vector<float> mean;
+  std::vector<float> deviation;
+};
+
 /// Turns plainly packed panels into the format and sets its verdict. Weights that are not finite, or that would round
 /// badly if paired in float32, are refused, and only the verdict is written. For float32, `plain` may be `scaled`.
-void scale_weights(const ScaledFormat& format, const float* plain, float* scaled, int threads);
+void scale_weights(const ScaledFormat& format, const float* plain, const DepthStatistics& statistics, float* scaled,
+                   int threads);
 
 /// The left operand of a contraction, to be scaled for these weights.
 struct RowScaling {

@@ -52,8 +52,9 @@ class RowScalingKernel final : public runtime::Kernel {
           for (int64_t block = 0; block < std::ssize(starts_); ++block) {
             const int64_t offset = format.blocks[block].row_offset;
             call.source = source + (group * group_stride_ + starts_[block]) * kWord;
-            call.factors = frame.buffers[spec.weights] +
-                           (format.depth_factors(group) + format.blocks[block].factor_offset) * kWord;
+            const std::byte* const terms = frame.buffers[spec.weights] + format.blocks[block].factor_offset * kWord;
+            call.factors = terms + format.depth_factors(group) * kWord;
+            call.shifts = terms + format.depth_shifts(group) * kWord;
             call.scaled =
                 frame.buffers[spec.scaled] + row * call.scaled_pitch + (group * format.row_words + offset) * kWord;
             call.terms = (format.row_terms + 2 * block - offset) * kWord;

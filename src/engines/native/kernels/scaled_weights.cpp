@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <numeric>
 #include <random>
 
 #include "base/thread_pool.h"
 #include "engines/native/kernels/column_encoding.h"
+#include "primitives/array.h"
 
 namespace fusewright::native {
 namespace {
@@ -14,8 +16,8 @@ constexpr float kHidingSize = 0x1p-13F;
 constexpr int64_t kDepthPerHidingWeight = 16;
 /// A depth index whose weights are all this far below their columns' largest is dead.
 constexpr float kLeastFactor = 0x1p-100F;
-/// Below float32, this share of the weights' unevenness moves to A. Half would be best for even activations, and all
-/// of it for activations that are large just where weights are small.
+/// Below float32 and without statistics, this share of the weights' unevenness moves to A. Half would be best for even
+/// activations, and all of it for activations that are large just where weights are small.
 constexpr float kEvening = 0.6F;
 
 /// Weights that were once float16 have a few zeros by chance. More than one in this many are there by design.
@@ -94,12 +96,30 @@ class Panel {
     }
   }
 
+  /// The sum of the squares at one depth index.
+  double squares(int64_t k) const {
+    double sum = 0;
+    for (int64_t group = 0; group < groups_; ++group) {
+      for (int lane = 0; lane < kColumnsTogether; ++lane)
+        sum += static_cast<double>(at(k, group)[lane]) * at(k, group)[lane];
+    }
+    return sum;
+  }
+
+  void write_starts(std::span<const float> mean, float* scaled) const {
+    std::array<double, kMostGroups * kColumnsTogether> sums{};
+    for (int64_t k = 0; k < format_.depth; ++k) {
+      for (int64_t column = 0; column < groups_ * kColumnsTogether; ++column) {
+        sums[column] += static_cast<double>(mean[k]) * at(k, column / kColumnsTogether)[column % kColumnsTogether];
+      }
+    }
+    std::copy_n(sums.begin(), groups_ * kColumnsTogether, scaled + format_.column_starts(matrix_) + column_);
+  }
+
   /// Each group of columns is read before it is written, and written where it was if the format is float32.
   void encode(std::span<const float> factors, float* scaled) const {
-    const int64_t group_bytes = kColumnsTogether * format_.products.weight_bytes();
-    std::byte* const panel = reinterpret_cast<std::byte*>(scaled) + (matrix_ * format_.padded_columns + column_) *
-                                                                        format_.panel_depth() *
-                                                                        format_.products.weight_bytes();
+    const int64_t group_bytes = kColumnsTogether * format_.products.weight_bytes(1);
+    std::byte* const panel = reinterpret_cast<std::byte*>(scaled) + format_.panel_offset(matrix_, column_);
     std::vector<Columns> evened;
     std::vector<float> inverse_factors;
     for (int64_t index = 0; index < std::ssize(format_.blocks); ++index) {
@@ -134,9 +154,37 @@ class Panel {
   std::array<Columns, kMostGroups> inverse_sizes_{};  // Of each column's largest weight; zero if all are zero.
 };
 
+/// Rounding errs by the norm of A's row times that of B's column. These factors make that least: the root of the
+/// weights' size over the input's. A channel that the samples hardly moved is taken as only somewhat quiet.
+void balance_factors(std::span<const Panel> panels, std::span<const float> deviation, std::span<float> factors,
+                     Team& team) {
+  constexpr double kQuietOfMedian = 0.1;
+  constexpr double kQuietOfMean = 0.003;
+  constexpr double kLeastRatio = 1e-24;
+  std::vector<double> variances(deviation.size());
+  std::ranges::transform(deviation, variances.begin(), [](double value) { return value * value; });
+  const auto middle = variances.begin() + std::ssize(variances) / 2;
+  std::ranges::nth_element(variances, middle);
+  const double quiet =
+      kQuietOfMedian * *middle + std::numeric_limits<float>::min() +
+      kQuietOfMean * std::reduce(variances.begin(), variances.end()) / static_cast<double>(variances.size());
+  std::vector<double> ratios(deviation.size());
+  prim::for_each_chunk(team, std::ssize(ratios), kPairedChunk, [&](Range depth) {
+    for (const Panel& panel : panels) {
+      for (int64_t k = depth.begin; k < depth.end; ++k) ratios[k] += panel.squares(k);
+    }
+    for (int64_t k = depth.begin; k < depth.end; ++k) ratios[k] /= std::pow(double{deviation[k]}, 2) + quiet;
+  });
+  const double most = std::ranges::max(ratios);
+  std::ranges::transform(ratios, factors.begin(), [&](double ratio) {
+    return static_cast<float>(std::pow(most > 0 ? std::max(ratio / most, kLeastRatio) : 1, 0.25));
+  });
+}
+
 }  // namespace
 
-void scale_weights(const ScaledFormat& format, const float* plain, float* scaled, int threads) {
+void scale_weights(const ScaledFormat& format, const float* plain, const DepthStatistics& statistics, float* scaled,
+                   int threads) {
   std::vector<Panel> panels;
   for (int64_t matrix = 0; matrix < format.matrices; ++matrix) {
     for (int64_t column = 0; column < format.padded_columns; column += format.panels.width()) {
@@ -145,9 +193,12 @@ void scale_weights(const ScaledFormat& format, const float* plain, float* scaled
   }
   const int64_t count = format.matrices * format.depth;
   std::vector<float> factors(count * threads);
+  const int64_t per_matrix = std::ssize(panels) / format.matrices;
+  const auto of_matrix = [&](auto& all, int64_t matrix) {
+    return std::span(all).subspan(matrix * format.depth, format.depth);
+  };
   const auto of_panel = [&](int64_t panel, int64_t member) {
-    const int64_t matrix = panel / (std::ssize(panels) / format.matrices);
-    return std::span(factors).subspan(member * count + matrix * format.depth, format.depth);
+    return of_matrix(factors, member * format.matrices + panel / per_matrix);
   };
   Team team(threads);
   std::atomic<bool> suitable = true;
@@ -171,12 +222,24 @@ void scale_weights(const ScaledFormat& format, const float* plain, float* scaled
   scaled[format.verdict()] = suitable ? 1 : 0;
   if (!suitable) return;
 
-  team.parallel_for(std::ssize(panels), [&](int64_t panel, int) { panels[panel].encode(of_panel(panel, 0), scaled); });
-  std::fill(scaled + format.depth_factors(0), scaled + format.verdict(), 0.0F);
+  const bool centres = !statistics.mean.empty();
+  for (int64_t matrix = 0; centres && matrix < format.matrices; ++matrix) {
+    balance_factors(std::span(panels).subspan(matrix * per_matrix, per_matrix), of_matrix(statistics.deviation, matrix),
+                    of_matrix(factors, matrix), team);
+  }
+  std::fill(scaled + format.column_starts(0), scaled + format.verdict(), 0.0F);
+  team.parallel_for(std::ssize(panels), [&](int64_t panel, int) {
+    if (centres) panels[panel].write_starts(of_matrix(statistics.mean, panel / per_matrix), scaled);
+    panels[panel].encode(of_panel(panel, 0), scaled);
+  });
   for (int64_t matrix = 0; matrix < format.matrices; ++matrix) {
     for (const ScaledFormat::Block& block : format.blocks) {
-      std::copy_n(&factors[matrix * format.depth + block.depth.begin], block.depth.size(),
-                  scaled + format.depth_factors(matrix) + block.factor_offset);
+      for (int64_t k = 0; k < block.depth.size(); ++k) {
+        const int64_t index = matrix * format.depth + block.depth.begin + k;
+        scaled[format.depth_factors(matrix) + block.factor_offset + k] = factors[index];
+        if (centres)
+          scaled[format.depth_shifts(matrix) + block.factor_offset + k] = -statistics.mean[index] * factors[index];
+      }
     }
   }
 }

@@ -340,6 +340,7 @@ class LoopGenerator {
     std::vector<Value> operands;
     operands.reserve(op.operands.size());
     for (const int operand : op.operands) operands.push_back(value(operand));
+    if (op.scalar_op == ScalarOp::Bitcast) return ir::bitcast(operands[0], nest_.ops[op.operands[0]].type, op.type);
     return ir::apply(op.scalar_op, op.type, operands);
   }
 

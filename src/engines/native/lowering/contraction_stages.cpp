@@ -1,9 +1,13 @@
 #include "engines/native/lowering/contraction_stages.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/thread_pool.h"
+#include "cache/digest.h"
 #include "engines/native/kernels/winograd.h"
+#include "engines/native/kernels/winograd_matrices.h"
+#include "engines/native/lowering/grouped_operand.h"
 
 namespace fusewright::native {
 namespace {
@@ -14,22 +18,26 @@ using runtime::Buffer;
 constexpr int64_t kRunWorthScaling = 16;
 /// With fewer columns than this, scaling a row costs what pairing its products saves.
 constexpr int64_t kColumnsWorthPairing = 64;
-/// A paired step holds three depths of B in registers, which leaves room for two vectors of sums a row.
-constexpr int kPairedVectors = 2;
+/// A tile of this many rows or fewer waits on loads, to which pairing and prefetching only add.
+constexpr int64_t kLoadBoundRows = 3;
+/// A paired step holds three depths of B in registers, and a grouped one its codes and scales. That leaves room for two
+/// vectors of sums a row.
+constexpr int kNarrowVectors = 2;
 
 std::string describe(const RightOperand& b) {
-  const auto& [matrices, depth, columns, panels] = b.packing;
-  return fmt::format("panels {}x{} F{} {} {} {}:{}", panels.lanes, panels.vectors, b.winograd_tile,
-                     describe_walk(matrices), describe_walk({0, 0, depth}), columns.extent, columns.stride);
+  const Packing& packing = b.packing;
+  return fmt::format("panels {}x{} F{} {} {} {}:{} {}", packing.panels.lanes, packing.panels.vectors, b.winograd_tile,
+                     describe_walk(packing.matrices), describe_walk({0, 0, packing.depth}), packing.columns.extent,
+                     packing.columns.stride, packing.run);
 }
 
-Dim packed_elements(const RightOperand& b) {
+Dim packed_words(const RightOperand& b) {
   const int64_t side = b.winograd_tile + 2;
-  return b.winograd_tile == 0 ? b.packing.packed_elements() : b.packing.packed_elements().hint() / 9 * side * side;
+  return b.winograd_tile == 0 ? b.packing.packed_words() : b.packing.packed_words().hint() / 9 * side * side;
 }
 
 const Constant* constant_weights(const StageBuilder& builder, const RightOperand& b) {
-  return b.packing.packed_elements().is_static() ? builder.static_constant(b.source) : nullptr;
+  return b.packing.packed_words().is_static() ? builder.static_constant(b.source) : nullptr;
 }
 
 void pack_now(const RightOperand& b, const Constant& weights, int threads, float* packed) {
@@ -53,13 +61,16 @@ bool can_scale(const StageBuilder& builder, const Contraction& contraction, cons
 }
 
 Products choose_products(StageBuilder& builder, const Contraction& contraction, const RightOperand& b) {
+  if (b.coded != nullptr) return grouped_products(builder, *b.coded);
   if (!can_scale(builder, contraction, b)) return {};
   Compilation& compilation = builder.compilation;
   const std::string layer = builder.origin_label();
   Products products{compilation.precisions.of(layer)};
   if (std::ranges::count(lower_precisions(compilation.code.target()), products.precision) == 0) products = {};
+  // A layer with a calibrated range does not come here.
+  if (products.precision == Precision::Int8Static) products = {Precision::Int8};
   builder.graph.layers[layer] = products.precision;
-  products.paired = compilation.code.target().has_spare_adders &&
+  products.paired = compilation.code.target().has_spare_adders && !contraction.rereads_weights &&
                     (products.precision == Precision::Float32 || products.precision == Precision::Int16) &&
                     contraction.columns.hint() >= kColumnsWorthPairing &&
                     contraction.depth.back().extent.hint() >= kPairedChunk * products.elements_per_word() &&
@@ -67,24 +78,65 @@ Products choose_products(StageBuilder& builder, const Contraction& contraction, 
   return products;
 }
 
-/// False if the format refuses the weights. Then float32 weights are left plainly packed in `contraction.b`.
-bool scale_operands(StageBuilder& builder, Contraction& contraction, const RightOperand& b, Products products) {
-  const int64_t run_length = contraction.depth.back().extent.hint();
-  const ScaledFormat format(products, contraction.groups.extent.hint(), count_of(contraction.depth).hint() / run_length,
-                            run_length, contraction.panels.padded(contraction.columns).hint(), contraction.panels);
+/// What each of the format's matrices makes of an input that is one everywhere.
+std::vector<float> responses_to_constant(int winograd_tile) {
+  if (winograd_tile == 0) return {1};
+  const WinogradMatrices::Matrix transform = WinogradMatrices(winograd_tile).input;
+  const auto total = [](const std::vector<double>& row) { return std::reduce(row.begin(), row.end()); };
+  std::vector<float> responses;
+  for (const std::vector<double>& down : transform) {
+    for (const std::vector<double>& across : transform)
+      responses.push_back(static_cast<float>(total(down) * total(across)));
+  }
+  return responses;
+}
+
+DepthStatistics statistics_by_depth(const InputStatistics* input, const RightOperand& b) {
+  DepthStatistics statistics;
+  if (input == nullptr || std::ssize(input->mean) != span_of(b.channels).hint() + 1) return statistics;
+  const BoundLayout channels(b.channels, {});
+  for (const float response : responses_to_constant(b.winograd_tile)) {
+    for (int64_t index = 0; index < channels.count(); ++index) {
+      statistics.mean.push_back(response * input->mean.at(channels.offset(index)));
+      statistics.deviation.push_back(input->deviation.at(channels.offset(index)));
+    }
+  }
+  return statistics;
+}
+
+/// Float32 weights that the format refuses are left plainly packed.
+BufferId scaled_weights(StageBuilder& builder, const RightOperand& b, const ScaledFormat& format, int64_t run_length) {
   const Constant& weights = *constant_weights(builder, b);
+  const bool exact = format.products.precision == Precision::Float32;
+  const DepthStatistics statistics =
+      statistics_by_depth(exact ? nullptr : builder.compilation.precisions.statistics_of(builder.origin_label()), b);
   const auto fill = [&](std::byte* to) {
-    const bool in_place = products.precision == Precision::Float32;
-    const Tensor spare(DType::Float32, {in_place ? 0 : packed_elements(b).hint()});
-    auto* const plain = static_cast<float*>(in_place ? to : spare.data());
+    const Tensor spare(DType::Float32, {exact ? 0 : packed_words(b).hint()});
+    auto* const plain = static_cast<float*>(exact ? to : spare.data());
     pack_now(b, weights, builder.compilation.threads, plain);
     weights.release_pages();
-    scale_weights(format, plain, reinterpret_cast<float*>(to), builder.compilation.threads);
+    scale_weights(format, plain, statistics, reinterpret_cast<float*>(to), builder.compilation.threads);
   };
-  contraction.b =
-      builder.derived_constant(weights, fmt::format("{}{} {}", products.describe(), run_length, describe(b)),
-                               DType::Float32, format.weight_words(), fill);
-  if (reinterpret_cast<const float*>(builder.graph.buffers[contraction.b].data)[format.verdict()] == 0) return false;
+  const auto digest = [](const std::vector<float>& numbers) {
+    return cache::digest_of(std::as_bytes(std::span(numbers)), 1).hex();
+  };
+  const std::string form = fmt::format("{}{} {} {} {}", format.products.describe(), run_length, describe(b),
+                                       digest(statistics.mean), digest(statistics.deviation));
+  return builder.derived_constant(weights, form, DType::Float32, format.weight_words(), fill);
+}
+
+/// False if the format refuses the weights.
+bool scale_operands(StageBuilder& builder, Contraction& contraction, const RightOperand& b) {
+  const int64_t run_length = contraction.depth.back().extent.hint();
+  const ScaledFormat format(contraction.products, contraction.groups.extent.hint(),
+                            count_of(contraction.depth).hint() / run_length, run_length,
+                            contraction.panels.padded(contraction.columns).hint(), contraction.panels);
+  if (b.coded != nullptr) {
+    contraction.b = grouped_weights(builder, *b.coded, format);
+  } else {
+    contraction.b = scaled_weights(builder, b, format, run_length);
+    if (reinterpret_cast<const float*>(builder.graph.buffers[contraction.b].data)[format.verdict()] == 0) return false;
+  }
 
   const Strided scaled =
       builder.temporary(DType::Float32, {contraction.rows_per_batch, format.matrices * format.row_words}, {0, 1});
@@ -102,11 +154,11 @@ bool scale_operands(StageBuilder& builder, Contraction& contraction, const Right
 
 BufferId pack(StageBuilder& builder, const RightOperand& b) {
   if (const Constant* const weights = constant_weights(builder, b)) {
-    return builder.derived_constant(
-        *weights, describe(b), DType::Float32, packed_elements(b).hint(),
-        [&](std::byte* to) { pack_now(b, *weights, builder.compilation.threads, reinterpret_cast<float*>(to)); });
+    return builder.derived_constant(*weights, describe(b), DType::Float32, packed_words(b).hint(), [&](std::byte* to) {
+      pack_now(b, *weights, builder.compilation.threads, reinterpret_cast<float*>(to));
+    });
   }
-  const BufferId packed = builder.add_buffer({Buffer::Kind::Temporary, DType::Float32, packed_elements(b)});
+  const BufferId packed = builder.add_buffer({Buffer::Kind::Temporary, DType::Float32, packed_words(b)});
   builder.add(make_packing_kernel(b.packing, packed));
   return packed;
 }
@@ -114,13 +166,25 @@ BufferId pack(StageBuilder& builder, const RightOperand& b) {
 void add_contraction(StageBuilder& builder, Contraction contraction, RightOperand b, const Strided& result,
                      const AxisOrder& order) {
   CodeLibrary& code = builder.compilation.code;
-  const Products products = choose_products(builder, contraction, b);
-  contraction.panels = b.packing.panels = products.paired ? PanelShape{code.target().lanes, kPairedVectors}
-                                                          : PanelShape::for_columns(code.target(), contraction.columns);
+  contraction.rereads_weights = builder.compilation.weights_stay_cached && contraction.rows_per_batch.is_static() &&
+                                contraction.rows_per_batch.hint() <= kLoadBoundRows;
+  Products& products = contraction.products;
+  if (result.type == DType::Int32) {
+    products = {.precision = b.source.type == DType::Int8 ? Precision::Int8 : Precision::Int16, .of_codes = true};
+    b.packing.element_bytes = contraction.element_bytes();
+    if (!contraction.depth.empty() && contraction.depth.back().stride == 1)
+      b.packing.run = contraction.depth.back().extent;
+  } else {
+    products = choose_products(builder, contraction, b);
+  }
+  contraction.panels = b.packing.panels = products.paired || products.is_grouped()
+                                              ? PanelShape{code.target().lanes, kNarrowVectors}
+                                              : PanelShape::for_columns(code.target(), contraction.columns);
   if (!products.is_scaled()) {
     contraction.b = pack(builder, b);
-  } else if (!scale_operands(builder, contraction, b, products) && products.precision != Precision::Float32) {
-    contraction.b = pack(builder, b);
+  } else if (!scale_operands(builder, contraction, b)) {
+    if (products.precision != Precision::Float32) contraction.b = pack(builder, b);
+    products = {};
     builder.graph.layers[builder.origin_label()] = Precision::Float32;
   }
   builder.add_tiles(result, order, contraction.groups.extent * contraction.columns,

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engines/native/kernels/contraction.h"
-#include "engines/native/lowering/stage_builder.h"
+#include "engines/native/lowering/coded.h"
 
 namespace fusewright::native {
 
@@ -11,13 +11,17 @@ struct RightOperand {
   Packing packing;  ///< Walks `source`. Its panels are chosen later.
   /// The m of F(m,3), if the packing's matrix is to become one for each of Winograd's positions.
   int winograd_tile = 0;
+  /// The input's channel that each matrix and depth index meets; for Winograd, each index of one position's depth.
+  Layout channels;
+  /// If set, `source` is its codes, which `can_group`.
+  const Coded* coded = nullptr;
 };
 
 /// Packs constant weights now, and anything else on each run.
 BufferId pack(StageBuilder& builder, const RightOperand& b);
 
 /// Chooses the panels and the kind of products, fills them into `contraction` with its `b`, and adds the stages that
-/// make `result`, walked in `order`.
+/// make `result`, walked in `order`. If that is int32, the operands are codes: uint8 and int8, or both int16.
 void add_contraction(StageBuilder& builder, Contraction contraction, RightOperand b, const Strided& result,
                      const AxisOrder& order);
 

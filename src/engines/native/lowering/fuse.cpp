@@ -59,7 +59,7 @@ class Fuser {
       // A kernel's epilogue is the cheapest place, and plain loops can follow the stage into it.
       std::ranges::stable_partition(producers, [&](int group) { return !is_plain(group); });
       for (const int group : producers) {
-        if (!grouping_.can_join(group, producers) || !try_join(group, index)) continue;
+        if (!grouping_.can_join(group, producers) || is_better_late(stage, group) || !try_join(group, index)) continue;
         absorb_plain_producers(group, index, producers);
         grouping_.join(group, index, producers);
         return;
@@ -76,6 +76,12 @@ class Fuser {
   }
 
   bool is_plain(int group) const { return !groups_[group].reduction && kernel_of(grouping_.items(group)) == nullptr; }
+
+  /// Codes that are stored in any case are widened by whatever needs them wide, not stored again that way.
+  bool is_better_late(const Stage& stage, int group) const {
+    return stage.kind == Kind::Map && stage.op == prim::ScalarOp::Cast && !grouping_.is_unread(group) &&
+           size_of(graph_.type_of(stage.reads[0].buffer)) == 1 && size_of(graph_.type_of(stage.write.buffer)) > 1;
+  }
 
   /// Leaves the stage lifted and the group updated if it succeeds.
   bool try_join(int group, int index) {

@@ -2,41 +2,99 @@
 
 #include <algorithm>
 
+#include "base/check.h"
 #include "engines/native/kernels/serial.h"
 #include "engines/native/lowering/concat_growth.h"
-#include "engines/native/lowering/lower_contractions.h"
+#include "engines/native/lowering/lower_layers.h"
+#include "primitives/signs.h"
 
 namespace fusewright::native {
 namespace {
 
 using runtime::Buffer;
 
+/// What the last cache can be counted on to hold.
+constexpr size_t kCachedModelBytes = size_t{8} << 20;
+
+size_t literal_bytes(const prim::Program& program) {
+  size_t bytes = 0;
+  for (const prim::Instruction& instruction : program.instructions) {
+    if (const auto* const literal = instruction.as<prim::Literal>()) bytes += literal->value.tensor.bytes();
+  }
+  return bytes;
+}
+
 class Lowering {
  public:
   Lowering(const prim::Program& program, StageGraph& graph, Compilation& compilation)
       : program_(program),
         builder_(graph, compilation),
+        layers_(builder_),
         is_output_(program.instructions.size()),
+        is_non_negative_(prim::find_non_negative(program)),
+        values_(program.instructions.size()),
         concat_growth_(find_concat_growth(program)) {
     for (const prim::ValueId output : program.outputs) is_output_[output] = true;
   }
 
   void run() {
-    for (const prim::Instruction& instruction : program_.instructions) {
+    for (id_ = 0; id_ < std::ssize(program_.instructions); ++id_) {
+      const prim::Instruction& instruction = program_[id_];
       builder_.origin = instruction.origin;
       type_ = instruction.type;
       shape_ = instruction.shape;
+      if (keep_coded(instruction)) continue;
       operands_.clear();
-      for (const prim::ValueId operand : instruction.operands) operands_.push_back(values_[operand]);
-      values_.push_back(std::visit([&](const auto& operation) { return lower(operation); }, instruction.operation));
+      const bool is_layer = instruction.as<prim::MatMul>() != nullptr || instruction.as<prim::Conv>() != nullptr;
+      if (!is_layer) operands_ = values_of(instruction.operands);
+      values_[id_] = std::visit([&](const auto& operation) { return lower(operation); }, instruction.operation);
     }
     for (int index = 0; index < std::ssize(program_.outputs); ++index) {
       builder_.origin = program_[program_.outputs[index]].origin;
-      deliver(values_[program_.outputs[index]], index);
+      deliver(value_of(program_.outputs[index]), index);
     }
   }
 
  private:
+  /// Quantised values and their views stay codes until something needs more.
+  bool keep_coded(const prim::Instruction& instruction) {
+    std::optional<Coded> coded;
+    if (const auto* const form = instruction.as<prim::Dequantize>()) {
+      coded = make_coded(builder_, *form, values_of(instruction.operands), shape_);
+    } else if (const Coded* const source = instruction.operands.empty() ? nullptr : coded_of(instruction.operands[0])) {
+      if (const auto* const view = instruction.as<prim::View>()) coded = viewed(*source, *view, shape_);
+      if (instruction.as<prim::Reshape>() != nullptr) coded = reshaped(builder_, *source, shape_);
+    }
+    if (coded) coded_.emplace(id_, *coded);
+    return coded.has_value();
+  }
+
+  const Coded* coded_of(prim::ValueId id) const {
+    const auto found = coded_.find(id);
+    return found == coded_.end() ? nullptr : &found->second;
+  }
+
+  const Strided& value_of(prim::ValueId id) {
+    if (values_[id]) return *values_[id];
+    const prim::Instruction& instruction = program_[id];
+    const Coded& coded = coded_.at(id);
+    if (coded.is_element_wise() || instruction.as<prim::Dequantize>() != nullptr)
+      return values_[id].emplace(decode(builder_, coded));
+    return values_[id].emplace(
+        viewed(value_of(instruction.operands[0]), *instruction.as<prim::View>(), instruction.shape));
+  }
+
+  std::vector<Strided> values_of(std::span<const prim::ValueId> ids) {
+    std::vector<Strided> values;
+    for (const prim::ValueId id : ids) values.push_back(value_of(id));
+    return values;
+  }
+
+  LayerOperand layer_operand(size_t index) {
+    const prim::ValueId id = program_[id_].operands[index];
+    return {[this, id] { return value_of(id); }, coded_of(id), is_non_negative_[id]};
+  }
+
   /// A temporary that is exactly the output is computed in the caller's memory.
   void deliver(const Strided& value, int index) {
     const Dim count = product(value.shape);
@@ -51,16 +109,6 @@ class Lowering {
       }
     }
     builder_.copy(value, dense_in(builder_.add_buffer(output), value.type, value.shape, order));
-  }
-
-  bool is_computed(const Strided& x) const {
-    return x.buffer != kOffsetsBuffer && builder_.graph.buffers[x.buffer].kind == Buffer::Kind::Temporary;
-  }
-
-  /// The order of the operand that has the most axes to order; among those, of the one computed last.
-  AxisOrder leading_order(std::span<const Strided> operands) const {
-    const auto weight = [&](const Strided& x) { return std::tuple(x.moving_axes(), is_computed(x), x.buffer); };
-    return std::ranges::max_element(operands, {}, weight)->order();
   }
 
   Strided lower(const prim::Input& input) {
@@ -89,33 +137,9 @@ class Lowering {
   Strided lower(const prim::View& view) { return viewed(operands_[0], view, shape_); }
   Strided lower(const prim::Reshape& /*reshape*/) { return builder_.reshape(operands_[0], shape_); }
 
-  Strided lower(const prim::Map& map) {
-    const AxisOrder order = leading_order(operands_);
-    const int lane_axis = innermost_axis(shape_, order);
-    Stage stage{.kind = Stage::Kind::Map, .count = product(shape_), .op = map.op};
-    for (const Strided& operand : operands_) {
-      const bool crosswise = innermost_axis(shape_, operand.order()) != lane_axis && operand.moves(lane_axis);
-      stage.reads.push_back((crosswise ? reordered(operand, order) : operand).access(order));
-    }
-    Strided result = builder_.temporary(type_, shape_, order);
-    stage.write = result.access(order);
-    builder_.add(std::move(stage));
-    return result;
-  }
-
-  /// A copy in `order` that leaves broadcasts as they are.
-  Strided reordered(const Strided& x, const AxisOrder& order) {
-    Strided compact = x;
-    for (size_t axis = 0; axis < x.rank(); ++axis) {
-      if (!x.moves(axis)) compact.shape[axis] = 1;
-    }
-    if (x.buffer == kOffsetsBuffer || compact.moving_axes() < 2) return x;
-    Strided result = builder_.dense(compact, order);
-    result.shape = x.shape;
-    for (size_t axis = 0; axis < x.rank(); ++axis) {
-      if (!x.moves(axis)) result.strides[axis] = 0;
-    }
-    return result;
+  Strided lower(const prim::Map& map) { return builder_.map(map.op, type_, operands_); }
+  static Strided lower(const prim::Dequantize& /*form*/) {
+    internal_error("quantised values are decoded where they are used");
   }
 
   Strided lower(const prim::Reduce& reduce) {
@@ -123,9 +147,9 @@ class Lowering {
   }
 
   Strided lower(const prim::Concat& concat) {
-    const auto [last, parts_in_place] = concat_growth_.at(static_cast<prim::ValueId>(values_.size()));
+    const auto [last, parts_in_place] = concat_growth_.at(id_);
     if (parts_in_place == 0) {
-      AxisOrder order = leading_order(operands_);
+      AxisOrder order = builder_.leading_order(operands_);
       const Dims& shape = program_[last].shape;
       // An output must end up row-major, which is free unless the innermost axis changes.
       if (is_output_[last] && innermost_axis(shape, order) == innermost_axis(shape, row_major(shape.size()))) {
@@ -154,7 +178,7 @@ class Lowering {
       // With the indexed axes of a table outermost, each index selects adjacent elements.
       AxisOrder order = row_major(data.rank());
       std::ranges::rotate(order, order.begin() + std::ssize(shape_));
-      data = reordered(data, order);
+      data = builder_.reordered(data, order);
     }
     for (size_t axis = shape_.size(); axis < data.rank(); ++axis)
       stage.indexed.push_back({data.shape[axis], data.strides[axis]});
@@ -173,8 +197,8 @@ class Lowering {
     return result;
   }
 
-  Strided lower(const prim::MatMul& /*matmul*/) { return lower_matmul(builder_, operands_[0], operands_[1]); }
-  Strided lower(const prim::Conv& conv) { return lower_conv(builder_, conv, operands_[0], operands_[1], shape_); }
+  Strided lower(const prim::MatMul& /*matmul*/) { return layers_.matmul(layer_operand(0), layer_operand(1)); }
+  Strided lower(const prim::Conv& conv) { return layers_.conv(conv, layer_operand(0), layer_operand(1), shape_); }
   Strided lower(const prim::Scatter& scatter) { return lower_serial(scatter); }
   Strided lower(const prim::Scan& scan) { return lower_serial(scan); }
   Strided lower(const prim::Sort& sort) { return lower_serial(sort); }
@@ -193,11 +217,15 @@ class Lowering {
 
   const prim::Program& program_;
   StageBuilder builder_;
+  LayerLowering layers_;
   std::vector<bool> is_output_;
+  std::vector<bool> is_non_negative_;
+  std::vector<std::optional<Strided>> values_;
+  std::map<prim::ValueId, Coded> coded_;
   std::map<prim::ValueId, ConcatGrowth> concat_growth_;
   std::map<prim::ValueId, Strided> concat_buffers_;  // By the last of each series.
-  std::vector<Strided> values_;
   // Of the instruction being lowered:
+  prim::ValueId id_ = 0;
   DType type_{};
   Dims shape_;
   std::vector<Strided> operands_;
@@ -205,7 +233,8 @@ class Lowering {
 
 }  // namespace
 
-StageGraph lower(const prim::Program& program, Compilation& compilation) {
+StageGraph lower(const prim::Program& program, bool is_in_loop, Compilation& compilation) {
+  compilation.weights_stay_cached = is_in_loop && literal_bytes(program) <= kCachedModelBytes;
   StageGraph graph{.origins = program.origins};
   Lowering(program, graph, compilation).run();
   return graph;

@@ -1,11 +1,11 @@
 #include "engines/native/lowering/lower_contractions.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "engines/native/kernels/depthwise.h"
 #include "engines/native/kernels/winograd.h"
 #include "engines/native/lowering/contraction_stages.h"
+#include "engines/native/lowering/term.h"
 
 namespace fusewright::native {
 namespace {
@@ -40,23 +40,66 @@ Strided matmul_by_loop(StageBuilder& builder, const Strided& a, const Strided& b
   return result;
 }
 
+/// A batch axis along which B stays the same only adds rows. Gives A's other axes than its depth, and how many lead.
+std::pair<AxisOrder, int> batches_and_rows(const Strided& b) {
+  const int m = static_cast<int>(b.rank()) - 2;
+  AxisOrder order = row_major(m + 1);
+  const auto rows = std::ranges::stable_partition(order, [&](int axis) { return axis < m && b.moves(axis); });
+  const auto batches = static_cast<int>(rows.begin() - order.begin());
+  return {std::move(order), batches};
+}
+
+Dim rows_per_batch(const Strided& a, const Strided& b) {
+  const auto [order, batches] = batches_and_rows(b);
+  return count_of(a.access({order.begin() + batches, order.end()}).layout);
+}
+
+/// `a` has its depth innermost. The sums have this type.
+Strided matmul_by_tiles(StageBuilder& builder, const Strided& a, RightOperand b, DType type) {
+  const int m = static_cast<int>(a.rank()) - 2;
+  auto [order, batches] = batches_and_rows(b.source);
+  const Dim columns = b.source.shape.back();
+  Contraction contraction{"matmul", a.access(order),          rows_per_batch(a, b.source),
+                          {1, 0},   a.access({m + 1}).layout, columns};
+  contraction.rows_may_be_few = true;
+  b.packing = {b.source.access({order.begin(), order.begin() + batches}),
+               b.source.access({m}).layout,
+               {columns, b.source.strides.back()}};
+  b.channels = dense_layout(a.shape.back());
+  Dims shape = a.shape;
+  shape.back() = columns;
+  order.push_back(m + 1);
+  Strided result = builder.temporary(type, shape, order);
+  add_contraction(builder, contraction, std::move(b), result, order);
+  return result;
+}
+
+Strided with_depth_innermost(StageBuilder& builder, const Strided& a) {
+  return a.shape.back() == 1 || a.strides.back() == 1 ? a : builder.dense(a, row_major(a.rank()));
+}
+
+int64_t elements_per_word(DType type) { return kWord / static_cast<int64_t>(size_of(type)); }
+
 /// Lowers one convolution. Its axes are (image, channel, spatial..), and its result is channels last.
 class ConvLowering {
  public:
   ConvLowering(StageBuilder& builder, const prim::Conv& conv, Strided x, Strided weights, Dims shape)
       : builder_(builder), conv_(conv), x_(std::move(x)), weights_(std::move(weights)), shape_(std::move(shape)) {
+    x_.shape[1] = pin(x_.shape[1]);
     channels_last_ = row_major(x_.rank());
     std::rotate(channels_last_.begin() + 1, channels_last_.begin() + 2, channels_last_.end());
   }
 
   Strided lower() {
     if (x_.type != DType::Float32) return by_loop();
-    if (conv_.groups > 1 && group_channels() == 1 && spatial_rank() <= 2 &&
-        weights_.shape.back().hint() <= Depthwise::kMaxWidth) {
-      return depthwise();
-    }
+    if (!is_tiled(conv_, weights_)) return depthwise();
     const int m = winograd_tile();
     return m > 0 ? winograd(m) : direct();
+  }
+
+  Strided lower_codes(const Strided& padding) {
+    code_padding_ = padding;
+    return direct();
   }
 
  private:
@@ -68,17 +111,17 @@ class ConvLowering {
   /// The input as (image, group, position.., channel, tap..) and the weights as (group, result, channel, tap..).
   std::pair<Strided, Strided> windows_and_filters() {
     const bool keep_layout =
-        x_.strides[1] == 1 || (x_.strides.back() == 1 && x_.shape[1].hint() < kChannelsWorthMoving);
+        x_.strides[1] == 1 || (!code_padding_ && x_.strides.back() == 1 && x_.shape[1].hint() < kChannelsWorthMoving);
     const AxisOrder order = keep_layout && !x_.is_broadcast() ? x_.order() : channels_last_;
     Dims before{0, 0};
     Dims after{0, 0};
     before.insert(before.end(), conv_.before.begin(), conv_.before.end());
     after.insert(after.end(), conv_.after.begin(), conv_.after.end());
+    // The last word of a run of codes may reach beyond the last pixel.
+    if (code_padding_ && group_channels() % elements_per_word(x_.type) != 0) after.back() = after.back() + (kWord - 1);
     Strided x = x_;
     if (before != Dims(x.rank()) || after != Dims(x.rank())) {
-      const Tensor zero(x.type, {});
-      std::memset(zero.data(), 0, zero.bytes());
-      x = builder_.padded(x, before, after, builder_.literal({zero}, {}), order);
+      x = builder_.padded(x, before, after, code_padding_ ? *code_padding_ : Term(builder_, x).like(0).value(), order);
     } else if (!keep_layout) {
       x = builder_.dense(x, order);
     }
@@ -119,7 +162,12 @@ class ConvLowering {
 
     const Dim columns = filters.shape[1];
     const Access rows = windows.access(row_axes);
-    Strided result = builder_.temporary(DType::Float32, shape_, channels_last_);
+    Strided channels{.shape = filters.shape, .strides = Dims(filters.rank())};
+    channels.strides[0] = group_channels();
+    channels.strides[2] = 1;
+    AxisOrder channel_axes = filter_axes;
+    channel_axes.insert(channel_axes.begin(), 0);
+    Strided result = builder_.temporary(code_padding_ ? DType::Int32 : DType::Float32, shape_, channels_last_);
     add_contraction(builder_,
                     {"conv",
                      rows,
@@ -127,7 +175,10 @@ class ConvLowering {
                      {conv_.groups, windows.strides[1]},
                      windows.access(depth_axes).layout,
                      columns},
-                    {filters, {filters.access({0}), filters.access(filter_axes).layout, {columns, filters.strides[1]}}},
+                    {filters,
+                     {filters.access({0}), filters.access(filter_axes).layout, {columns, filters.strides[1]}},
+                     0,
+                     channels.access(channel_axes).layout},
                     result, channels_last_);
     return result;
   }
@@ -198,16 +249,18 @@ class ConvLowering {
     const Strided products = tile_rows(results());
     CodeLibrary& code = builder_.compilation.code;
     builder_.add(make_winograd_input_kernel(spec, transformed.buffer, code));
-    add_contraction(
-        builder_,
-        {"products",
-         transformed.access({0}),
-         spec.tiles(),
-         {spec.positions(), channels},
-         dense_layout(channels),
-         results()},
-        {weights_, {weights_.access({}), weights_.access({1, 2, 3}).layout, {results(), weights_.strides[0]}}, m},
-        products, {0, 1});
+    add_contraction(builder_,
+                    {"products",
+                     transformed.access({0}),
+                     spec.tiles(),
+                     {spec.positions(), channels},
+                     dense_layout(channels),
+                     results()},
+                    {weights_,
+                     {weights_.access({}), weights_.access({1, 2, 3}).layout, {results(), weights_.strides[0]}},
+                     m,
+                     dense_layout(channels)},
+                    products, {0, 1});
     Strided result = builder_.temporary(DType::Float32, shape_, channels_last_);
     builder_.add_tiles(
         result, channels_last_, results(), {products.buffer},
@@ -223,36 +276,48 @@ class ConvLowering {
   Strided weights_;
   Dims shape_;
   AxisOrder channels_last_;
+  std::optional<Strided> code_padding_;  // Set if the operands are codes.
 };
 
 }  // namespace
 
-Strided lower_matmul(StageBuilder& builder, Strided a, Strided b) {
-  const int m = static_cast<int>(a.rank()) - 2;
-  // A batch axis along which B stays the same only adds rows.
-  AxisOrder order = row_major(m + 1);
-  const auto row_axes = std::ranges::stable_partition(order, [&](int axis) { return axis < m && b.moves(axis); });
-  const AxisOrder batch_axes(order.begin(), row_axes.begin());
-  const Dim rows_per_batch = count_of(a.access({row_axes.begin(), row_axes.end()}).layout);
-  const Dim columns = b.shape.back();
-  if (a.type != DType::Float32 || columns == 1 || (rows_per_batch == 1 && builder.static_constant(b) == nullptr)) {
-    return matmul_by_loop(builder, a, b);
-  }
+bool is_tiled(const StageBuilder& builder, const Strided& a, const Strided& b) {
+  return b.shape.back() != 1 && (rows_per_batch(a, b) != 1 || builder.static_constant(b) != nullptr);
+}
 
-  if (a.shape.back() != 1 && a.strides.back() != 1) a = builder.dense(a, row_major(a.rank()));
-  const Contraction contraction{"matmul", a.access(order), rows_per_batch, {1, 0}, a.access({m + 1}).layout, columns};
-  Dims shape = a.shape;
-  shape.back() = columns;
-  order.push_back(m + 1);
-  Strided result = builder.temporary(DType::Float32, shape, order);
-  add_contraction(builder, contraction, {b, {b.access(batch_axes), b.access({m}).layout, {columns, b.strides.back()}}},
-                  result, order);
-  return result;
+bool is_tiled(const prim::Conv& conv, const Strided& weights) {
+  return conv.groups == 1 || weights.shape[1] != 1 || weights.rank() > 4 ||
+         weights.shape.back().hint() > Depthwise::kMaxWidth;
+}
+
+Strided lower_matmul(StageBuilder& builder, const Strided& a, const Strided& b) {
+  if (a.type != DType::Float32 || !is_tiled(builder, a, b)) return matmul_by_loop(builder, a, b);
+  return matmul_by_tiles(builder, with_depth_innermost(builder, a), {b}, DType::Float32);
 }
 
 Strided lower_conv(StageBuilder& builder, const prim::Conv& conv, Strided x, Strided weights, const Dims& shape) {
-  x.shape[1] = pin(x.shape[1]);
   return ConvLowering(builder, conv, std::move(x), std::move(weights), shape).lower();
+}
+
+Strided lower_code_matmul(StageBuilder& builder, Strided a, const Strided& b) {
+  const int64_t per_word = elements_per_word(a.type);
+  if (const Dim depth = a.shape.back(); !exact_div(depth, per_word)) {
+    Dims whole_words = a.shape;
+    whole_words.back() = ceil_div(depth, Dim(per_word)) * per_word;
+    const Strided rows = part_of(builder.temporary(a.type, whole_words, row_major(a.rank())), a.rank() - 1, 0, depth);
+    builder.copy(a, rows);
+    a = rows;
+  }
+  return matmul_by_tiles(builder, with_depth_innermost(builder, a), {b}, DType::Int32);
+}
+
+Strided lower_code_conv(StageBuilder& builder, const prim::Conv& conv, Strided x, const Strided& padding,
+                        Strided weights, const Dims& shape) {
+  return ConvLowering(builder, conv, std::move(x), std::move(weights), shape).lower_codes(padding);
+}
+
+Strided lower_grouped_matmul(StageBuilder& builder, const Strided& a, const Coded& b) {
+  return matmul_by_tiles(builder, with_depth_innermost(builder, a), {.source = b.codes, .coded = &b}, DType::Float32);
 }
 
 }  // namespace fusewright::native

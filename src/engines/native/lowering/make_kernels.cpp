@@ -126,6 +126,10 @@ class KernelMaker {
       }
     }
     for (const FusedGroup& group : groups) add(group);
+    // A layer's conversions may lie in the loops before it.
+    for (size_t index = kernels.size(); index-- > 1;) {
+      if (!kernels[index - 1]->layer) kernels[index - 1]->layer = kernels[index]->layer;
+    }
   }
 
   std::vector<std::unique_ptr<runtime::Kernel>> kernels;

@@ -46,6 +46,12 @@ BufferId StageBuilder::derived_constant(const Constant& source, const std::strin
   return add_buffer({Buffer::Kind::Constant, type, elements, 0, data});
 }
 
+Strided StageBuilder::stored_literal(DType type, const Dims& shape, const std::byte* elements) {
+  Strided result = literal({Tensor(type, hints(shape), const_cast<std::byte*>(elements)), nullptr, true}, shape);
+  graph.buffers[result.buffer].data = elements;
+  return result;
+}
+
 void StageBuilder::add(Stage stage) {
   stage.origin = origin;
   graph.stages.push_back(std::move(stage));
@@ -67,6 +73,34 @@ void StageBuilder::add_tiles(const Strided& result, const AxisOrder& order, Dim 
               .make_kernel = std::move(make_kernel)};
   for (const BufferId buffer : reads) stage.reads.push_back({buffer});
   add(std::move(stage));
+}
+
+AxisOrder StageBuilder::leading_order(std::span<const Strided> operands) const {
+  const auto weight = [&](const Strided& x) {
+    const bool is_computed = x.buffer != kOffsetsBuffer && graph.buffers[x.buffer].kind == Buffer::Kind::Temporary;
+    return std::tuple(x.moving_axes(), is_computed, x.buffer);
+  };
+  return std::ranges::max_element(operands, {}, weight)->order();
+}
+
+Strided StageBuilder::map(prim::ScalarOp op, DType type, std::span<const Strided> operands) {
+  const Dims& shape = operands[0].shape;
+  const AxisOrder order = leading_order(operands);
+  const int lane_axis = innermost_axis(shape, order);
+  Stage stage{.kind = Stage::Kind::Map, .count = product(shape), .op = op};
+  for (const Strided& operand : operands) {
+    const bool crosswise = innermost_axis(shape, operand.order()) != lane_axis && operand.moves(lane_axis);
+    stage.reads.push_back((crosswise ? reordered(operand, order) : operand).access(order));
+  }
+  Strided result = temporary(type, shape, order);
+  stage.write = result.access(order);
+  add(std::move(stage));
+  return result;
+}
+
+Strided StageBuilder::reordered(const Strided& x, const AxisOrder& order) {
+  if (x.buffer == kOffsetsBuffer || x.moving_axes() < 2) return x;
+  return expanded(dense(compacted(x), order), x.shape);
 }
 
 void StageBuilder::copy(const Strided& from, const Strided& to) {
@@ -118,16 +152,15 @@ Strided StageBuilder::dense(const Strided& x, const AxisOrder& order) {
   const Access walk = x.access(order);
   const BoundLayout layout(walk.layout, {});
   const auto size = static_cast<int64_t>(size_of(x.type));
-  const BufferId buffer = derived_constant(*constant, describe_walk(walk), x.type, layout.count(), [&](std::byte* to) {
+  const auto fill = [&](std::byte* to) {
     const std::byte* const from = static_cast<const std::byte*>(constant->tensor.data()) + walk.offset.hint() * size;
     for (int64_t index = 0; index < layout.count(); ++index) {
       std::memcpy(to + index * size, from + layout.offset(index) * size, size);
     }
-  });
-  // It stays a literal, so that it can still be packed.
-  const Tensor elements(x.type, {layout.count()}, const_cast<std::byte*>(graph.buffers[buffer].data));
-  graph.literals.emplace(buffer, Constant{elements, nullptr, true});
-  return dense_in(buffer, x.type, x.shape, order);
+  };
+  const std::byte* const elements =
+      compilation.weights.derive(*constant, describe_walk(walk), layout.count() * size, fill);
+  return dense_in(stored_literal(x.type, {layout.count()}, elements).buffer, x.type, x.shape, order);
 }
 
 Strided StageBuilder::reshape(const Strided& x, const Dims& shape) {

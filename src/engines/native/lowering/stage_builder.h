@@ -15,6 +15,8 @@ struct Compilation {
   Trace& trace;
   const LayerPrecisions& precisions;
   int threads;
+  /// Whether the program runs again before its weights have left the caches.
+  bool weights_stay_cached = false;
 };
 
 /// Appends buffers and stages, and moves elements between layouts.
@@ -38,11 +40,21 @@ class StageBuilder {
   BufferId derived_constant(const Constant& source, const std::string& form, DType type, int64_t elements,
                             const std::function<void(std::byte*)>& fill);
 
+  /// A row-major constant whose elements the weight store holds. Like any literal, it can be packed.
+  Strided stored_literal(DType type, const Dims& shape, const std::byte* elements);
+
   void add(Stage stage);
   void add(std::unique_ptr<runtime::Kernel> kernel);
   /// Adds a kernel that makes `result`, walked in `order`, in rows of `columns` from the buffers in `reads`.
   void add_tiles(const Strided& result, const AxisOrder& order, Dim columns, const std::vector<BufferId>& reads,
                  decltype(Stage::make_kernel) make_kernel);
+
+  /// The order of the operand that has the most axes to order; among those, of the one computed last.
+  AxisOrder leading_order(std::span<const Strided> operands) const;
+  /// The operands have one shape.
+  Strided map(prim::ScalarOp op, DType type, std::span<const Strided> operands);
+  /// A copy in `order` that leaves broadcasts as they are.
+  Strided reordered(const Strided& x, const AxisOrder& order);
 
   void copy(const Strided& from, const Strided& to);
   /// x itself if it is dense in this order, else a copy that is.

@@ -61,6 +61,27 @@ Strided part_of(Strided x, size_t axis, Dim start, Dim count) {
   return x;
 }
 
+Strided compacted(Strided x) {
+  for (size_t axis = 0; axis < x.rank(); ++axis) {
+    if (!x.moves(axis)) x.shape[axis] = 1;
+  }
+  return x;
+}
+
+Strided expanded(Strided x, const Dims& shape) {
+  for (size_t axis = 0; axis < x.rank(); ++axis) {
+    if (x.shape[axis] == 1) x.strides[axis] = 0;
+  }
+  x.shape = shape;
+  return x;
+}
+
+Strided with_axes_swapped(Strided x, size_t a, size_t b) {
+  std::swap(x.shape[a], x.shape[b]);
+  std::swap(x.strides[a], x.strides[b]);
+  return x;
+}
+
 std::optional<Strided> reshaped(const Strided& x, const Dims& shape) {
   Strided result{x.buffer, x.type, x.offset, shape, Dims(shape.size())};
   Layout rest = x.access(row_major(x.rank())).layout;

@@ -18,6 +18,7 @@ struct Strided {
   Dims shape;
   Dims strides;
 
+  bool operator==(const Strided&) const = default;
   size_t rank() const { return shape.size(); }
   /// Whether the index on this axis makes a difference.
   bool moves(size_t axis) const { return shape[axis] != 1 && strides[axis] != 0; }
@@ -34,6 +35,11 @@ Strided dense_in(BufferId buffer, DType type, const Dims& shape, const AxisOrder
 Strided viewed(const Strided& x, const prim::View& view, const Dims& shape);
 /// `count` indices of one axis, from `start` on.
 Strided part_of(Strided x, size_t axis, Dim start, Dim count);
+/// x with size one on each axis that it does not move along.
+Strided compacted(Strided x);
+/// The reverse: x's axes of size one are broadcast.
+Strided expanded(Strided x, const Dims& shape);
+Strided with_axes_swapped(Strided x, size_t a, size_t b);
 /// Nothing if the elements would have to move.
 std::optional<Strided> reshaped(const Strided& x, const Dims& shape);
 /// The order nearest to x's own in which a dense copy of x can be reshaped.
