@@ -1,3 +1,6 @@
+#include "ops/activation.h"
+
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -52,7 +55,7 @@ Value hard_sigmoid(Call& call, Value x) {
 
 Value hard_swish(Call& /*call*/, Value x) { return x * clamp_to_unit(x * (1.0 / 6) + 0.5); }
 
-Value swish(Call& call, Value x) { return x * map(ScalarOp::Sigmoid, {x * call.real("alpha", 1)}); }
+Value swish(Call& call, Value x) { return ops::swish(x, call.real("alpha", 1)); }
 
 /// In a form whose exp cannot overflow.
 Value softplus(Call& /*call*/, Value x) { return maximum(x, like(x, 0)) + map(ScalarOp::Log1p, {exp(-abs(x))}); }
@@ -61,13 +64,27 @@ Value mish(Call& call, Value x) { return x * tanh(softplus(call, x)); }
 
 Value softsign(Call& /*call*/, Value x) { return x / (abs(x) + 1); }
 
+Value exact_gelu(Value x) { return x * (map(ScalarOp::Erf, {x * (1 / std::numbers::sqrt2)}) * 0.5 + 0.5); }
+
 Value gelu(Call& call, Value x) {
-  const bool approximate = call.choice<bool>("approximate", {{"none", false}, {"tanh", true}});
-  const double root = std::sqrt(2 / std::numbers::pi);
-  const Value step =
-      approximate ? tanh(x * (x * x * (0.044715 * root) + root)) : map(ScalarOp::Erf, {x * (1 / std::numbers::sqrt2)});
-  return x * (step * 0.5 + 0.5);
+  return call.choice<bool>("approximate", {{"none", false}, {"tanh", true}}) ? fast_gelu(x) : exact_gelu(x);
 }
+
+Value quick_gelu(Call& call, Value x) { return ops::swish(x, call.real("alpha", 1.702F)); }
+
+/// `kFormula` of x plus the optional second input.
+template <Value (*kFormula)(Value)>
+Value after_bias(Call& call, Value x) {
+  return kFormula(plus_bias(x, call.optional_input(1)));
+}
+
+Value gate_by_second_half(Value x) {
+  require_min_rank(x, 1, "X");
+  const Dim half = divide_evenly(x.dim(-1), 2, "the hidden size");
+  return slice(x, -1, 0, half) * exact_gelu(slice(x, -1, half, half));
+}
+
+Value bias_add(Call& call, Value x) { return plus_bias(x, call.input(1)) + widen(call.input(2)); }
 
 Value shrink(Call& call, Value input) {
   const Value x = is_float(input.type()) ? input : cast(input, DType::Float64);
@@ -110,9 +127,37 @@ constexpr auto kOps = std::to_array<Op>({
     {"SwiGLU", gated<swish>},
     {"Swish", activation<swish>},
     {"ThresholdedRelu", activation<thresholded_relu>},
+    microsoft("BiasAdd", activation<bias_add>),
+    microsoft("BiasGelu", activation<after_bias<exact_gelu>>),
+    microsoft("BiasSplitGelu", activation<after_bias<gate_by_second_half>>),
+    microsoft("FastGelu", activation<after_bias<fast_gelu>>),
+    microsoft("Gelu", activation<gelu>),
+    microsoft("QuickGelu", activation<quick_gelu>),
 });
 
 }  // namespace
+
+Value swish(Value x, double alpha) { return x * map(ScalarOp::Sigmoid, {x * alpha}); }
+
+Value fast_gelu(Value x) {
+  const double root = std::sqrt(2 / std::numbers::pi);
+  return x * (tanh(x * (x * x * (0.044715 * root) + root)) * 0.5 + 0.5);
+}
+
+Value fused_activation(Call& call, Value x, const std::vector<float>& parameters) {
+  constexpr auto kNames = std::to_array<std::string_view>({"Celu", "Clip", "Elu", "HardSigmoid", "HardSwish", "LeakyRelu",
+      "Relu", "Selu", "Sigmoid", "Softplus", "Softsign", "Tanh", "ThresholdedRelu"});
+  const auto* const name = call.find<std::string>("activation");
+  if (name == nullptr || name->empty()) return x;
+  if (std::ranges::count(kNames, *name) == 0) fail("activation '{}' is not supported", *name);
+  std::array roles{"alpha", *name == "Selu" ? "gamma" : "beta"};
+  if (*name == "Clip") roles = {"min", "max"};
+  decltype(Node::attributes) attributes;
+  // HardSwish is given the constants of the HardSigmoid in it.
+  const size_t count = *name == "HardSwish" ? 0 : std::min(parameters.size(), roles.size());
+  for (size_t index = 0; index < count; ++index) attributes.emplace(roles.at(index), parameters[index]);
+  return call.lower_as(*name, {x}, std::move(attributes));
+}
 
 std::span<const Op> activation_ops() { return kOps; }
 

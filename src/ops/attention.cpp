@@ -1,27 +1,20 @@
 #include "ops/formulas.h"
+#include "ops/heads.h"
 #include "ops/table.h"
 
 namespace fusewright::ops {
 namespace {
 
 /// [batch, heads, sequence, size], from that or from [batch, sequence, heads * size].
-Value split_heads(Call& call, Value x, std::string_view heads_attribute) {
-  if (x.rank() != 3) {
-    require_rank(x, 4, "an input that is not of rank 3");
-    call.ignore({heads_attribute});
-    return x;
-  }
-  const int64_t heads = call.count(heads_attribute);
-  return move_axis(reshape_axes(x, 2, 3, {heads, divide_evenly(x.dim(2), heads, "the hidden size")}), 2, 1);
+Value heads_of(Call& call, Value x, std::string_view heads_attribute) {
+  if (x.rank() == 3) return split_heads(x, call.count(heads_attribute));
+  require_rank(x, 4, "an input that is not of rank 3");
+  call.ignore({heads_attribute});
+  return x;
 }
 
-/// Undoes `split_heads` for a result that goes with the input `original`.
-Value merge_heads(Value x, Value original) {
-  if (original.rank() == 3) x = reshape_axes(move_axis(x, 1, 2), 2, 4, {x.dim(1) * x.dim(3)});
-  return cast(x, original.type());
-}
-
-Value with_past(Value past, Value x) { return past ? prim::concat({past, x}, 2) : x; }
+/// Undoes `heads_of` for a result that goes with the input `original`.
+Value laid_out_as(Value x, Value original) { return cast(original.rank() == 3 ? merge_heads(x) : x, original.type()); }
 
 /// Which keys each query may attend to by their positions alone; an empty value if all.
 Value allowed_by_position(Call& call, Value scores) {
@@ -73,18 +66,13 @@ Outputs lower_attention(Call& call) {
   if (static_cast<bool>(call.optional_input(4)) != static_cast<bool>(call.optional_input(5))) {
     fail("'past_key' and 'past_value' must be given together");
   }
-  const Value query = widen(split_heads(call, call.input(0), "q_num_heads"));
-  const Value key = with_past(call.optional_input(4), split_heads(call, call.input(1), "kv_num_heads"));
-  const Value value = with_past(call.optional_input(5), split_heads(call, call.input(2), "kv_num_heads"));
-  const auto for_each_head = [query](Value x) {
-    return repeat_each(cast(x, query.type()), 1, divide_evenly(query.dim(1), x.dim(1), "the number of query heads"));
-  };
+  const Value query = widen(heads_of(call, call.input(0), "q_num_heads"));
+  const Value key = with_past(call.optional_input(4), heads_of(call, call.input(1), "kv_num_heads"));
+  const Value value = with_past(call.optional_input(5), heads_of(call, call.input(2), "kv_num_heads"));
 
-  const auto* const given_scale = call.find<float>("scale");
-  const Value scale = given_scale != nullptr ? like(query, *given_scale) : 1 / sqrt(size_like(query, query.dim(3)));
-  const Value scores = matmul(query, move_axis(for_each_head(key), 3, 2)) * scale;
-  const double cap = call.real("softcap", 0);
-  const Value capped = cap > 0 ? tanh(scores * (1 / cap)) * cap : scores;
+  const auto* const scale = call.find<float>("scale");
+  const Value scores = scaled_scores(query, key, scale != nullptr ? std::optional(*scale) : std::nullopt);
+  const Value capped = soft_capped(call, scores);
   const Value masked = apply_masks(call, capped);
   const bool in_float64 = call.type("softmax_precision", DType::Float32) == DType::Float64;
   const Value weights = cast(attention_weights(in_float64 ? cast(masked, DType::Float64) : masked), query.type());
@@ -92,38 +80,49 @@ Outputs lower_attention(Call& call) {
   const std::vector<Value> stages{scores, capped, masked, weights};
   const int64_t stage = call.integer("qk_matmul_output_mode", 0);
   if (stage < 0 || stage >= std::ssize(stages)) fail("qk_matmul_output_mode {} is not supported", stage);
-  return {merge_heads(matmul(weights, for_each_head(value)), call.input(0)), key, value,
+  return {laid_out_as(matmul_by_head(weights, value), call.input(0)), key, value,
           cast(stages[stage], call.input(0).type())};
 }
 
-Outputs lower_rotary_embedding(Call& call) {
-  const Value x = widen(split_heads(call, call.input(0), "num_heads"));
+/// Half of the attribute "rotary_embedding_dim", or of the size of x's heads.
+Dim rotated_pairs(Call& call, Value x) {
   const int64_t given = call.integer("rotary_embedding_dim", 0);
-  const Dim rotated = given == 0 ? x.dim(3) : given;
-  const Dim half = divide_evenly(rotated, 2, "the rotated size");
+  return divide_evenly(given == 0 ? x.dim(3) : checked_count(given, "rotary_embedding_dim"), 2, "the rotated size");
+}
+
+Outputs lower_rotary_embedding(Call& call) {
+  const Value x = widen(heads_of(call, call.input(0), "num_heads"));
   const auto angles = [&](size_t index) {
-    Value table = widen(call.input(index));
+    Value table = call.input(index);
     if (const Value position_ids = call.optional_input(3)) table = take(table, position_ids, 0);
     require_rank(table, 3, "a table of angles, once looked up,");
-    return broadcast_to(unsqueeze(table, {1}), {x.dim(0), x.dim(1), x.dim(2), half});
+    return broadcast_to(table, {x.dim(0), x.dim(2), rotated_pairs(call, x)});
   };
-  const Value cos = angles(1);
-  const Value sin = angles(2);
+  return laid_out_as(rotate(x, angles(1), angles(2), call.flag("interleaved")), call.input(0));
+}
 
-  const bool interleaved = call.flag("interleaved");
-  const Value real = slice(x, 3, 0, half, interleaved ? 2 : 1);
-  const Value imaginary = interleaved ? slice(x, 3, 1, half, 2) : slice(x, 3, half, half);
-  std::vector<Value> parts{real * cos - imaginary * sin, real * sin + imaginary * cos};
-  if (interleaved) {
-    parts = {reshape_axes(prim::concat({unsqueeze(parts[0], {4}), unsqueeze(parts[1], {4})}, 4), 3, 5, {rotated})};
+Outputs lower_microsoft_rotary_embedding(Call& call) {
+  call.ignore({"is_packed_batching"});  // It only lifts a check of the sequence's length.
+  if (call.real("scale", 1) != 1) fail("a 'scale' other than 1 is not supported");
+  require_rank(call.input(2), 2, "'cos_cache'");
+  require_shape(call.input(3), call.input(2).shape(), "'sin_cache'");
+  Value x = widen(call.input(0));
+  if (x.rank() == 3 && call.integer("num_heads", 0) == 0) {
+    x = split_heads(x, divide_evenly(x.dim(2), call.input(2).dim(1) * 2, "the hidden size"));
+  } else {
+    x = heads_of(call, x, "num_heads");
   }
-  parts.push_back(slice(x, 3, rotated, x.dim(3) - rotated));
-  return merge_heads(concat(parts, 3), call.input(0));
+  // A single position is that of the first token.
+  Value ids = call.input(1);
+  if (ids.rank() < 2) ids = call.scalar(1) + cast(call.builder().iota(x.dim(2)), ids.type());
+  const auto angles = [&](size_t index) { return take(slice(call.input(index), 1, 0, rotated_pairs(call, x)), ids, 0); };
+  return laid_out_as(rotate(x, angles(2), angles(3), call.flag("interleaved")), call.input(0));
 }
 
 constexpr auto kOps = std::to_array<Op>({
     {"Attention", lower_attention},
     {"RotaryEmbedding", lower_rotary_embedding},
+    microsoft("RotaryEmbedding", lower_microsoft_rotary_embedding),
 });
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/formulas.h"
+#include "ops/table.h"
 
 namespace fusewright::ops {
 namespace {
@@ -83,6 +84,14 @@ std::vector<Value> Call::inline_region(std::string_view name) {
   const Graph& region = *required<std::shared_ptr<const Graph>>(name);
   if (!region.inputs.empty()) fail("'{}' must have no inputs", name);
   return in_context([name] { return name; }, [&] { return surroundings_->lower_region(region); });
+}
+
+Value Call::lower_as(std::string op, std::vector<Value> inputs, decltype(Node::attributes) attributes) {
+  const Node other{.op = std::move(op), .attributes = std::move(attributes)};
+  Call call(*builder_, other, opset_, std::move(inputs), *surroundings_);
+  const Value result = find_op("", other.op)->lower(call).values.front();
+  call.require_attributes_used();
+  return result;
 }
 
 void Call::require_all_used() const {

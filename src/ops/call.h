@@ -55,6 +55,8 @@ class Call : public Attributes {
 
   /// Lowers the graph in an attribute in this node's place, and gives its outputs.
   std::vector<Value> inline_region(std::string_view name);
+  /// The first output of another op of the default domain, with these inputs and attributes.
+  Value lower_as(std::string op, std::vector<Value> inputs, decltype(Node::attributes) attributes = {});
   /// A uint64 scalar that is new each time that the node runs.
   Value random_key() { return surroundings_->random_key(node()); }
 

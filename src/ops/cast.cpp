@@ -40,7 +40,10 @@ Outputs lower_cast(Call& call) { return convert(call, element_type(call.required
 
 Outputs lower_cast_like(Call& call) { return convert(call, call.input(1).type()); }
 
+Outputs lower_bit_cast(Call& call) { return bitcast(call.input(0), element_type(call.required<int64_t>("to"))); }
+
 constexpr auto kOps = std::to_array<Op>({
+    {"BitCast", lower_bit_cast},
     {"Cast", lower_cast},
     {"CastLike", lower_cast_like},
 });

@@ -1,3 +1,4 @@
+#include "ops/activation.h"
 #include "ops/formulas.h"
 #include "ops/table.h"
 #include "ops/window.h"
@@ -11,6 +12,38 @@ Value add_bias(Call& call, Value y) {
 }
 
 Outputs lower_conv(Call& call) { return add_bias(call, convolve(call, widen(call.input(0)), widen(call.input(1)))); }
+
+Outputs lower_fused_conv(Call& call) {
+  Value y = widen(lower_conv(call).values.front());
+  if (const Value residual = call.optional_input(3)) y = y + broadcast_to(widen(residual), y.shape());
+  const auto* const parameters = call.find<std::vector<float>>("activation_params");
+  return cast(fused_activation(call, y, parameters != nullptr ? *parameters : std::vector<float>()),
+              call.input(0).type());
+}
+
+Outputs lower_nhwc_conv(Call& call) {
+  const auto channels_first = [&](size_t index) { return move_axis(widen(call.input(index)), -1, 1); };
+  return move_axis(add_bias(call, convolve(call, channels_first(0), channels_first(1))), 1, -1);
+}
+
+Outputs lower_causal_conv_with_state(Call& call) {
+  const Value x = call.input(0);
+  const Value weights = call.input(1);
+  require_rank(x, 3, "the input");
+  require_rank(weights, 3, "'weight'");
+  require_shape(weights, {x.dim(1), 1, weights.dim(2)}, "'weight'");
+  const int64_t dilation = checked_count(call.integer("dilation", 1), "dilation");
+  const Dims state{x.dim(0), x.dim(1), (checked_count(pin(weights.dim(2)), "the kernel's size") - 1) * dilation};
+  const Value past = call.optional_input(3) ? call.input(3) : broadcast_to(like(x, 0), state);
+  require_shape(past, state, "'past_state'");
+  const Value samples = prim::concat({past, x}, 2);
+
+  Value y = widen(x);
+  if (!guard_equal(product(x.shape()), 0)) y = conv(widen(samples), widen(weights), {pin(x.dim(1)), {1}, {dilation}, {0}, {0}});
+  if (const Value bias = call.optional_input(2)) y = y + per_position(widen(bias), y, 1, "the bias");
+  if (call.choice<bool>("activation", {{"none", false}, {"silu", true}, {"swish", true}})) y = swish(y);
+  return {cast(y, x.type()), slice(samples, 2, x.dim(2), state[2])};
+}
 
 /// The part of a transposed convolution's full result that the node asks for, on one axis.
 struct Crop {
@@ -106,8 +139,11 @@ Outputs lower_conv_transpose(Call& call) {
 }
 
 constexpr auto kOps = std::to_array<Op>({
+    {"CausalConvWithState", lower_causal_conv_with_state},
     {"Conv", lower_conv},
     {"ConvTranspose", lower_conv_transpose},
+    microsoft("FusedConv", lower_fused_conv),
+    microsoft("NhwcConv", lower_nhwc_conv),
 });
 
 }  // namespace

@@ -71,6 +71,10 @@ Value per_position(Value vector, Value x, int axis, std::string_view role) {
   return along_axis(vector, axis, x.rank());
 }
 
+Value plus_bias(Value x, Value bias) {
+  return bias ? x + per_position(cast(bias, x.type()), x, prim::checked_axis(-1, x.rank()), "the bias") : x;
+}
+
 Value positions(Value x, int axis) { return along_axis(x.builder().iota(x.dim(axis)), axis, x.rank()); }
 
 Value reshape_axes(Value x, int first, int end, const Dims& sizes) {
@@ -89,6 +93,14 @@ Value repeat_each(Value x, int axis, Dim times) {
   shape[axis + 1] = times;
   return reshape_axes(broadcast_to(column, shape), axis, axis + 2, {x.dim(axis) * times});
 }
+
+Value interleave(Value a, Value b) {
+  const int rank = a.rank();
+  const Value pairs = prim::concat({unsqueeze(a, {rank}), unsqueeze(b, {rank})}, rank);
+  return reshape_axes(pairs, rank - 1, rank + 1, {a.dim(-1) * 2});
+}
+
+Value fit_axis(Value x, int axis, Dim size, Value fill) { return pad_axis(x, axis, 0, size - x.dim(axis), fill); }
 
 Value pad_axis(Value x, int axis, Dim before, Dim after, Value fill) {
   Dims all_before(x.rank(), 0);

@@ -67,6 +67,8 @@ Shape pin_all(const Dims& dims);
 Value along_axis(Value vector, int axis, int rank);
 /// A vector with an element for each position on one of x's axes, shaped to broadcast against x.
 Value per_position(Value vector, Value x, int axis, std::string_view role);
+/// x plus an optional vector along its last axis.
+Value plus_bias(Value x, Value bias);
 /// Each element's position on one of x's axes, as int64, shaped to broadcast against x.
 Value positions(Value x, int axis);
 /// Replaces the axes in [first, end) by others with as many elements.
@@ -76,6 +78,10 @@ Value element_at(Value x, int axis, Dim position);
 Value reverse(Value x, int axis);
 /// Repeats each element along `axis` in place: a a b b.
 Value repeat_each(Value x, int axis, Dim times);
+/// Merges two tensors along their last axis: a0 b0 a1 b1.
+Value interleave(Value a, Value b);
+/// Pads or crops the end of an axis to that size.
+Value fit_axis(Value x, int axis, Dim size, Value fill);
 /// Pads one axis only; a negative amount crops.
 Value pad_axis(Value x, int axis, Dim before, Dim after, Value fill);
 /// NumPy's take_along_axis: `indices` has x's rank, and its other axes broadcast with x's.

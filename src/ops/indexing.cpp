@@ -58,12 +58,26 @@ Outputs lower_gather_nd(Call& call) {
   return gather(unsqueeze(data, axis_range(batch, outer)), columns);
 }
 
-std::optional<ScalarOp> scatter_reduction(Call& call) {
-  return call.choice<std::optional<ScalarOp>>("reduction", {{"none", std::nullopt},
+/// The mean of each element and its updates. That of integers is rounded down.
+Value scatter_mean(Value data, Value updates, const std::vector<Value>& indices) {
+  DType wide = is_signed_integer(data.type()) ? DType::Int64 : DType::UInt64;
+  if (is_float(data.type())) wide = DType::Float64;
+  const Value one = data.builder().integer(wide, 1);
+  const Value total = scatter(cast(data, wide), cast(updates, wide), indices, ScalarOp::Add);
+  const Value count = scatter(broadcast_to(one, data.shape()), broadcast_to(one, updates.shape()), indices, ScalarOp::Add);
+  return cast((is_float(wide) ? total : total - modulo(total, count)) / count, data.type());
+}
+
+Value scatter_and_reduce(Call& call, Value data, Value updates, const std::vector<Value>& indices) {
+  const auto* const name = call.find<std::string>("reduction");
+  if (name != nullptr && *name == "mean") return scatter_mean(data, updates, indices);
+  const auto combine = call.choice<std::optional<ScalarOp>>("reduction", {{"none", std::nullopt},
                                                             {"add", ScalarOp::Add},
                                                             {"mul", ScalarOp::Mul},
                                                             {"max", ScalarOp::Max},
                                                             {"min", ScalarOp::Min}});
+  if (combine && is_storage_type(data.type())) fail("reduction '{}' is not defined for {}", *name, describe(data));
+  return scatter(data, updates, indices, combine);
 }
 
 Outputs lower_scatter_nd(Call& call) {
@@ -71,7 +85,7 @@ Outputs lower_scatter_nd(Call& call) {
   const std::vector<Value> columns = split_tuples(call.input(1), data.rank());
   const Dims trailing = sizes_of(data, static_cast<int>(columns.size()), data.rank());
   require_shape(call.input(2), joined(columns[0].shape(), trailing), "'updates'");
-  return scatter(data, call.input(2), columns, scatter_reduction(call));
+  return scatter_and_reduce(call, data, call.input(2), columns);
 }
 
 /// An index for each axis, which send each update to its own position, except on `axis`.
@@ -89,7 +103,7 @@ Outputs lower_scatter_elements(Call& call) {
   const int axis = call.axis(0, data.rank());
   require_element_indices(data, indices, axis);
   require_shape(call.input(2), indices.shape(), "'updates'");
-  return scatter(data, call.input(2), indices_along_axis(indices, axis), scatter_reduction(call));
+  return scatter_and_reduce(call, data, call.input(2), indices_along_axis(indices, axis));
 }
 
 Outputs lower_tensor_scatter(Call& call) {

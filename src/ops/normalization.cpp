@@ -1,10 +1,15 @@
+#include "ops/activation.h"
 #include "ops/formulas.h"
 #include "ops/table.h"
 
 namespace fusewright::ops {
 namespace {
 
-Value inverse_deviation(Call& call, Value variance) { return 1 / sqrt(variance + call.real("epsilon", 1e-5F)); }
+constexpr float kEpsilon = 1e-5F;
+/// The default of ONNX Runtime's ops for transformers.
+constexpr float kBertEpsilon = 1e-12F;
+
+Value inverse_deviation(Call& call, Value variance, float epsilon = kEpsilon) { return 1 / sqrt(variance + call.real("epsilon", epsilon)); }
 
 struct Standardized {
   Value value;
@@ -13,11 +18,17 @@ struct Standardized {
 };
 
 /// In two passes: E[x^2] - E[x]^2 would cancel when the mean is large.
-Standardized standardize(Call& call, Value x, const std::vector<int>& axes) {
+Standardized standardize(Call& call, Value x, const std::vector<int>& axes, float epsilon = kEpsilon) {
   const Value centre = mean(x, axes);
   const Value deviation = x - centre;
-  const Value inverse = inverse_deviation(call, mean(deviation * deviation, axes));
+  const Value inverse = inverse_deviation(call, mean(deviation * deviation, axes), epsilon);
   return {deviation * inverse, centre, inverse};
+}
+
+/// The same about zero, which stands for the mean.
+Standardized to_unit_rms(Call& call, Value x, const std::vector<int>& axes, float epsilon = kEpsilon) {
+  const Value inverse = inverse_deviation(call, mean(x * x, axes), epsilon);
+  return {x * inverse, broadcast_to(like(x, 0), inverse.shape()), inverse};
 }
 
 /// The first input in the type to compute in, which is never narrower than its own.
@@ -37,8 +48,9 @@ Value per_element(Call& call, size_t index, Value x) {
 }
 
 Outputs lower_batch_normalization(Call& call) {
-  call.ignore({"momentum"});
-  if (call.flag("training_mode") || call.wants_output(1)) fail("training mode is not supported");
+  const double momentum = call.real("momentum", 0.9F);
+  const bool training = call.flag("training_mode");
+  if (!training && call.wants_output(1)) fail("training mode is not supported before opset 14");
   const Value input = call.input(0);
   require_min_rank(input, 1, "X");
   Value x = widen(input);
@@ -47,6 +59,19 @@ Outputs lower_batch_normalization(Call& call) {
     const Value given = cast(call.input(index), x.type());
     return per_position(reshape(given, {product(given.shape())}), x, 1, role);
   };
+  if (training) {
+    std::vector<int> axes = axis_range(1, x.rank());
+    axes.front() = 0;
+    const Standardized standard = standardize(call, x, axes);
+    const Value deviation = x - standard.mean;
+    const auto running = [&](size_t index, std::string_view role, Value now) {
+      const Value updated = parameter(index, role) * momentum + now * (1 - momentum);
+      return cast(reshape(updated, call.input(index).shape()), call.input(index).type());
+    };
+    const Value y = standard.value * parameter(1, "'scale'") + parameter(2, "'B'");
+    return {cast(reshape(y, input.shape()), input.type()), running(3, "'mean'", standard.mean),
+            running(4, "'var'", mean(deviation * deviation, axes))};
+  }
   const Value scale = parameter(1, "'scale'") * inverse_deviation(call, parameter(4, "'var'"));
   const Value shift = parameter(2, "'B'") - parameter(3, "'mean'") * scale;
   return cast(reshape(x * scale + shift, input.shape()), input.type());
@@ -59,19 +84,37 @@ Outputs lower_instance_normalization(Call& call) {
   return cast(y * per_channel(call, 1, x, "'scale'") + per_channel(call, 2, x, "'B'"), call.input(0).type());
 }
 
-Outputs lower_group_normalization(Call& call) {
-  const Value x = stashed_input(call);
+/// `x` has its channels second. The second and third inputs are the scale and the bias.
+Value normalize_groups(Call& call, Value x, int64_t groups, bool parameters_by_group) {
   require_min_rank(x, 2, "X");
-  const int64_t groups = call.count("num_groups");
   const Dims split{groups, divide_evenly(x.dim(1), groups, "the number of channels")};
   const Value grouped = reshape_axes(x, 1, 2, split);
-  // Before opset 21 there is a scale and a bias for each group, not for each channel.
   const auto parameter = [&](size_t index, std::string_view role) {
-    if (call.opset() < 21) return per_channel(call, index, grouped, role);
+    if (parameters_by_group) return per_channel(call, index, grouped, role);
     return reshape_axes(per_channel(call, index, x, role), 1, 2, split);
   };
   const Value y = standardize(call, grouped, axis_range(2, grouped.rank())).value;
-  return cast(reshape(y * parameter(1, "'scale'") + parameter(2, "'bias'"), x.shape()), call.input(0).type());
+  return reshape(y * parameter(1, "'scale'") + parameter(2, "'bias'"), x.shape());
+}
+
+Outputs lower_group_normalization(Call& call) {
+  const Value y = normalize_groups(call, stashed_input(call), call.count("num_groups"), call.opset() < 21);
+  return cast(y, call.input(0).type());
+}
+
+/// GroupNorm is the same without the last two inputs.
+Outputs lower_skip_group_norm(Call& call) {
+  const DType type = call.input(0).type();
+  require_rank(call.input(0), 4, "X");
+  const int channels = call.flag("channels_last", true) ? 3 : 1;
+  Value x = move_axis(widen(call.input(0)), channels, 1);
+  if (const Value skip = call.optional_input(3)) {
+    const Value spread = skip.rank() == 2 ? unsqueeze(skip, {2, 3}) : move_axis(skip, channels, 1);
+    x = x + broadcast_to(widen(spread), x.shape());
+  }
+  if (call.optional_input(4)) x = x + per_channel(call, 4, x, "'bias'");
+  const Value y = normalize_groups(call, x, call.count("groups"), /*parameters_by_group=*/false);
+  return {cast(move_axis(call.flag("activation") ? swish(y) : y, 1, channels), type), cast(move_axis(x, 1, channels), type)};
 }
 
 Outputs lower_layer_normalization(Call& call) {
@@ -85,8 +128,45 @@ Outputs lower_layer_normalization(Call& call) {
 
 Outputs lower_rms_normalization(Call& call) {
   const Value x = stashed_input(call);
-  const Value mean_square = mean(x * x, axis_range(call.axis(-1, x.rank()), x.rank()));
-  return cast(x * inverse_deviation(call, mean_square) * per_element(call, 1, x), call.input(1).type());
+  const Standardized standard = to_unit_rms(call, x, axis_range(call.axis(-1, x.rank()), x.rank()));
+  return {cast(standard.value * per_element(call, 1, x), call.input(1).type()),
+          cast(standard.inverse_deviation, call.type("stash_type", DType::Float32))};
+}
+
+/// The simplified form does not centre, and has no 'beta' among its inputs.
+template <bool kSimplified>
+Outputs lower_skip_layer_normalization(Call& call) {
+  const DType type = call.input(0).type();
+  const Value input = widen(call.input(0));
+  // The bias goes first, as it mostly belongs to the matmul that made the input.
+  const Value x = plus_bias(input, call.optional_input(kSimplified ? 3 : 4)) + per_element(call, 1, input);
+  const Standardized standard = (kSimplified ? to_unit_rms : standardize)(call, x, {prim::checked_axis(-1, x.rank())}, kBertEpsilon);
+  const Value y = plus_bias(standard.value * per_element(call, 2, x), kSimplified ? Value() : call.optional_input(3));
+  return {cast(y, type), cast(standard.mean, DType::Float32), cast(standard.inverse_deviation, DType::Float32), cast(x, type)};
+}
+
+Outputs lower_embed_layer_normalization(Call& call) {
+  call.ignore({"mask_index_type"});
+  const Value words = call.input(0);
+  require_rank(words, 2, "'input_ids'");
+  const auto table = [&](size_t index) {
+    require_rank(call.input(index), 2, "an embedding");
+    return call.input(index);
+  };
+  const auto embed = [&](size_t index, Value ids) { return widen(take(table(index), broadcast_to(ids, words.shape()), 0)); };
+  Value x = embed(2, words);
+  if (const Value places = call.optional_input(8)) {
+    x = x + embed(3, places);
+  } else {
+    if (guard_less(table(3).dim(0), words.dim(1))) fail("{} tokens are more than the {} positions that are embedded", words.dim(1), table(3).dim(0));
+    x = x + widen(slice(table(3), 0, 0, words.dim(1)));
+  }
+  if (call.optional_input(1) || call.optional_input(4)) x = x + embed(4, call.input(1));
+  const Value y = standardize(call, x, {2}, kBertEpsilon).value * per_element(call, 5, x) + per_element(call, 6, x);
+
+  const Value mask = broadcast_to(call.optional_input(7) ? call.input(7) : like(words, 0), words.shape());
+  const Value lengths = squeeze(sum(cast(equal(mask, like(mask, 1)), DType::Int32), {1}), {1});
+  return {cast(y, table(2).type()), lengths, cast(x, table(2).type())};
 }
 
 Outputs lower_mean_variance_normalization(Call& call) {
@@ -124,6 +204,12 @@ constexpr auto kOps = std::to_array<Op>({
     {"LpNormalization", lower_lp_normalization},
     {"MeanVarianceNormalization", lower_mean_variance_normalization},
     {"RMSNormalization", lower_rms_normalization},
+    {"SimplifiedLayerNormalization", lower_rms_normalization},  // ONNX Runtime writes it in the default domain.
+    microsoft("EmbedLayerNormalization", lower_embed_layer_normalization),
+    microsoft("GroupNorm", lower_skip_group_norm),
+    microsoft("SkipGroupNorm", lower_skip_group_norm),
+    microsoft("SkipLayerNormalization", lower_skip_layer_normalization<false>),
+    microsoft("SkipSimplifiedLayerNormalization", lower_skip_layer_normalization<true>),
 });
 
 }  // namespace

@@ -58,11 +58,18 @@ Outputs cumulative(Call& call) {
   return cast(backwards ? reverse(x, axis) : x, call.input(0).type());
 }
 
+Outputs lower_log_cum_sum_exp(Call& call) {
+  const Value x = call.input(0);
+  if (!is_float(x.type())) fail("X must hold floats, but is {}", describe(x));
+  return cast(scan(ScalarOp::LogAddExp, widen(x), call.axis(0, x.rank())), x.type());
+}
+
 constexpr auto kOps = std::to_array<Op>({
     {"ArgMax", arg_extreme<ScalarOp::Max>},
     {"ArgMin", arg_extreme<ScalarOp::Min>},
     {"CumProd", cumulative<ScalarOp::Mul>},
     {"CumSum", cumulative<ScalarOp::Add>},
+    {"LogCumSumExp", lower_log_cum_sum_exp},
     {"ReduceL1", reduction<l1>},
     {"ReduceL2", reduction<l2>},
     {"ReduceLogSum", reduction<log_sum>},

@@ -1,5 +1,6 @@
 #include "ops/formulas.h"
 #include "ops/table.h"
+#include "ops/window.h"
 
 namespace fusewright::ops {
 namespace {
@@ -23,17 +24,18 @@ class GridAxis {
   std::vector<Tap> taps(Value grid, Interpolation interpolation) const {
     const Value position = (grid + 1) * extent(grid) * 0.5 + low();
     if (interpolation == Interpolation::Nearest) return {tap(round_to_even(fold_back(position)), like(grid, 1))};
-    if (interpolation == Interpolation::Linear) {
-      const Value inside = fold_back(position);
-      const Value left = floor(inside);
-      return {tap(left, 1 - (inside - left)), tap(left + 1, inside - left)};
-    }
+    if (interpolation == Interpolation::Linear) return linear_taps(fold_back(position));
     std::vector<Tap> taps;
     for (int offset = -1; offset <= 2; ++offset) {
       const Value source = floor(position) + offset;
       taps.push_back(tap(fold_back(source), cubic_weight(position - source, -0.75)));
     }
     return taps;
+  }
+
+  std::vector<Tap> linear_taps(Value position) const {
+    const Value left = floor(position);
+    return {tap(left, 1 - (position - left)), tap(left + 1, position - left)};
   }
 
  private:
@@ -71,12 +73,56 @@ Value mix(Value data, std::span<const std::vector<Tap>> axes, const std::vector<
   return total;
 }
 
-Outputs lower_grid_sample(Call& call) {
+int spatial_rank(Value x) {
   constexpr int kMaxSpatial = 4;  // The taps multiply with each axis.
-  const Value x = call.input(0);
   require_min_rank(x, 3, "X");
-  const int spatial = x.rank() - 2;
-  if (spatial > kMaxSpatial) fail("more than {} spatial axes are not supported", kMaxSpatial);
+  if (x.rank() - 2 > kMaxSpatial) fail("more than {} spatial axes are not supported", kMaxSpatial);
+  return x.rank() - 2;
+}
+
+/// What DeformConv's kernel meets, as [batch, offset groups, their channels, kernel.., positions..].
+Value deformed_samples(Call& call, Value x, const Window& window, const Dims& counts) {
+  const int spatial = spatial_rank(x);
+  const int64_t groups = checked_count(call.integer("offset_group", 1), "offset_group");
+  const Dims kernel = sizes_of(call.input(1), 2, x.rank());
+  // Splits the second axis of an input that has `parts` numbers for each element of each group's kernel.
+  const auto by_element = [&](size_t index, int64_t parts, std::string_view role) {
+    require_shape(call.input(index), joined({x.dim(0), product(kernel) * groups * parts}, counts), role);
+    return reshape_axes(widen(call.input(index)), 1, 2, joined(joined({groups, 1}, kernel), {parts}));
+  };
+  std::vector<std::vector<Tap>> taps;
+  for (int i = 0; const WindowAxis& axis : window.axes) {
+    const Value offset = element_at(by_element(2, spatial, "'offset'"), 3 + spatial, i);
+    const Value regular = positions(offset, 3 + i) * static_cast<double>(axis.dilation) + positions(offset, 3 + spatial + i) * static_cast<double>(axis.stride);
+    const Value position = cast(regular - size_like(regular, axis.before), offset.type()) + offset;
+    taps.push_back(GridAxis(x.dim(axis.axis), /*align_corners=*/true, Outside::Zeros).linear_taps(position));
+    ++i;
+  }
+  const Value grouped = reshape_axes(x, 1, 2, {groups, divide_evenly(x.dim(1), groups, "the number of channels")});
+  const Value samples = mix(unsqueeze(grouped, axis_range(3, 3 + 2 * spatial)), taps, {});
+  return call.optional_input(4) ? samples * element_at(by_element(4, 1, "'mask'"), 3 + spatial, 0) : samples;
+}
+
+Outputs lower_deform_conv(Call& call) {
+  const Value x = widen(call.input(0));
+  const Value weights = widen(call.input(1));
+  Window window = read_convolution_window(call, x, weights);
+  window.settle_padding(x.shape());
+  Dims counts;
+  for (const WindowAxis& axis : window.axes) counts.push_back(axis.count(x.dim(axis.axis), /*ceil_mode=*/false));
+  const int64_t groups = checked_count(call.integer("group", 1), "group");
+  if (!guard_equal(x.dim(1), weights.dim(1) * groups)) fail("{} does not fit weights {} in {} groups", describe(x), describe(weights), groups);
+  const Dim depth = product(sizes_of(weights, 1, weights.rank()));
+  const Value columns = reshape(deformed_samples(call, x, window, counts), {x.dim(0), groups, depth, product(counts)});
+  const Value rows = reshape(weights, {groups, divide_evenly(weights.dim(0), groups, "the output channels"), depth});
+  Value y = reshape(matmul(rows, columns), joined({x.dim(0), weights.dim(0)}, counts));
+  if (const Value bias = call.optional_input(3)) y = y + per_position(widen(bias), y, 1, "the bias");
+  return cast(y, call.input(0).type());
+}
+
+Outputs lower_grid_sample(Call& call) {
+  const Value x = call.input(0);
+  const int spatial = spatial_rank(x);
   const Value grid = widen(call.input(1));
   require_rank(grid, x.rank(), "the grid");
   require_shape(grid, joined(joined({x.dim(0)}, sizes_of(grid, 1, spatial + 1)), {spatial}), "the grid");
@@ -121,6 +167,7 @@ Outputs lower_affine_grid(Call& call) {
 
 constexpr auto kOps = std::to_array<Op>({
     {"AffineGrid", lower_affine_grid},
+    {"DeformConv", lower_deform_conv},
     {"GridSample", lower_grid_sample},
 });
 

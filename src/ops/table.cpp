@@ -7,11 +7,29 @@ namespace fusewright::ops {
 const Op* find_op(std::string_view domain, std::string_view name) {
   static const auto by_name = [] {
     std::map<std::pair<std::string_view, std::string_view>, const Op*> ops;
-    for (const std::span<const Op> family :
-         {activation_ops(), attention_ops(), cast_ops(), control_ops(), convolution_ops(), creation_ops(),
-          elementwise_ops(), indexing_ops(), layout_ops(), loss_ops(), matrix_ops(), normalization_ops(), pooling_ops(),
-          microsoft_quantization_ops(), quantization_ops(), reduction_ops(), resize_ops(), sampling_ops(),
-          slicing_ops()}) {
+    for (const std::span<const Op> family : {activation_ops(),
+                                             attention_ops(),
+                                             cast_ops(),
+                                             control_ops(),
+                                             convolution_ops(),
+                                             creation_ops(),
+                                             elementwise_ops(),
+                                             group_query_attention_ops(),
+                                             indexing_ops(),
+                                             layout_ops(),
+                                             loss_ops(),
+                                             matrix_ops(),
+                                             microsoft_attention_ops(),
+                                             microsoft_quantization_ops(),
+                                             normalization_ops(),
+                                             packing_ops(),
+                                             pooling_ops(),
+                                             quantization_ops(),
+                                             reduction_ops(),
+                                             resize_ops(),
+                                             sampling_ops(),
+                                             signal_ops(),
+                                             slicing_ops()}) {
       for (const Op& op : family) ops.emplace(std::pair(op.domain, op.name), &op);
     }
     return ops;

@@ -42,17 +42,21 @@ std::span<const Op> control_ops();
 std::span<const Op> convolution_ops();
 std::span<const Op> creation_ops();
 std::span<const Op> elementwise_ops();
+std::span<const Op> group_query_attention_ops();
 std::span<const Op> indexing_ops();
 std::span<const Op> layout_ops();
 std::span<const Op> loss_ops();
 std::span<const Op> matrix_ops();
+std::span<const Op> microsoft_attention_ops();
 std::span<const Op> normalization_ops();
+std::span<const Op> packing_ops();
 std::span<const Op> pooling_ops();
 std::span<const Op> microsoft_quantization_ops();
 std::span<const Op> quantization_ops();
 std::span<const Op> reduction_ops();
 std::span<const Op> resize_ops();
 std::span<const Op> sampling_ops();
+std::span<const Op> signal_ops();
 std::span<const Op> slicing_ops();
 
 }  // namespace fusewright::ops
