@@ -24,7 +24,7 @@ struct TypeCode {
   std::string_view code;
   DType type;
 };
-constexpr std::array<TypeCode, 12> kTypeCodes{{{"b1", DType::Bool},
+constexpr std::array<TypeCode, 13> kTypeCodes{{{"b1", DType::Bool},
                                                {"i1", DType::Int8},
                                                {"u1", DType::UInt8},
                                                {"i2", DType::Int16},
@@ -35,7 +35,8 @@ constexpr std::array<TypeCode, 12> kTypeCodes{{{"b1", DType::Bool},
                                                {"u8", DType::UInt64},
                                                {"f2", DType::Float16},
                                                {"f4", DType::Float32},
-                                               {"f8", DType::Float64}}};
+                                               {"f8", DType::Float64},
+                                               {"c8", DType::Complex64}}};
 
 struct Header {
   DType type;
@@ -148,7 +149,7 @@ void copy_from_fortran_order(std::span<const char> elements, const Tensor& tenso
 
 void swap_bytes(const Tensor& tensor) {
   auto* const bytes = static_cast<char*>(tensor.data());
-  const size_t size = size_of(tensor.type());
+  const size_t size = tensor.type() == DType::Complex64 ? sizeof(float) : size_of(tensor.type());
   for (size_t start = 0; start < tensor.bytes(); start += size) std::reverse(bytes + start, bytes + start + size);
 }
 
@@ -162,6 +163,7 @@ Tensor parse_npy(std::string_view bytes) {
     rest.remove_prefix(count);
     return taken;
   };
+  if (rest.starts_with("\x80")) fail("it is a pickle, which is never loaded");
   if (!rest.starts_with(kMagic)) fail("it is not a .npy file");
   take(kMagic.size());
   const int version = static_cast<unsigned char>(take(2)[0]);
@@ -179,6 +181,9 @@ Tensor parse_npy(std::string_view bytes) {
     std::memcpy(tensor.data(), elements.data(), elements.size());
   }
   if (header.big_endian) swap_bytes(tensor);
+  if (header.type == DType::Bool) {
+    for (uint8_t& element : tensor.as<uint8_t>()) element = element != 0 ? 1 : 0;
+  }
   return tensor;
 }
 

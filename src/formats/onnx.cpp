@@ -35,7 +35,7 @@ struct NodeProto {
 };
 struct AttributeProto {
   enum : uint8_t { kName = 1, kFloat = 2, kInt = 3, kString = 4, kTensor = 5, kGraph = 6, kFloats = 7, kInts = 8,
-                   kStrings = 9, kTypeProto = 14, kType = 20, kReference = 21 };
+                   kStrings = 9, kTypeProto = 14, kType = 20, kReference = 21, kSparse = 22 };
 };
 struct FunctionProto {
   enum : uint8_t { kName = 1, kInput = 4, kOutput = 5, kNode = 7, kOpsetImport = 9, kDomain = 10, kDefault = 11,
@@ -44,7 +44,18 @@ struct FunctionProto {
 // clang-format on
 
 // NOLINTNEXTLINE(performance-enum-size): it must hold whatever number a file gives.
-enum class AttributeType : int64_t { Float = 1, Int, String, Tensor, Graph, Floats, Ints, Strings, Type = 13 };
+enum class AttributeType : int64_t {
+  Float = 1,
+  Int,
+  String,
+  Tensor,
+  Graph,
+  Floats,
+  Ints,
+  Strings,
+  Sparse = 11,
+  Type = 13
+};
 
 constexpr int kMaxNesting = 32;
 /// Inlined function bodies may add up to this many bytes, and this many times the model's size.
@@ -77,7 +88,12 @@ struct Scope {
   struct Call {
     std::string prefix;  ///< Keeps the body's own names apart from all others.
     std::map<std::string_view, std::string> arguments;
-    Attributes attributes;
+    /// An `AttributeProto` that is passed to it, and the call whose names that uses.
+    struct Passed {
+      std::string_view message;
+      const Call* origin;
+    };
+    std::map<std::string_view, Passed> attributes;
   };
   int depth = 0;
   const Call* call = nullptr;
@@ -178,7 +194,6 @@ class ModelReader {
   }
 
   Graph read_graph(std::string_view message, const Scope& scope) {
-    if (find_field(message, GraphProto::kSparse)) fail("sparse initializers are not supported");
     Graph graph;
     for (const std::string_view input : find_all(message, GraphProto::kInput)) {
       graph.inputs.push_back(read_port(input, scope, /*needs_type=*/scope.depth == 0));
@@ -186,11 +201,12 @@ class ModelReader {
     for (const std::string_view output : find_all(message, GraphProto::kOutput)) {
       graph.outputs.push_back(read_port(output, scope, /*needs_type=*/false));
     }
-    for (const std::string_view tensor : find_all(message, GraphProto::kInitializer)) {
-      const std::string name = scope.value(TensorReader::name(tensor));
-      const auto label = [&name] { return "initializer '" + name + "'"; };
-      if (!graph.constants.emplace(name, in_context(label, [&] { return tensors_.read(tensor); })).second) {
-        fail("{} is defined twice", label());
+    for (const bool sparse : {false, true}) {
+      for (const std::string_view tensor : find_all(message, sparse ? GraphProto::kSparse : GraphProto::kInitializer)) {
+        const std::string name = scope.value(sparse ? TensorReader::sparse_name(tensor) : TensorReader::name(tensor));
+        const auto label = [&name] { return "initializer '" + name + "'"; };
+        const auto read = [&] { return sparse ? tensors_.read_sparse(tensor) : tensors_.read(tensor); };
+        if (!graph.constants.emplace(name, in_context(label, read)).second) fail("{} is defined twice", label());
       }
     }
     for (const std::string_view node : find_all(message, GraphProto::kNode)) read_node(node, scope, graph);
@@ -198,35 +214,55 @@ class ModelReader {
     return graph;
   }
 
+  std::vector<std::string> read_names(std::string_view node, uint32_t number, const Scope& scope) {
+    std::vector<std::string> names;
+    for (const std::string_view name : find_all(node, number)) {
+      // A function's body may repeat a long name of its caller's any number of times.
+      const size_t size = names.emplace_back(scope.value(name)).size();
+      if (scope.call != nullptr) charge_inlining(size);
+    }
+    return names;
+  }
+
   void read_node(std::string_view message, const Scope& scope, Graph& graph) {
     Node node{std::string(find_bytes(message, NodeProto::kName)), read_domain(message, NodeProto::kDomain),
               std::string(find_bytes(message, NodeProto::kOp))};
     if (scope.call != nullptr && !node.name.empty()) node.name = scope.call->prefix + node.name;
-    for (const std::string_view name : find_all(message, NodeProto::kInput)) node.inputs.push_back(scope.value(name));
-    for (const std::string_view name : find_all(message, NodeProto::kOutput)) node.outputs.push_back(scope.value(name));
+    node.inputs = read_names(message, NodeProto::kInput, scope);
+    node.outputs = read_names(message, NodeProto::kOutput, scope);
 
     const auto label = [&node] { return node.label(); };
-    node.attributes = in_context(label, [&] { return read_attributes(message, NodeProto::kAttribute, scope); });
     const auto function = functions_.find({node.domain, node.op, find_bytes(message, NodeProto::kOverload)});
     if (function == functions_.end()) {
+      node.attributes = in_context(label, [&] { return read_attributes(message, scope); });
       graph.nodes.push_back(std::move(node));
     } else {
-      in_context(label, [&] { inline_call(node, function->second, scope, graph); });
+      in_context(label, [&] { inline_call(node, message, function->second, scope, graph); });
     }
   }
 
-  void inline_call(const Node& node, std::string_view function, const Scope& outer, Graph& graph) {
-    if (function.size() > inlining_budget_) fail("the model's functions expand to too many nodes");
-    inlining_budget_ -= function.size();
+  void charge_inlining(size_t bytes) {
+    if (bytes > inlining_budget_) fail("the model's functions expand to too many nodes");
+    inlining_budget_ -= bytes;
+  }
+
+  void inline_call(const Node& node, std::string_view message, std::string_view function, const Scope& outer,
+                   Graph& graph) {
+    charge_inlining(function.size());
     const std::vector<std::string_view> parameters = find_all(function, FunctionProto::kInput);
     const std::vector<std::string_view> results = find_all(function, FunctionProto::kOutput);
     if (node.inputs.size() > parameters.size() || node.outputs.size() > results.size()) {
       fail("the function has only {} inputs and {} outputs", parameters.size(), results.size());
     }
 
-    Scope::Call call{fmt::format("{}#{}/", node.op, ++calls_), {}, node.attributes};
+    Scope::Call call{fmt::format("{}#{}/", node.op, ++calls_)};
     const Scope scope = outer.nested(&call);
-    call.attributes.merge(read_attributes(function, FunctionProto::kDefault, scope));
+    const auto pass = [&call](std::string_view attribute, std::optional<Scope::Call::Passed> value) {
+      if (value) call.attributes.emplace(find_bytes(attribute, AttributeProto::kName), *value);
+    };
+    for (const std::string_view given : find_all(message, NodeProto::kAttribute)) pass(given, resolve(given, outer));
+    for (const std::string_view fallback : find_all(function, FunctionProto::kDefault))
+      pass(fallback, {{fallback, &call}});
     for (size_t i = 0; i < parameters.size(); ++i) {
       call.arguments[parameters[i]] = i < node.inputs.size() ? node.inputs[i] : "";
     }
@@ -237,29 +273,29 @@ class ModelReader {
     }
   }
 
-  Attributes read_attributes(std::string_view message, uint32_t number, const Scope& scope) {
+  Attributes read_attributes(std::string_view node, const Scope& scope) {
     Attributes attributes;
-    for (const std::string_view attribute : find_all(message, number)) {
+    for (const std::string_view attribute : find_all(node, NodeProto::kAttribute)) {
       const std::string name(find_bytes(attribute, AttributeProto::kName));
       const auto label = [&name] { return "attribute '" + name + "'"; };
-      const std::string_view reference = find_bytes(attribute, AttributeProto::kReference);
-      std::optional<Attribute> value = in_context(label, [&] {
-        return reference.empty() ? read_attribute(attribute, scope) : passed_attribute(reference, scope);
+      std::optional<Attribute> value = in_context(label, [&]() -> std::optional<Attribute> {
+        const std::optional<Scope::Call::Passed> given = resolve(attribute, scope);
+        if (!given) return std::nullopt;
+        if (given->message.data() != attribute.data()) charge_inlining(given->message.size());
+        return read_attribute(given->message, {scope.depth, given->origin});
       });
       if (value && !attributes.emplace(name, std::move(*value)).second) fail("{} is given twice", label());
     }
     return attributes;
   }
 
-  /// What the call being inlined gives for one of the function's attributes, if anything.
-  static std::optional<Attribute> passed_attribute(std::string_view name, const Scope& scope) {
+  /// The attribute itself or, if it refers to one of a function's, what the call being inlined gives for that.
+  static std::optional<Scope::Call::Passed> resolve(std::string_view attribute, const Scope& scope) {
+    const std::string_view name = find_bytes(attribute, AttributeProto::kReference);
+    if (name.empty()) return {{attribute, scope.call}};
     if (scope.call == nullptr) fail("it refers to '{}' outside a function", name);
     const auto passed = scope.call->attributes.find(name);
-    if (passed == scope.call->attributes.end()) return std::nullopt;
-    if (std::holds_alternative<std::shared_ptr<const Graph>>(passed->second)) {
-      fail("passing a graph to a function is not supported");
-    }
-    return passed->second;
+    return passed == scope.call->attributes.end() ? std::nullopt : std::optional(passed->second);
   }
 
   Attribute read_attribute(std::string_view message, const Scope& scope) {
@@ -275,6 +311,8 @@ class ModelReader {
         return std::string(find_bytes(message, AttributeProto::kString));
       case AttributeType::Tensor:
         return tensors_.read(find_bytes(message, AttributeProto::kTensor));
+      case AttributeType::Sparse:
+        return tensors_.read_sparse(find_bytes(message, AttributeProto::kSparse));
       case AttributeType::Graph:
         return std::make_shared<const Graph>(
             read_graph(find_bytes(message, AttributeProto::kGraph), scope.nested(scope.call)));

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cstring>
+#include <utility>
 
 #include "base/check.h"
 #include "base/number_formats.h"
@@ -28,6 +30,10 @@ enum TensorField : uint8_t {
   kDataLocation = 14,
 };
 constexpr int64_t kExternalLocation = 1;
+
+enum SparseField : uint8_t { kSparseValues = 1, kSparseIndices = 2, kSparseDims = 3 };
+/// For all of a model's sparse tensors, whose size in the file says nothing of it.
+constexpr size_t kMostDensifiedBytes = size_t{1} << 30;
 
 /// The repeated field that holds elements of a type.
 std::pair<TensorField, Encoding> typed_field(DType type) {
@@ -69,6 +75,11 @@ Storage unpack(const Storage& packed, int64_t count, int bits) {
   }
   packed.as_constant().release_pages();
   return Storage::of(std::move(elements));
+}
+
+Constant as_weights(const Storage& elements, DType type, Shape shape) {
+  return {Tensor(type, std::move(shape), const_cast<char*>(elements.bytes.data()), elements.owner), elements.file,
+          /*in_graph=*/true};
 }
 
 size_t parse_byte_count(std::string_view key, std::string_view text) {
@@ -138,8 +149,36 @@ Constant TensorReader::read(std::string_view tensor) {
   }
   if (bits < 8) elements = unpack(elements, count, bits);
   if (type == DType::Bool) elements = canonical_bools(elements);
-  return {Tensor(type, std::move(shape), const_cast<char*>(elements.bytes.data()), elements.owner), elements.file,
-          /*in_graph=*/true};
+  return as_weights(elements, type, std::move(shape));
+}
+
+std::string_view TensorReader::sparse_name(std::string_view sparse) { return name(find_bytes(sparse, kSparseValues)); }
+
+Constant TensorReader::read_sparse(std::string_view sparse) {
+  const Tensor values = read(find_bytes(sparse, kSparseValues)).tensor;
+  const Tensor indices = read(find_bytes(sparse, kSparseIndices)).tensor;
+  const Shape shape = find_numbers<int64_t>(sparse, kSparseDims);
+  const size_t size = size_of(values.type());
+  densified_bytes_ += count_elements(shape) * size;
+  if (densified_bytes_ > kMostDensifiedBytes) fail("the sparse tensors are past the limit of 1 GiB when dense");
+  // An element has one index for each axis, or one in all.
+  const Shape indexed = indices.shape().size() == 2 ? shape : Shape{count_elements(shape)};
+  if (indices.type() != DType::Int64 || indices.elements() != values.elements() * std::ssize(indexed)) {
+    fail("the sparse tensor's {} values do not fit its indices", values.elements());
+  }
+  std::string elements(count_elements(shape) * size, 0);
+  const auto* next = static_cast<const char*>(indices.data());
+  for (int64_t value = 0; value < values.elements(); ++value) {
+    int64_t place = 0;
+    for (const int64_t extent : indexed) {
+      int64_t index = 0;
+      std::memcpy(&index, std::exchange(next, next + sizeof index), sizeof index);
+      if (index < 0 || index >= extent) fail("sparse index {} is out of range for a size of {}", index, extent);
+      place = place * extent + index;
+    }
+    std::memcpy(&elements[place * size], static_cast<const char*>(values.data()) + value * size, size);
+  }
+  return as_weights(Storage::of(std::move(elements)), values.type(), shape);
 }
 
 Storage TensorReader::read_typed_elements(std::string_view tensor, DType type) const {

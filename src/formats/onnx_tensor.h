@@ -37,6 +37,9 @@ class TensorReader {
   static std::string_view name(std::string_view tensor);
   /// `tensor` is part of the model's bytes.
   Constant read(std::string_view tensor);
+  /// The same for a `SparseTensorProto`, which is made dense.
+  static std::string_view sparse_name(std::string_view sparse);
+  Constant read_sparse(std::string_view sparse);
   /// Sets the graph's `files`, `content` and `external_locations`, once every tensor is read.
   void record_content(Graph& graph) const;
 
@@ -51,6 +54,7 @@ class TensorReader {
   // Both give indices into `content_`.
   std::map<std::string, size_t> locations_;
   std::map<std::filesystem::path, size_t> mapped_;
+  size_t densified_bytes_ = 0;
 };
 
 }  // namespace fusewright::onnx

@@ -145,8 +145,9 @@ Value fast_gelu(Value x) {
 }
 
 Value fused_activation(Call& call, Value x, const std::vector<float>& parameters) {
-  constexpr auto kNames = std::to_array<std::string_view>({"Celu", "Clip", "Elu", "HardSigmoid", "HardSwish", "LeakyRelu",
-      "Relu", "Selu", "Sigmoid", "Softplus", "Softsign", "Tanh", "ThresholdedRelu"});
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"Celu", "Clip", "Elu", "HardSigmoid", "HardSwish", "LeakyRelu", "Relu", "Selu",
+                                       "Sigmoid", "Softplus", "Softsign", "Tanh", "ThresholdedRelu"});
   const auto* const name = call.find<std::string>("activation");
   if (name == nullptr || name->empty()) return x;
   if (std::ranges::count(kNames, *name) == 0) fail("activation '{}' is not supported", *name);

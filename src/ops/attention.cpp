@@ -115,7 +115,9 @@ Outputs lower_microsoft_rotary_embedding(Call& call) {
   // A single position is that of the first token.
   Value ids = call.input(1);
   if (ids.rank() < 2) ids = call.scalar(1) + cast(call.builder().iota(x.dim(2)), ids.type());
-  const auto angles = [&](size_t index) { return take(slice(call.input(index), 1, 0, rotated_pairs(call, x)), ids, 0); };
+  const auto angles = [&](size_t index) {
+    return take(slice(call.input(index), 1, 0, rotated_pairs(call, x)), ids, 0);
+  };
   return laid_out_as(rotate(x, angles(2), angles(3), call.flag("interleaved")), call.input(0));
 }
 

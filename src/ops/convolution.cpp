@@ -39,7 +39,8 @@ Outputs lower_causal_conv_with_state(Call& call) {
   const Value samples = prim::concat({past, x}, 2);
 
   Value y = widen(x);
-  if (!guard_equal(product(x.shape()), 0)) y = conv(widen(samples), widen(weights), {pin(x.dim(1)), {1}, {dilation}, {0}, {0}});
+  if (!guard_equal(product(x.shape()), 0))
+    y = conv(widen(samples), widen(weights), {pin(x.dim(1)), {1}, {dilation}, {0}, {0}});
   if (const Value bias = call.optional_input(2)) y = y + per_position(widen(bias), y, 1, "the bias");
   if (call.choice<bool>("activation", {{"none", false}, {"silu", true}, {"swish", true}})) y = swish(y);
   return {cast(y, x.type()), slice(samples, 2, x.dim(2), state[2])};

@@ -22,11 +22,13 @@ Complex each_part(const Complex& z, const std::function<Value(Value)>& change) {
 /// `b` is not real, and `times` is bilinear.
 Complex multiply(const Complex& a, const Complex& b, Value (*times)(Value, Value) = prim::operator*) {
   if (!a.imaginary) return {times(a.real, b.real), times(a.real, b.imaginary)};
-  return {times(a.real, b.real) - times(a.imaginary, b.imaginary), times(a.real, b.imaginary) + times(a.imaginary, b.real)};
+  return {times(a.real, b.real) - times(a.imaginary, b.imaginary),
+          times(a.real, b.imaginary) + times(a.imaginary, b.real)};
 }
 
 /// exp(-2 pi i power(row, column) / order) in x's type.
-Complex roots_of_unity(Value x, int64_t order, int64_t rows, int64_t columns, const std::function<int64_t(int64_t, int64_t)>& power) {
+Complex roots_of_unity(Value x, int64_t order, int64_t rows, int64_t columns,
+                       const std::function<int64_t(int64_t, int64_t)>& power) {
   std::vector<double> real;
   std::vector<double> imaginary;
   for (int64_t row = 0; row < rows; ++row) {
@@ -39,7 +41,9 @@ Complex roots_of_unity(Value x, int64_t order, int64_t rows, int64_t columns, co
       imaginary.push_back(exact(std::sin(angle)));
     }
   }
-  const auto constant = [&](const std::vector<double>& values) { return x.builder().literal({prim::tensor_of<double>(x.type(), {rows, columns}, values)}); };
+  const auto constant = [&](const std::vector<double>& values) {
+    return x.builder().literal({prim::tensor_of<double>(x.type(), {rows, columns}, values)});
+  };
   return {constant(real), constant(imaginary)};
 }
 
@@ -51,7 +55,8 @@ Complex swap_last_axes(const Complex& z) {
 Complex by_factors(const Complex& z, int64_t first, int64_t rest) {
   const int rank = z.real.rank();
   const Complex split = each_part(z, [&](Value x) { return reshape_axes(x, rank - 1, rank, {first, rest}); });
-  const Complex turned = multiply(fourier_transform(swap_last_axes(split), first), roots_of_unity(z.real, first * rest, rest, first, std::multiplies()));
+  const Complex turned = multiply(fourier_transform(swap_last_axes(split), first),
+                                  roots_of_unity(z.real, first * rest, rest, first, std::multiplies()));
   return each_part(swap_last_axes(fourier_transform(swap_last_axes(turned), rest)),
                    [&](Value x) { return reshape_axes(x, rank - 1, rank + 1, {first * rest}); });
 }
@@ -66,7 +71,8 @@ Complex by_chirp(const Complex& z, int64_t length) {
   const auto fitted = [](const Complex& signal, int64_t size) {
     return each_part(signal, [size](Value x) { return fit_axis(x, x.rank() - 1, size, like(x, 0)); });
   };
-  const Complex filter = each_part(fourier_transform(conjugate(chirp(longer)), longer), [&](Value x) { return x * (1 / static_cast<double>(longer)); });
+  const Complex filter = each_part(fourier_transform(conjugate(chirp(longer)), longer),
+                                   [&](Value x) { return x * (1 / static_cast<double>(longer)); });
   const Complex spectrum = multiply(fourier_transform(fitted(multiply(z, chirp(length)), longer), longer), filter);
   return multiply(conjugate(fourier_transform(conjugate(spectrum), length)), chirp(length));
 }

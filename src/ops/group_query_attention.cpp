@@ -15,7 +15,8 @@ std::array<Value, 3> unpack_heads(Call& call) {
   const int64_t heads = call.count("num_heads");
   const int64_t shared = call.count("kv_num_heads");
   if (call.optional_input(kKey)) {
-    return {split_heads(call.input(kQuery), heads), split_heads(call.input(kKey), shared), split_heads(call.input(kValue), shared)};
+    return {split_heads(call.input(kQuery), heads), split_heads(call.input(kKey), shared),
+            split_heads(call.input(kValue), shared)};
   }
   const Value all = split_heads(call.input(kQuery), heads + 2 * shared);
   return {slice(all, 1, 0, heads), slice(all, 1, heads, shared), slice(all, 1, heads + shared, shared)};
@@ -38,7 +39,8 @@ Placement place(Call& call, Value query) {
   const Value last = per_position(reshape(given, {product(given.shape())}), query, 0, "'seqlens_k'");
   // Looking a position up refuses one that leaves no room for the new tokens, or lies past the end.
   const Value is_short = less(last, size_like(last, is_prompt ? 0 : count - 1));
-  const Value lengths = take(call.builder().iota(total), select(is_short, -abs(last) - size_like(last, total + 1), last), 0) + 1;
+  const Value lengths =
+      take(call.builder().iota(total), select(is_short, -abs(last) - size_like(last, total + 1), last), 0) + 1;
   return {total, is_prompt, lengths, is_prompt ? like(last, 0) : lengths - size_like(last, count)};
 }
 
@@ -46,7 +48,8 @@ Placement place(Call& call, Value query) {
 Value prepare(Call& call, Value x, const Placement& placement, Input norm, std::string_view own_epsilon) {
   x = widen(x);
   const float epsilon = call.real(own_epsilon, call.real("qk_norm_epsilon", 1e-6F));
-  if (const Value weight = call.optional_input(norm)) x = call.lower_as("RMSNormalization", {x, widen(weight)}, {{"epsilon", epsilon}});
+  if (const Value weight = call.optional_input(norm))
+    x = call.lower_as("RMSNormalization", {x, widen(weight)}, {{"epsilon", epsilon}});
   const bool interleaved = call.flag("rotary_interleaved");
   const Value cos = call.optional_input(kCos);
   const Value sin = call.optional_input(kSin);
@@ -56,7 +59,12 @@ Value prepare(Call& call, Value x, const Placement& placement, Input norm, std::
   require_rank(cos, 2, "'cos_cache'");
   if (!ids) ids = squeeze(placement.earlier + positions(x, 2), {1, 3});
   require_rank(ids, 2, "'position_ids'");
-  ids = slice(ids, 1, 0, x.dim(2));
+  // A prompt counts on from the first position.
+  if (placement.is_prompt) {
+    ids = element_at(element_at(ids, 0, 0), 0, 0) + cast(call.builder().iota(x.dim(2)), ids.type());
+  } else {
+    ids = slice(ids, 1, 0, x.dim(2));
+  }
   return rotate(x, take(cos, ids, 0), take(sin, ids, 0), interleaved);
 }
 
@@ -72,7 +80,8 @@ Value updated_cache(Value past, Value fresh, const Placement& placement) {
   if (!past) fail("total_sequence_length {} needs a past key and value", placement.total);
   const Value kept = fit_axis(past, 2, room, zero);
   const Value index = positions(kept, 2) - placement.earlier;
-  const Value moved = guard_equal(fresh.dim(2), 1) ? fresh : take_along_axis(fresh, clamped_index(index, fresh.dim(2)), 2);
+  const Value moved =
+      guard_equal(fresh.dim(2), 1) ? fresh : take_along_axis(fresh, clamped_index(index, fresh.dim(2)), 2);
   return select(is_negative(index), kept, select(is_inside(index, fresh.dim(2)), moved, zero));
 }
 
@@ -104,15 +113,18 @@ Outputs lower_group_query_attention(Call& call) {
   require_shape(new_key, {query.dim(0), new_key.dim(1), query.dim(2), query.dim(3)}, "the key, split into heads,");
   const DType type = query.type();
   const Placement placement = place(call, query);
-  const Value key = updated_cache(call.optional_input(kPastKey), cast(prepare(call, new_key, placement, kKeyNorm, "k_norm_epsilon"), type), placement);
+  const Value key = updated_cache(call.optional_input(kPastKey),
+                                  cast(prepare(call, new_key, placement, kKeyNorm, "k_norm_epsilon"), type), placement);
   const Value value = updated_cache(call.optional_input(kPastValue), new_value, placement);
   const auto in_use = [&](Value cache) { return slice(cache, 2, 0, placement.total); };
 
-  Value scores = soft_capped(call, scaled_scores(prepare(call, query, placement, kQueryNorm, "q_norm_epsilon"), in_use(key), nonzero_scale(call)));
+  Value scores = soft_capped(call, scaled_scores(prepare(call, query, placement, kQueryNorm, "q_norm_epsilon"),
+                                                 in_use(key), nonzero_scale(call)));
   if (const Value bias = call.optional_input(kBias)) {
     scores = scores + broadcast_to(slice(cast(bias, scores.type()), -1, 0, placement.total), scores.shape());
   }
-  const Value weights = attention_weights(call, select(is_visible(call, scores, placement), scores, like(scores, -kInfinity)));
+  const Value weights =
+      attention_weights(call, select(is_visible(call, scores, placement), scores, like(scores, -kInfinity)));
   if (call.flag("qk_output")) fail("'qk_output' is not supported");
   return {cast(merge_heads(matmul_by_head(weights, in_use(value))), type), key, value};
 }

@@ -20,7 +20,8 @@ std::optional<float> nonzero_scale(Call& call);
 /// Bounds scores smoothly by the attribute "softcap", if it is set.
 Value soft_capped(Call& call, Value scores);
 
-/// Turns pairs of x's first elements by angles whose cosines and sines are [batch, sequence, pairs], or broadcast to it.
+/// Turns pairs of x's first elements by angles whose cosines and sines are [batch, sequence, pairs], or broadcast to
+/// it.
 Value rotate(Value x, Value cos, Value sin, bool interleaved);
 
 }  // namespace fusewright::ops

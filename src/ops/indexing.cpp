@@ -64,7 +64,8 @@ Value scatter_mean(Value data, Value updates, const std::vector<Value>& indices)
   if (is_float(data.type())) wide = DType::Float64;
   const Value one = data.builder().integer(wide, 1);
   const Value total = scatter(cast(data, wide), cast(updates, wide), indices, ScalarOp::Add);
-  const Value count = scatter(broadcast_to(one, data.shape()), broadcast_to(one, updates.shape()), indices, ScalarOp::Add);
+  const Value count =
+      scatter(broadcast_to(one, data.shape()), broadcast_to(one, updates.shape()), indices, ScalarOp::Add);
   return cast((is_float(wide) ? total : total - modulo(total, count)) / count, data.type());
 }
 
@@ -72,10 +73,10 @@ Value scatter_and_reduce(Call& call, Value data, Value updates, const std::vecto
   const auto* const name = call.find<std::string>("reduction");
   if (name != nullptr && *name == "mean") return scatter_mean(data, updates, indices);
   const auto combine = call.choice<std::optional<ScalarOp>>("reduction", {{"none", std::nullopt},
-                                                            {"add", ScalarOp::Add},
-                                                            {"mul", ScalarOp::Mul},
-                                                            {"max", ScalarOp::Max},
-                                                            {"min", ScalarOp::Min}});
+                                                                          {"add", ScalarOp::Add},
+                                                                          {"mul", ScalarOp::Mul},
+                                                                          {"max", ScalarOp::Max},
+                                                                          {"min", ScalarOp::Min}});
   if (combine && is_storage_type(data.type())) fail("reduction '{}' is not defined for {}", *name, describe(data));
   return scatter(data, updates, indices, combine);
 }

@@ -46,7 +46,8 @@ Value masked_scores(Call& call, Value query, Value key, Dim past, Value mask, Va
 Value rotate_by_position(Call& call, Value x, Dim first) {
   const int64_t given = call.integer("rotary_embedding_dim", 0);
   if (!call.flag("do_rotary")) return x;
-  const Dim pairs = divide_evenly(given == 0 ? x.dim(3) : checked_count(given, "rotary_embedding_dim"), 2, "the rotated size");
+  const Dim pairs =
+      divide_evenly(given == 0 ? x.dim(3) : checked_count(given, "rotary_embedding_dim"), 2, "the rotated size");
   const auto numbers = [&](Dim count) { return cast(call.builder().iota(count), x.type()); };
   const Value frequencies = exp(numbers(pairs) * -std::log(10000) / size_like(x, pairs));
   const Value angles = unsqueeze(numbers(x.dim(2)) + size_like(x, first), {1}) * frequencies;
@@ -68,7 +69,9 @@ std::array<Value, 3> unpack_heads(Call& call) {
     require_shape(packed, {packed.dim(0), packed.dim(1), heads, parts, packed.dim(4)}, "a packed input");
     return move_axis(element_at(packed, 3, part), 2, 1);
   };
-  const auto given = [&](size_t index) { return call.input(index).rank() == 4 ? call.input(index) : split_heads(call.input(index), heads); };
+  const auto given = [&](size_t index) {
+    return call.input(index).rank() == 4 ? call.input(index) : split_heads(call.input(index), heads);
+  };
   std::array<Value, 3> parts;
   if (call.input(0).rank() == 5) {
     parts = {unpacked(0, 3, 0), unpacked(0, 3, 1), unpacked(0, 3, 2)};
@@ -97,7 +100,8 @@ Outputs lower_multi_head_attention(Call& call) {
   const Value value = with_past(call.optional_input(7), new_value);
   const Value scores = masked_scores(call, widen(query), key, key.dim(2) - new_key.dim(2), call.optional_input(4),
                                      call.optional_input(5));
-  return {cast(merge_heads(matmul_by_head(softmax(scores, 3), value)), query.type()), key, value, cast(scores, query.type())};
+  return {cast(merge_heads(matmul_by_head(softmax(scores, 3), value)), query.type()), key, value,
+          cast(scores, query.type())};
 }
 
 constexpr auto kOps = std::to_array<Op>({
@@ -120,7 +124,9 @@ Outputs attend_to_projection(Call& call, Value projected, Value mask, Value past
     require_shape(past, joined({2}, sizes_of(past, 1, 5)), "'past'");
   }
   const Dim earlier = past ? past.dim(3) : 0;
-  const auto part = [&](Dim first, Dim size) { return split_heads(slice(projected, 2, first, size), call.count("num_heads")); };
+  const auto part = [&](Dim first, Dim size) {
+    return split_heads(slice(projected, 2, first, size), call.count("num_heads"));
+  };
   const Value query = rotate_by_position(call, part(0, sizes[0]), earlier);
   Value key = rotate_by_position(call, part(sizes[0], sizes[1]), earlier);
   Value value = part(sizes[0] + sizes[1], sizes[2]);

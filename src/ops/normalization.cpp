@@ -9,7 +9,9 @@ constexpr float kEpsilon = 1e-5F;
 /// The default of ONNX Runtime's ops for transformers.
 constexpr float kBertEpsilon = 1e-12F;
 
-Value inverse_deviation(Call& call, Value variance, float epsilon = kEpsilon) { return 1 / sqrt(variance + call.real("epsilon", epsilon)); }
+Value inverse_deviation(Call& call, Value variance, float epsilon = kEpsilon) {
+  return 1 / sqrt(variance + call.real("epsilon", epsilon));
+}
 
 struct Standardized {
   Value value;
@@ -114,7 +116,8 @@ Outputs lower_skip_group_norm(Call& call) {
   }
   if (call.optional_input(4)) x = x + per_channel(call, 4, x, "'bias'");
   const Value y = normalize_groups(call, x, call.count("groups"), /*parameters_by_group=*/false);
-  return {cast(move_axis(call.flag("activation") ? swish(y) : y, 1, channels), type), cast(move_axis(x, 1, channels), type)};
+  return {cast(move_axis(call.flag("activation") ? swish(y) : y, 1, channels), type),
+          cast(move_axis(x, 1, channels), type)};
 }
 
 Outputs lower_layer_normalization(Call& call) {
@@ -140,9 +143,11 @@ Outputs lower_skip_layer_normalization(Call& call) {
   const Value input = widen(call.input(0));
   // The bias goes first, as it mostly belongs to the matmul that made the input.
   const Value x = plus_bias(input, call.optional_input(kSimplified ? 3 : 4)) + per_element(call, 1, input);
-  const Standardized standard = (kSimplified ? to_unit_rms : standardize)(call, x, {prim::checked_axis(-1, x.rank())}, kBertEpsilon);
+  const Standardized standard =
+      (kSimplified ? to_unit_rms : standardize)(call, x, {prim::checked_axis(-1, x.rank())}, kBertEpsilon);
   const Value y = plus_bias(standard.value * per_element(call, 2, x), kSimplified ? Value() : call.optional_input(3));
-  return {cast(y, type), cast(standard.mean, DType::Float32), cast(standard.inverse_deviation, DType::Float32), cast(x, type)};
+  return {cast(y, type), cast(standard.mean, DType::Float32), cast(standard.inverse_deviation, DType::Float32),
+          cast(x, type)};
 }
 
 Outputs lower_embed_layer_normalization(Call& call) {
@@ -153,12 +158,15 @@ Outputs lower_embed_layer_normalization(Call& call) {
     require_rank(call.input(index), 2, "an embedding");
     return call.input(index);
   };
-  const auto embed = [&](size_t index, Value ids) { return widen(take(table(index), broadcast_to(ids, words.shape()), 0)); };
+  const auto embed = [&](size_t index, Value ids) {
+    return widen(take(table(index), broadcast_to(ids, words.shape()), 0));
+  };
   Value x = embed(2, words);
   if (const Value places = call.optional_input(8)) {
     x = x + embed(3, places);
   } else {
-    if (guard_less(table(3).dim(0), words.dim(1))) fail("{} tokens are more than the {} positions that are embedded", words.dim(1), table(3).dim(0));
+    if (guard_less(table(3).dim(0), words.dim(1)))
+      fail("{} tokens are more than the {} positions that are embedded", words.dim(1), table(3).dim(0));
     x = x + widen(slice(table(3), 0, 0, words.dim(1)));
   }
   if (call.optional_input(1) || call.optional_input(4)) x = x + embed(4, call.input(1));

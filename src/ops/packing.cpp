@@ -26,7 +26,8 @@ Packing read_packing(Call& call) {
   for (int64_t digit = 0; digit < digits; ++digit) {
     if (__builtin_mul_overflow(numbers, radix, &numbers)) fail("{} digits of radix {} do not fit int64", digits, radix);
   }
-  return {static_cast<uint64_t>(radix), digits, static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(numbers - 1)))};
+  return {static_cast<uint64_t>(radix), digits,
+          static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(numbers - 1)))};
 }
 
 Value powers(prim::Builder& builder, uint64_t radix, int64_t count) {
@@ -35,7 +36,8 @@ Value powers(prim::Builder& builder, uint64_t radix, int64_t count) {
   return builder.literal({prim::tensor_of<uint64_t>(DType::UInt64, {count}, values)});
 }
 
-/// Joins each run of that many along the last axis, least significant first, into one uint64, of which there are `count`.
+/// Joins each run of that many along the last axis, least significant first, into one uint64, of which there are
+/// `count`.
 Value from_digits(Value x, uint64_t radix, int64_t digits, Dim count) {
   const int last = x.rank() - 1;
   const Value runs = reshape_axes(fit_axis(x, last, count * digits, like(x, 0)), last, last + 1, {count, digits});
@@ -76,7 +78,8 @@ Outputs lower_unpack(Call& call) {
   if (guard_less(count, 0) || !guard_equal(words.dim(-1), ceil_div(numbers * bits, Dim(word_bits(words.type()))))) {
     fail("{} does not hold {} codes on axis {}", describe(call.input(0)), count, axis);
   }
-  const Value codes = to_digits(from_digits(to_digits(words, 2, word_bits(words.type())), 2, bits, numbers), radix, digits);
+  const Value codes =
+      to_digits(from_digits(to_digits(words, 2, word_bits(words.type())), 2, bits, numbers), radix, digits);
   return move_axis(slice(codes, -1, 0, count), -1, axis);
 }
 

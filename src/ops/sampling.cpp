@@ -93,7 +93,8 @@ Value deformed_samples(Call& call, Value x, const Window& window, const Dims& co
   std::vector<std::vector<Tap>> taps;
   for (int i = 0; const WindowAxis& axis : window.axes) {
     const Value offset = element_at(by_element(2, spatial, "'offset'"), 3 + spatial, i);
-    const Value regular = positions(offset, 3 + i) * static_cast<double>(axis.dilation) + positions(offset, 3 + spatial + i) * static_cast<double>(axis.stride);
+    const Value regular = positions(offset, 3 + i) * static_cast<double>(axis.dilation) +
+                          positions(offset, 3 + spatial + i) * static_cast<double>(axis.stride);
     const Value position = cast(regular - size_like(regular, axis.before), offset.type()) + offset;
     taps.push_back(GridAxis(x.dim(axis.axis), /*align_corners=*/true, Outside::Zeros).linear_taps(position));
     ++i;
@@ -111,7 +112,8 @@ Outputs lower_deform_conv(Call& call) {
   Dims counts;
   for (const WindowAxis& axis : window.axes) counts.push_back(axis.count(x.dim(axis.axis), /*ceil_mode=*/false));
   const int64_t groups = checked_count(call.integer("group", 1), "group");
-  if (!guard_equal(x.dim(1), weights.dim(1) * groups)) fail("{} does not fit weights {} in {} groups", describe(x), describe(weights), groups);
+  if (!guard_equal(x.dim(1), weights.dim(1) * groups))
+    fail("{} does not fit weights {} in {} groups", describe(x), describe(weights), groups);
   const Dim depth = product(sizes_of(weights, 1, weights.rank()));
   const Value columns = reshape(deformed_samples(call, x, window, counts), {x.dim(0), groups, depth, product(counts)});
   const Value rows = reshape(weights, {groups, divide_evenly(weights.dim(0), groups, "the output channels"), depth});

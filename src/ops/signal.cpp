@@ -43,7 +43,8 @@ Outputs lower_dft(Call& call) {
   }
   const bool to_real = inverse && onesided;
   const Dim natural = to_real ? (input.dim(axis) - 1) * 2 : input.dim(axis);
-  const int64_t length = checked_count(pin(call.optional_input(1) ? call.size(1, "dft_length") : natural), "dft_length");
+  const int64_t length =
+      checked_count(pin(call.optional_input(1) ? call.size(1, "dft_length") : natural), "dft_length");
 
   const Value x = move_axis(widen(input), axis, last);
   const Complex z = split_parts(to_real ? mirrored(x, length) : fit_axis(x, last, length, like(x, 0)));
@@ -64,7 +65,8 @@ Outputs lower_stft(Call& call) {
   const Value window = call.optional_input(2);
   const int64_t step = checked_count(pin(call.size(1, "frame_step")), "frame_step");
   const Dim natural = window ? product(window.shape()) : signal.dim(1);
-  const int64_t length = checked_count(pin(call.optional_input(3) ? call.size(3, "frame_length") : natural), "frame_length");
+  const int64_t length =
+      checked_count(pin(call.optional_input(3) ? call.size(3, "frame_length") : natural), "frame_length");
   if (guard_less(signal.dim(1), length)) fail("{} is shorter than a frame of {}", describe(signal), length);
 
   Value frames = move_axis(windows(signal, 1, floor_div(signal.dim(1) - length, step) + 1, length, step, 1), 3, 2);
@@ -101,7 +103,8 @@ Outputs lower_mel_weight_matrix(Call& call) {
   constexpr double kKnee = 700;
   const auto mel = [&](size_t index) { return map(ScalarOp::Log1p, {scalar(index) * (1 / kKnee)}); };
   const Value steps = numbers(bands + 2);
-  const Value hertz = map(ScalarOp::Expm1, {steps * ((mel(4) - mel(3)) / size_like(steps, bands + 2)) + mel(3)}) * kKnee;
+  const Value hertz =
+      map(ScalarOp::Expm1, {steps * ((mel(4) - mel(3)) / size_like(steps, bands + 2)) + mel(3)}) * kKnee;
   const Value edges = floor(hertz * size_like(steps, length + 1) / scalar(2));
 
   const Value bin = unsqueeze(numbers(floor_div(length, 2) + 1), {1});

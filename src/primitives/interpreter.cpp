@@ -17,6 +17,8 @@ Shape resolve(const Dims& dims, const SizeFunction& size_of_dim) {
   return shape;
 }
 
+Range all_rows(const Tensor& tensor) { return {0, tensor.elements() / tensor.shape().back()}; }
+
 /// Visits an instruction's operation and gives its result.
 struct Evaluation {
   const Instruction& instruction;
@@ -94,16 +96,20 @@ struct Evaluation {
   Array operator()(const Scatter& scatter) const {
     std::vector<Tensor> tensors = {dense(operands[0], storage), dense(operands[1], storage)};
     for (const Array& index : operands.subspan(2)) tensors.push_back(dense(index, DType::Int64));
-    return filled<Tensor>([&](const Tensor& result) { run_scatter(scatter, tensors, result); });
+    return filled<Tensor>([&](const Tensor& result) {
+      run_scatter(scatter, tensors, result, {0, scatter_rows(result.shape(), tensors.size() - 2)});
+    });
   }
 
   Array operator()(const Scan& scan) const {
-    return filled<Tensor>([&](const Tensor& result) { run_scan(scan, dense(operands[0], storage), result); });
+    return filled<Tensor>(
+        [&](const Tensor& result) { run_scan(scan, dense(operands[0], storage), result, all_rows(result)); });
   }
 
   Array operator()(const Sort& sort) const {
-    return filled<Tensor>(
-        [&](const Tensor& result) { run_sort(sort, dense(operands[0], operands[0].type()), result); });
+    return filled<Tensor>([&](const Tensor& result) {
+      run_sort(sort, dense(operands[0], operands[0].type()), result, all_rows(result));
+    });
   }
 
   Array operator()(const Dequantize& form) const {

@@ -2,16 +2,20 @@
 
 #include <span>
 
+#include "base/numbers.h"
 #include "primitives/program.h"
 
-/// The primitives whose elements depend on each other in order, on dense tensors of any type and alignment. Operands
-/// are as in program.h, and `result` overlaps none of them.
+/// The primitives whose elements depend on each other. Operands and results are dense, and aligned or not. Each call
+/// computes some rows of the result, and calls for different rows may run at once.
 namespace fusewright::prim {
 
-/// Throws `Error`, with the index and the size, for an index out of range; the caller adds the node.
-void run_scatter(const Scatter& scatter, std::span<const Tensor> operands, const Tensor& result);
-/// Floats accumulate in float64.
-void run_scan(const Scan& scan, const Tensor& operand, const Tensor& result);
-void run_sort(const Sort& sort, const Tensor& operand, const Tensor& result);
+/// The rows of a Scatter's result: one for each place that its indices can name.
+int64_t scatter_rows(const Shape& result, size_t indices);
+/// `operands` are the data, the updates and the indices. Every call goes through all of the indices.
+void run_scatter(const Scatter& scatter, std::span<const Tensor> operands, const Tensor& result, Range rows);
+
+// The rows of these lie along the last axis.
+void run_scan(const Scan& scan, const Tensor& operand, const Tensor& result, Range rows);
+void run_sort(const Sort& sort, const Tensor& operand, const Tensor& result, Range rows);
 
 }  // namespace fusewright::prim

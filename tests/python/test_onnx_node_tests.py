@@ -1,7 +1,8 @@
-"""ONNX's own tests of single ops. Each passes, or is refused for a reason that is listed here."""
+"""ONNX's own node tests, unchanged, through `fusewright.backend`. Each passes, or is refused as docs/ops.md lists."""
 
 import re
 import warnings
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -10,95 +11,88 @@ import pytest
 from onnx.backend.test.loader import load_model_tests
 
 import fusewright
-from onnx_cases import each_engine, load
-
-UNSUPPORTED_OPS = {
-    "BitCast", "BlackmanWindow", "CausalConvWithState", "DFT", "DeformConv",
-    "DequantizePacked", "Det", "GroupedMatMul", "HammingWindow", "HannWindow", "ImageDecoder",
-    "LinearAttention", "LogCumSumExp", "MelWeightMatrix",
-    "Pack", "RegexFullMatch", "RoiAlign", "STFT",
-    "StringNormalizer", "TfIdfVectorizer", "Unpack",
-}  # fmt: skip
-
-# What else may be refused: a pattern for the test's name, and one for the message.
-EXPECTED_REFUSALS = [
-    (r"string", r"element type \w+ is not supported"),
-    (r"_seq|_opt", "input|not supported"),
-    (r"if_seq|if_opt|split_to_sequence", "is a sequence|attribute type 13"),
-    (r"scatter.*_mean", "reduction 'mean' is not supported"),
-    (r"training", "training mode is not supported"),
-]
+from fusewright import backend
+from onnx_cases import each_engine
 
 # The stored result counts the part of a last window that hangs over the padding. ONNX Runtime does not, and exported
 # models rely on that.
 CHECKED_AGAINST_ONNX_RUNTIME = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
-
-# Their stored results hold NumPy's random numbers.
-RANDOM = r"bernoulli|training_dropout(?!_zero)"
-
-# The inputs that steer sizes, and so have to be constants, by op.
-SIZE_INPUTS = {
-    "AffineGrid": [1], "CenterCropPad": [1], "Col2Im": [1, 2], "ConstantOfShape": [0], "CumProd": [1], "CumSum": [1],
-    "Dropout": [1, 2], "Expand": [1], "If": [0], "MaxUnpool": [2], "OneHot": [1], "Pad": [1, 3], "Range": [0, 1, 2],
-    "Reduce": [1], "Reshape": [1], "Resize": [2, 3], "Slice": [1, 2, 3, 4], "Split": [1], "Squeeze": [1], "Tile": [1],
-    "TopK": [1], "Unsqueeze": [1], "Upsample": [1],
-}  # fmt: skip
+# The stored results are what NumPy's generator drew. The tests of the random ops check their distributions.
+RANDOM = re.compile(r"test_(bernoulli.*|training_dropout(_default)?(_mask)?)")
 
 
-def single_op_cases():
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        cases = load_model_tests(kind="node")
-    single_ops = [case for case in cases if len(case.model.graph.node) == 1 and "_expanded" not in case.name]
-    fixed = [case for case in single_ops if not re.search(RANDOM, case.name)]
-    return [case for case in fixed if not case.model.graph.node[0].domain]
+def names_refused_in_the_docs():
+    docs = (Path(__file__).parents[2] / "docs/ops.md").read_text()
+    return set(re.findall(r"`([\w.]+)`", docs.partition("## Refused")[2].partition("\n## ")[0]))
 
 
-def as_array(value):
+REFUSED = names_refused_in_the_docs()
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore")
+    CASES = load_model_tests(kind="node")
+
+
+def has_strings(case):
+    graph = case.model.graph
+    return any(port.type.tensor_type.elem_type == onnx.TensorProto.STRING for port in [*graph.input, *graph.output])
+
+
+def refused_names(case):
+    names = {name for node in case.model.graph.node for name in (node.op_type, node.domain)} & REFUSED
+    return names | {"string"} if has_strings(case) else names
+
+
+def as_value(value):
     return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
 
 
-def with_constant_sizes(case):
-    """The case's model with the inputs that steer sizes made initializers, and a feed of the others."""
-    model = onnx.ModelProto()
-    model.CopyFrom(case.model)
-    graph = model.graph
-    feed = {port.name: as_array(value) for port, value in zip(graph.input, case.data_sets[0][0], strict=True)}
-    node = graph.node[0]
-    indices = SIZE_INPUTS.get("Reduce" if node.op_type.startswith("Reduce") else node.op_type, [])
-    steering = {name for index, name in enumerate(node.input) if index in indices}
-    for port in [port for port in graph.input if port.name in steering]:
-        graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(feed.pop(port.name)), port.name))
-        graph.input.remove(port)
-    return model, feed
-
-
-def is_expected_refusal(case, message):
-    if case.model.graph.node[0].op_type in UNSUPPORTED_OPS:
-        return "not supported" in message
-    return any(re.search(name, case.name.lower()) and re.search(text, message) for name, text in EXPECTED_REFUSALS)
+def assert_matches(actual, stored, case):
+    if stored is None or isinstance(stored, list):
+        assert type(actual) is type(stored)
+        for actual_item, stored_item in zip(actual or [], stored or [], strict=True):
+            assert_matches(actual_item, stored_item, case)
+        return
+    expected = np.asarray(as_value(stored))
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    if RANDOM.fullmatch(case.name):
+        return
+    if expected.dtype.kind in "biuc":
+        np.testing.assert_array_equal(actual, expected)
+    else:
+        # The expected 16-bit results were rounded at every step, and ours only at the end.
+        rtol = {"float16": 4e-3, "bfloat16": 2e-2}.get(expected.dtype.name, case.rtol)
+        np.testing.assert_allclose(actual.astype("f8"), expected.astype("f8"), rtol=rtol, atol=max(case.atol, 1e-6))
 
 
 @each_engine
-@pytest.mark.parametrize("case", single_op_cases(), ids=lambda case: case.name.removeprefix("test_"))
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name.removeprefix("test_"))
 def test_node(case, engine):
-    model, feed = with_constant_sizes(case)
-    try:
-        outputs = load(model, engine).run(feed)
-    except fusewright.Error as error:
-        if is_expected_refusal(case, str(error)):
-            return
-        raise
-    assert case.model.graph.node[0].op_type not in UNSUPPORTED_OPS
-    results = case.data_sets[0][1]
-    if case.name == CHECKED_AGAINST_ONNX_RUNTIME:
-        results = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feed)
-    for actual, stored in zip(outputs, results, strict=True):
-        expected = np.asarray(as_array(stored))
-        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-        if expected.dtype.kind in "biu":
-            np.testing.assert_array_equal(actual, expected)
-        else:
-            # The expected 16-bit results were rounded at every step, and ours only at the end.
-            rtol = {"float16": 4e-3, "bfloat16": 2e-2}.get(expected.dtype.name, case.rtol)
-            np.testing.assert_allclose(actual.astype("f8"), expected.astype("f8"), rtol=rtol, atol=max(case.atol, 1e-6))
+    if names := refused_names(case):
+        with pytest.raises(fusewright.Error, match=f"({'|'.join(names)}).* not supported"):
+            backend.prepare(case.model, engines=[engine])
+        return
+    prepared = backend.prepare(case.model, engines=[engine], cache=False)
+    for stored_inputs, results in case.data_sets:
+        inputs = [as_value(value) for value in stored_inputs]
+        if case.name == CHECKED_AGAINST_ONNX_RUNTIME:
+            results = onnxruntime.InferenceSession(case.model.SerializeToString()).run(None, {"x": inputs[0]})
+        for actual, stored in zip(prepared.run(inputs), results, strict=True):
+            assert_matches(actual, stored, case)
+
+
+def test_stored_results_are_met_on_97_percent_of_the_numeric_tests():
+    numeric = [case for case in CASES if not has_strings(case)]
+    met = [case for case in numeric if not refused_names(case) and not RANDOM.fullmatch(case.name)]
+    assert len(met) - 1 >= 0.97 * len(numeric), f"{len(met) - 1} of {len(numeric)}"
+
+
+def test_runs_a_node_and_names_its_outputs():
+    node = onnx.helper.make_node("Clip", ["x", "", "most"], ["y"])
+    outputs = backend.run_node(node, [np.float32([1, 5]), np.float32(2)], opset_version=13)
+    assert outputs["y"].tolist() == outputs[0].tolist() == [1, 2]
+
+
+def test_refuses_another_device():
+    assert backend.supports_device("CPU")
+    with pytest.raises(fusewright.Error, match="device 'CUDA' is not supported"):
+        backend.prepare(CASES[0].model, "CUDA")

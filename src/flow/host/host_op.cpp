@@ -72,7 +72,9 @@ bool condition_in(const Slot& slot, std::string_view role) {
 }
 
 const HostOp* find_host_op(const Node& node) {
-  for (const std::span<const HostOp> family : {control_ops(), selection_ops(), sequence_ops(), suppression_ops()}) {
+  for (const std::span<const HostOp> family :
+       {control_ops(), determinant_ops(), linear_attention_ops(), ngram_ops(), region_pooling_ops(), selection_ops(),
+        sequence_ops(), suppression_ops()}) {
     if (const auto found = std::ranges::find(family, node.op, &HostOp::name); found != family.end()) return &*found;
   }
   return nullptr;

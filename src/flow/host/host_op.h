@@ -74,6 +74,10 @@ const HostOp* find_host_op(const Node& node);
 
 // The families, each in the file of its name.
 std::span<const HostOp> control_ops();
+std::span<const HostOp> determinant_ops();
+std::span<const HostOp> linear_attention_ops();
+std::span<const HostOp> ngram_ops();
+std::span<const HostOp> region_pooling_ops();
 std::span<const HostOp> selection_ops();
 std::span<const HostOp> sequence_ops();
 std::span<const HostOp> suppression_ops();

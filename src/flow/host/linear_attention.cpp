@@ -20,9 +20,11 @@ struct Settings {
 class Heads {
  public:
   Heads() = default;
-  Heads(const Tensor& tensor, const Shape& leading, int64_t heads, std::string_view role) : tensor_(converted(tensor, DType::Float32)), heads_(heads) {
+  Heads(const Tensor& tensor, const Shape& leading, int64_t heads, std::string_view role)
+      : tensor_(converted(tensor, DType::Float32)), heads_(heads) {
     const Shape& shape = tensor.shape();
-    if (shape.size() != 3 || shape[0] != leading[0] || shape[1] != leading[1] || shape[2] == 0 || shape[2] % heads != 0) {
+    if (shape.size() != 3 || shape[0] != leading[0] || shape[1] != leading[1] || shape[2] == 0 ||
+        shape[2] % heads != 0) {
       fail("{} must be [{},{},{} heads], but is {}", role, leading[0], leading[1], heads, describe(tensor));
     }
     size_ = shape[2] / heads;
@@ -30,7 +32,9 @@ class Heads {
 
   int64_t size() const { return size_; }
   /// `token` counts through the whole batch.
-  float* at(int64_t token, int64_t head, int64_t of) const { return tensor_.as<float>().data() + (token * heads_ + head * heads_ / of) * size_; }
+  float* at(int64_t token, int64_t head, int64_t of) const {
+    return tensor_.as<float>().data() + (token * heads_ + head * heads_ / of) * size_;
+  }
 
  private:
   Tensor tensor_;
@@ -57,11 +61,13 @@ class Recurrence {
       fail("'decay' and 'beta' must be given just if 'update_rule' uses them");
     }
     if (settings.decays) decay_ = Heads(call.tensor(kDecay), shape, settings.state_heads, "'decay'");
-    if (decay_.size() > 1 && decay_.size() != key_.size()) fail("'decay' must have 1 or {} elements for each head", key_.size());
+    if (decay_.size() > 1 && decay_.size() != key_.size())
+      fail("'decay' must have 1 or {} elements for each head", key_.size());
     if (settings.corrects) {
       const bool is_shared = call.tensor(kBeta).elements() == shape[0] * tokens_;
       beta_ = Heads(call.tensor(kBeta), shape, is_shared ? 1 : settings.state_heads, "'beta'");
-      if (beta_.size() != 1 && tokens_ * shape[0] > 0) fail("'beta' must have one element for each head, or one for all");
+      if (beta_.size() != 1 && tokens_ * shape[0] > 0)
+        fail("'beta' must have one element for each head, or one for all");
     }
   }
 
@@ -71,7 +77,8 @@ class Recurrence {
     const Tensor states = first_states({shape[0], heads, key_.size(), value_.size()});
     const Tensor output = call_.allocate(DType::Float32, {shape[0], tokens_, output_heads() * value_.size()});
     output_ = Heads(output, shape, output_heads(), "the output");
-    const Tensor history = call_.allocate(DType::Float32, {shape[0], call_.wants_output(2) ? tokens_ : 0, heads, key_.size(), value_.size()});
+    const Tensor history = call_.allocate(
+        DType::Float32, {shape[0], call_.wants_output(2) ? tokens_ : 0, heads, key_.size(), value_.size()});
     const int64_t size = key_.size() * value_.size();
     share_work(call_, shape[0] * heads, states.elements() * tokens_, [&](int64_t task) {
       const std::span<float> state = states.as<float>().subspan(task * size, size);
@@ -79,7 +86,8 @@ class Recurrence {
       for (int64_t token = task / heads * tokens_; token < (task / heads + 1) * tokens_; ++token) {
         write(state, token, task % heads, update);
         read(state, token, task % heads);
-        if (history.elements() > 0) std::ranges::copy(state, history.as<float>().data() + (token * heads + task % heads) * size);
+        if (history.elements() > 0)
+          std::ranges::copy(state, history.as<float>().data() + (token * heads + task % heads) * size);
       }
     });
     const Bits free_axes = call_.input(kQuery).free_axes & (bit(0) | bit(1));
@@ -99,7 +107,8 @@ class Recurrence {
       return zeros;
     }
     const Tensor& past = call_.tensor(kPastState);
-    if (past.shape() != shape) fail("'past_state' must have shape [{}], but is {}", fmt::join(shape, ","), describe(past));
+    if (past.shape() != shape)
+      fail("'past_state' must have shape [{}], but is {}", fmt::join(shape, ","), describe(past));
     return copy_of(converted(past, DType::Float32));
   }
 
@@ -127,7 +136,8 @@ class Recurrence {
       const std::span<float> output(output_.at(token, reader, output_heads()), value_.size());
       const float* const query = query_.at(token, reader, output_heads());
       std::ranges::fill(output, 0);
-      for (int64_t index = 0; index < key_.size(); ++index) add_multiple(output, query[index] * scale, &state[index * output.size()]);
+      for (int64_t index = 0; index < key_.size(); ++index)
+        add_multiple(output, query[index] * scale, &state[index * output.size()]);
     }
   }
 
@@ -140,12 +150,20 @@ class Recurrence {
 HostFunction make_linear_attention(HostNode& node) {
   node.require_at_most(kInputCount, 3);
   node.ignore({"chunk_size"});
-  const auto rule = node.choice<std::pair<bool, bool>>("update_rule", {{"gated_delta", {true, true}}, {"gated", {true, false}}, {"delta", {false, true}}, {"linear", {false, false}}});
+  const auto rule = node.choice<std::pair<bool, bool>>(
+      "update_rule",
+      {{"gated_delta", {true, true}}, {"gated", {true, false}}, {"delta", {false, true}}, {"linear", {false, false}}});
   const int64_t key_heads = node.count("kv_num_heads");
-  const Settings settings{node.count("q_num_heads"), key_heads, node.flag("v_num_heads") ? node.count("v_num_heads") : key_heads,
-                          rule.first, rule.second, node.real("scale", 0)};
-  if (std::min(settings.query_heads, settings.state_heads) != key_heads || std::max(settings.query_heads, settings.state_heads) % key_heads != 0) {
-    fail("{} query heads, {} key heads and {} value heads do not fit", settings.query_heads, key_heads, settings.state_heads);
+  const Settings settings{node.count("q_num_heads"),
+                          key_heads,
+                          node.flag("v_num_heads") ? node.count("v_num_heads") : key_heads,
+                          rule.first,
+                          rule.second,
+                          node.real("scale", 0)};
+  if (std::min(settings.query_heads, settings.state_heads) != key_heads ||
+      std::max(settings.query_heads, settings.state_heads) % key_heads != 0) {
+    fail("{} query heads, {} key heads and {} value heads do not fit", settings.query_heads, key_heads,
+         settings.state_heads);
   }
   return [settings](HostCall& call) { Recurrence(call, settings).run(); };
 }

@@ -17,10 +17,12 @@ class NgramCounter {
     const Shape& columns = node.required<Shape>("ngram_indexes");
     Shape starts = node.required<Shape>("ngram_counts");
     starts.push_back(std::ssize(pool));
-    if (starts.front() < 0 || !std::ranges::is_sorted(starts)) fail("'ngram_counts' must be rising positions in the pool");
+    if (starts.front() < 0 || !std::ranges::is_sorted(starts))
+      fail("'ngram_counts' must be rising positions in the pool");
     if (most_skipped_ < 0) fail("'max_skip_count' cannot be negative");
     for (const int64_t column : columns) {
-      if (column < 0 || column >= HostNode::kMaxCount) fail("'ngram_indexes' must be below {}, not {}", HostNode::kMaxCount, column);
+      if (column < 0 || column >= HostNode::kMaxCount)
+        fail("'ngram_indexes' must be below {}, not {}", HostNode::kMaxCount, column);
       width_ = std::max(width_, column + 1);
     }
     size_t listed = 0;
@@ -31,12 +33,14 @@ class NgramCounter {
       }
     }
     if (const auto* const weights = node.find<std::vector<float>>("weights")) weights_ = *weights;
-    if (!weights_.empty() && std::ssize(weights_) < width_) fail("'weights' must have {} elements, not {}", width_, weights_.size());
+    if (!weights_.empty() && std::ssize(weights_) < width_)
+      fail("'weights' must have {} elements, not {}", width_, weights_.size());
   }
 
   void operator()(HostCall& call) const {
     const Tensor& x = call.tensor(0);
-    if (is_float(x.type()) || x.shape().size() > 2) fail("X must be integers of rank 2 or less, but is {}", describe(x));
+    if (is_float(x.type()) || x.shape().size() > 2)
+      fail("X must be integers of rank 2 or less, but is {}", describe(x));
     const Tensor tokens = converted(x, DType::Int64);
     const int64_t rows = x.shape().size() == 2 ? x.shape()[0] : 1;
     const int64_t length = x.shape().empty() ? 1 : x.shape().back();
@@ -73,7 +77,8 @@ class NgramCounter {
       const int64_t shortest = skipped == 0 ? shortest_ : std::max<int64_t>(shortest_, 2);
       for (int64_t first = 0; first < std::ssize(tokens); ++first) {
         const Prefix* prefix = prefixes_.data();
-        for (int64_t length = 1, at = first; length <= longest_ && at < std::ssize(tokens); ++length, at += skipped + 1) {
+        for (int64_t length = 1, at = first; length <= longest_ && at < std::ssize(tokens);
+             ++length, at += skipped + 1) {
           const auto next = prefix->longer.find(tokens[at]);
           if (next == prefix->longer.end()) break;
           prefix = &prefixes_[next->second];

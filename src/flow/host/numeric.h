@@ -26,7 +26,8 @@ void with_real_type(const Tensor& tensor, const Body& body) {
 template <class Body>
 void share_work(const HostCall& call, int64_t tasks, int64_t operations, const Body& body) {
   constexpr int64_t kWorthSharing = int64_t{1} << 15;
-  Team(tasks > 1 && operations >= kWorthSharing ? call.threads() : 1).parallel_for(tasks, [&](int64_t task, int /*member*/) { body(task); });
+  Team(tasks > 1 && operations >= kWorthSharing ? call.threads() : 1)
+      .parallel_for(tasks, [&](int64_t task, int /*member*/) { body(task); });
 }
 
 }  // namespace fusewright::flow

@@ -39,19 +39,22 @@ struct Sample {
 
 /// Equally many for each of the bins between two coordinates.
 template <class Real>
-std::vector<Sample<Real>> samples_between(Real first, Real last, int64_t bins, int64_t size, float scale, const Alignment& alignment) {
+std::vector<Sample<Real>> samples_between(Real first, Real last, int64_t bins, int64_t size, float scale,
+                                          const Alignment& alignment) {
   constexpr int64_t kMostSamples = int64_t{1} << 14;
   const Real shift = alignment.shifts_by_half ? 0.5 : 0;
   const Real start = first * scale - shift;
   const Real extent = last * scale - shift - start;
   const Real bin = (alignment.shifts_by_half ? extent : std::max<Real>(extent, 1)) / static_cast<Real>(bins);
   const Real wanted = alignment.samples > 0 ? static_cast<Real>(alignment.samples) : std::max<Real>(std::ceil(bin), 0);
-  if (!(wanted * static_cast<Real>(bins) <= kMostSamples)) fail("a region from {} to {} needs more than {} samples", first, last, kMostSamples);
+  if (!(wanted * static_cast<Real>(bins) <= kMostSamples))
+    fail("a region from {} to {} needs more than {} samples", first, last, kMostSamples);
   const auto count = static_cast<int64_t>(wanted);
   std::vector<Sample<Real>> samples(bins * count);
   for (int64_t index = 0; index < std::ssize(samples); ++index) {
     const int64_t whole_bins = index / count;
-    const Real position = start + static_cast<Real>(whole_bins) * bin + (static_cast<Real>(index % count) + Real{0.5}) * bin / wanted;
+    const Real position =
+        start + static_cast<Real>(whole_bins) * bin + (static_cast<Real>(index % count) + Real{0.5}) * bin / wanted;
     if (!(position >= -1 && position <= static_cast<Real>(size))) continue;
     const Real inside = std::clamp<Real>(position, 0, static_cast<Real>(size - 1));
     const int64_t low = std::min(static_cast<int64_t>(inside), size - 1);
@@ -62,7 +65,8 @@ std::vector<Sample<Real>> samples_between(Real first, Real last, int64_t bins, i
 }
 
 template <class Real>
-Real pool_bin(const Real* plane, int64_t width, std::span<const Sample<Real>> rows, std::span<const Sample<Real>> columns, bool takes_maximum) {
+Real pool_bin(const Real* plane, int64_t width, std::span<const Sample<Real>> rows,
+              std::span<const Sample<Real>> columns, bool takes_maximum) {
   if (rows.empty() || columns.empty()) return 0;
   Real pooled = takes_maximum ? -INFINITY : 0;
   for (const Sample<Real>& y : rows) {
@@ -71,7 +75,9 @@ Real pool_bin(const Real* plane, int64_t width, std::span<const Sample<Real>> ro
     for (const Sample<Real>& x : columns) {
       // ONNX takes the maximum of the weighted pixels, not of their sums.
       const auto combine = [&](Real a, Real b) { return takes_maximum ? std::max(a, b) : a + b; };
-      const auto along = [&](const Real* row) { return combine(row[x.low] * x.low_weight, row[x.high] * x.high_weight); };
+      const auto along = [&](const Real* row) {
+        return combine(row[x.low] * x.low_weight, row[x.high] * x.high_weight);
+      };
       pooled = combine(pooled, combine(along(above) * y.low_weight, along(below) * y.high_weight));
     }
   }
@@ -132,7 +138,8 @@ void pool_regions(HostCall& call, const Pooling& pooling, const std::optional<Al
   const Shape& listed = call.tensor(1).shape();
   const int64_t numbers = alignment ? 4 : 5;
   if (shape.size() != 4 || shape[2] == 0 || shape[3] == 0 || listed.size() != 2 || listed[1] != numbers) {
-    fail("X and 'rois' must be images and [regions,{}], but are {} and {}", numbers, describe(x), describe(call.tensor(1)));
+    fail("X and 'rois' must be images and [regions,{}], but are {} and {}", numbers, describe(x),
+         describe(call.tensor(1)));
   }
   if (alignment && call.tensor(2).shape() != Shape{listed[0]}) {
     fail("'batch_indices' must have shape [{}], but is {}", listed[0], describe(call.tensor(2)));
@@ -142,10 +149,11 @@ void pool_regions(HostCall& call, const Pooling& pooling, const std::optional<Al
     const Tensor boxes = converted(call.tensor(1), type);
     const Tensor result = call.allocate(type, {listed[0], shape[1], pooling.height, pooling.width});
     share_work(call, result.elements() == 0 ? 0 : listed[0], result.elements() * 16, [&](int64_t region) {
-      const int64_t image = prim::load_element<int64_t>(alignment ? call.tensor(2) : boxes, alignment ? region : region * numbers);
+      const int64_t image =
+          prim::load_element<int64_t>(alignment ? call.tensor(2) : boxes, alignment ? region : region * numbers);
       if (image < 0 || image >= shape[0]) fail("region {} is in image {}, but there are {}", region, image, shape[0]);
-      const Planes<Real> planes{images.as<Real>().data() + image * shape[1] * shape[2] * shape[3], shape[1], shape[2], shape[3],
-                                result.as<Real>().data() + region * (result.elements() / listed[0])};
+      const Planes<Real> planes{images.as<Real>().data() + image * shape[1] * shape[2] * shape[3], shape[1], shape[2],
+                                shape[3], result.as<Real>().data() + region * (result.elements() / listed[0])};
       const Real* const box = boxes.as<Real>().data() + (region + 1) * numbers - 4;
       alignment ? align_region(planes, box, pooling, *alignment) : max_pool_region(planes, box, pooling);
     });
@@ -159,7 +167,8 @@ HostFunction make_roi_align(HostNode& node) {
   const Pooling pooling{size("output_height"), size("output_width"), node.real("spatial_scale", 1)};
   const Alignment alignment{
       node.choice<bool>("mode", {{"avg", false}, {"max", true}}),
-      node.opset() >= 16 && node.choice<bool>("coordinate_transformation_mode", {{"half_pixel", true}, {"output_half_pixel", false}}),
+      node.opset() >= 16 &&
+          node.choice<bool>("coordinate_transformation_mode", {{"half_pixel", true}, {"output_half_pixel", false}}),
       node.integer("sampling_ratio", 0)};
   return [=](HostCall& call) { pool_regions(call, pooling, alignment); };
 }
@@ -168,7 +177,8 @@ HostFunction make_max_roi_pool(HostNode& node) {
   node.require_at_most(2, 1);
   const Shape& shape = node.required<Shape>("pooled_shape");
   if (shape.size() != 2) fail("'pooled_shape' must have 2 elements, not {}", shape.size());
-  const Pooling pooling{ops::checked_count(shape[0], "pooled_shape"), ops::checked_count(shape[1], "pooled_shape"), node.real("spatial_scale", 1)};
+  const Pooling pooling{ops::checked_count(shape[0], "pooled_shape"), ops::checked_count(shape[1], "pooled_shape"),
+                        node.real("spatial_scale", 1)};
   return [=](HostCall& call) { pool_regions(call, pooling, std::nullopt); };
 }
 

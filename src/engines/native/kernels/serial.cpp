@@ -1,5 +1,7 @@
 #include "engines/native/kernels/serial.h"
 
+#include <algorithm>
+
 #include "base/check.h"
 #include "primitives/serial_kernels.h"
 
@@ -30,9 +32,29 @@ class SerialKernel final : public runtime::Kernel {
       for (const DenseOperand& tensor : kernel.tensors_) {
         places_.emplace_back(sizes(tensor.offset) * static_cast<int64_t>(size_of(tensor.type)), sizes(tensor.shape));
       }
+      const Shape& result = places_.back().second;
+      const int64_t elements = count_elements(places_.front().second);
+      if (std::holds_alternative<prim::Scatter>(kernel.operation_)) {
+        // Every part reads all the indices, so there are only as many as the elements to move pay for.
+        constexpr int64_t kElementsPerIndex = 16;
+        const size_t indices = places_.size() - 3;
+        const int64_t index_elements = count_elements(places_[2].second) * static_cast<int64_t>(indices);
+        const int64_t moved = elements + count_elements(places_[1].second);
+        result_rows_ = prim::scatter_rows(result, indices);
+        columns = std::clamp<int64_t>(moved / (index_elements * kElementsPerIndex), 1, result_rows_);
+        cycles = static_cast<double>(moved) / 2 + static_cast<double>(2 * index_elements);
+      } else {
+        columns = result_rows_ = count_elements(result) / result.back();
+        cycles = 4 * static_cast<double>(elements);
+      }
+      prefers_column_cuts = true;
     }
 
-    void run(const runtime::Frame& frame, Range /*rows*/, Range /*columns*/) const override {
+    void run(const runtime::Frame& frame, Range /*rows*/, Range parts) const override {
+      const Range all{0, result_rows_};
+      const Range mine = columns == result_rows_
+                             ? parts
+                             : Range{all.part(parts.begin, columns).begin, all.part(parts.end - 1, columns).end};
       std::vector<Tensor> tensors;
       for (const auto& [offset, shape] : places_) {
         const DenseOperand& tensor = kernel_.tensors_[tensors.size()];
@@ -40,11 +62,11 @@ class SerialKernel final : public runtime::Kernel {
       }
       const auto compute = [&] {
         if (const auto* scatter = std::get_if<prim::Scatter>(&kernel_.operation_)) {
-          prim::run_scatter(*scatter, std::span(tensors).first(tensors.size() - 1), tensors.back());
+          prim::run_scatter(*scatter, std::span(tensors).first(tensors.size() - 1), tensors.back(), mine);
         } else if (const auto* scan = std::get_if<prim::Scan>(&kernel_.operation_)) {
-          prim::run_scan(*scan, tensors[0], tensors[1]);
+          prim::run_scan(*scan, tensors[0], tensors[1], mine);
         } else {
-          prim::run_sort(std::get<prim::Sort>(kernel_.operation_), tensors[0], tensors[1]);
+          prim::run_sort(std::get<prim::Sort>(kernel_.operation_), tensors[0], tensors[1], mine);
         }
       };
       in_context([&] { return kernel_.origin_; }, compute);
@@ -53,6 +75,7 @@ class SerialKernel final : public runtime::Kernel {
    private:
     const SerialKernel& kernel_;
     std::vector<std::pair<int64_t, Shape>> places_;
+    int64_t result_rows_;
   };
 
   prim::Operation operation_;

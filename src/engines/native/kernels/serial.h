@@ -13,7 +13,7 @@ struct DenseOperand {
   Dims shape;
 };
 
-/// Scatter, Scan or Sort, which are ordinary C++ on one thread. `origin` names the node in errors.
+/// Scatter, Scan or Sort, which are ordinary C++, shared between threads by rows. `origin` names the node in errors.
 std::unique_ptr<runtime::Kernel> make_serial_kernel(prim::Operation operation, std::vector<DenseOperand> operands,
                                                     DenseOperand result, std::string origin);
 

@@ -1,0 +1,62 @@
+"""Writes the files that the fuzzer starts from into a folder: models, arrays and a plan."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from onnx_cases import build
+from test_microsoft_ops import CASES as MICROSOFT_CASES
+from test_onnx_node_tests import CASES as NODE_CASES
+from test_onnx_node_tests import as_value, refused_names
+
+LARGEST = 20_000
+
+FUNCTIONS = """
+<domain: "local", opset_import: ["": 17, "local": 1]>
+Inner <slope: float = 0.5> (x) => (y) { y = LeakyRelu <alpha: float = @slope> (x) }
+<domain: "local", opset_import: ["": 17, "local": 1]>
+Outer <slope> (x) => (y) { t = local.Inner <slope: float = @slope> (x)  y = local.Inner(t) }
+"""
+
+
+def with_constants(original, feed):
+    """The model with its inputs of integers and its scalars as initializers, so that they are mutated too."""
+    model = onnx.ModelProto()
+    model.CopyFrom(original)
+    for port in list(model.graph.input):
+        value = feed[port.name]
+        if port.type.HasField("tensor_type") and (value.dtype.kind in "biu" or value.size <= 4):
+            model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), port.name))
+            model.graph.input.remove(port)
+    return model
+
+
+def models():
+    for case in NODE_CASES:
+        if not refused_names(case) and ("_expanded" not in case.name or len(case.model.graph.node) < 8):
+            names = [port.name for port in case.model.graph.input]
+            feed = dict(zip(names, map(as_value, case.data_sets[0][0]), strict=True))
+            yield case.name, with_constants(case.model, feed)
+    for name, case in MICROSOFT_CASES.items():
+        yield name, with_constants(*case)
+    yield "functions", build("(float[N] x) => (y) { y = local.Outer <slope = 0.1> (x) }", functions=FUNCTIONS)
+
+
+def main(folder):
+    folder.mkdir(parents=True)
+    for name, model in models():
+        if model.ByteSize() < LARGEST:
+            onnx.save(model, folder / f"{name}.onnx")
+    array = np.arange(24).reshape(2, 3, 4)
+    np.save(folder / "plain.npy", array.astype("f4"))
+    np.save(folder / "fortran.npy", np.asfortranarray(array.astype(">i2")))
+    np.savez(folder / "stored.npz", x=array, y=array > 3)
+    np.savez_compressed(folder / "compressed.npz", x=array, y=np.float16(1))
+    shutil.copy(Path(__file__).parents[1] / "python/plans/version-1.json", folder)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
