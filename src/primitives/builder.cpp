@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 #include <map>
+#include <memory_resource>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -23,11 +24,14 @@ constexpr int64_t kMostKnownElements = int64_t{1} << 24;
 
 struct Builder::State {
   std::deque<Instruction> instructions;
-  std::vector<bool> varies;  // Whether each instruction depends on an input's elements.
-  std::unordered_map<Instruction, ValueId, InstructionHash, SameInstruction> results;
+  std::vector<bool> varies;                    // Whether each instruction depends on an input's elements.
+  std::deque<Instruction> folded;              // Those that were asked for, but whose result is another.
+  std::pmr::monotonic_buffer_resource memory;  // Freeing entries one by one would scatter over a large graph's heap.
+  std::pmr::unordered_map<std::reference_wrapper<const Instruction>, ValueId, InstructionHash, SameInstruction> results{
+      &memory};
   std::unordered_set<const SizeExpression*> positive_sizes;
   std::vector<std::string> origins;
-  std::unordered_map<std::string, int> origin_numbers;
+  std::pmr::unordered_map<std::string, int> origin_numbers{&memory};
   int origin = -1;
 
   /// Guards the answer. A size found to be zero becomes a static zero.
@@ -59,7 +63,8 @@ struct Builder::State {
 
   /// What the outputs need, renumbered, in time that depends on that alone. Leaves `origins` empty.
   Program extract(std::span<const Value> outputs) const {
-    std::map<ValueId, ValueId> numbers;
+    std::pmr::monotonic_buffer_resource scratch;
+    std::pmr::map<ValueId, ValueId> numbers(&scratch);
     std::vector<ValueId> pending;
     for (const Value output : outputs) pending.push_back(output.id());
     while (!pending.empty()) {
@@ -69,6 +74,7 @@ struct Builder::State {
       if (numbers.emplace(id, 0).second) pending.insert(pending.end(), operands.begin(), operands.end());
     }
     Program program;
+    program.instructions.reserve(numbers.size());
     for (auto& [id, number] : numbers) {
       number = static_cast<ValueId>(program.instructions.size());
       for (ValueId& operand : program.instructions.emplace_back(instructions[id]).operands)
@@ -128,8 +134,12 @@ Value Builder::add(Operation operation, std::span<const Value> operands, DType t
   if (instruction.as<View>() == nullptr) count_elements(hints(instruction.shape));
   Value result = fold_constants(*this, instruction);
   if (!result) result = fold_sizes(*this, instruction);
-  if (!result) result = {this, state_->append(instruction)};
-  state_->results.emplace(std::move(instruction), result.id());
+  if (result) {
+    state_->results.emplace(state_->folded.emplace_back(std::move(instruction)), result.id());
+  } else {
+    result = {this, state_->append(std::move(instruction))};
+    state_->results.emplace(result.instruction(), result.id());
+  }
   return result;
 }
 

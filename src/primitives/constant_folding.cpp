@@ -4,6 +4,7 @@
 
 #include "primitives/interpreter.h"
 #include "primitives/views.h"
+#include "primitives/widening.h"
 
 namespace fusewright::prim {
 namespace {
@@ -59,6 +60,11 @@ Array evaluate_constant(Builder& builder, const Instruction& instruction, Team& 
   operands.reserve(instruction.operands.size());
   for (const ValueId id : instruction.operands) {
     operands.push_back(evaluate_constant(builder, Value(&builder, id).instruction(), team));
+  }
+  const Map* const map = instruction.as<Map>();
+  if (map != nullptr && map->op == ScalarOp::Cast && instruction.type == DType::Float32) {
+    const Array& source = operands[0];
+    if (const auto wide = widened_to_float32(source.dense(source.type(), source.shape(), team))) return Array(*wide);
   }
   return evaluate(instruction, operands, instruction.type, &Dim::hint, team);
 }
