@@ -6,13 +6,14 @@ namespace {
 
 using Axes = std::vector<int>;
 
-/// An op that applies `kFormula` over the axes that the node names.
-template <Value (*kFormula)(Value, const Axes&)>
+/// An op that applies `kFormula` over the axes that the node names. A formula of one primitive need not widen: engines
+/// accumulate 16-bit floats in float32 or more, and what uses the sum may then see all its digits.
+template <Value (*kFormula)(Value, const Axes&), bool kWidens = true>
 Outputs reduction(Call& call) {
   const Value x = call.input(0);
   Axes axes = call.axes(1, x.rank()).value_or(Axes());
   if (!call.flag("noop_with_empty_axes") && axes.empty()) axes = axis_range(0, x.rank());
-  const Value result = cast(kFormula(widen(x), axes), x.type());
+  const Value result = cast(kFormula(kWidens ? widen(x) : x, axes), x.type());
   return call.flag("keepdims", true) ? result : squeeze(result, axes);
 }
 
@@ -78,7 +79,7 @@ constexpr auto kOps = std::to_array<Op>({
     {"ReduceMean", reduction<mean>},
     {"ReduceMin", reduction<plain<ScalarOp::Min>>},
     {"ReduceProd", reduction<plain<ScalarOp::Mul>>},
-    {"ReduceSum", reduction<plain<ScalarOp::Add>>},
+    {"ReduceSum", reduction<plain<ScalarOp::Add>, /*kWidens=*/false>},
     {"ReduceSumSquare", reduction<sum_square>},
 });
 

@@ -160,13 +160,16 @@ class Execution {
         team_(team),
         values_(program.instructions.size()),
         uses_left_(count_uses(program)),
-        varies_(program.instructions.size()) {}
+        varies_(program.instructions.size()),
+        is_output_(program.instructions.size()) {
+    for (const ValueId id : program.outputs) is_output_[id] = true;
+  }
 
   void step(ValueId id) {
     const Instruction& instruction = program_[id];
     varies_[id] = instruction.as<Input>() != nullptr ||
                   std::ranges::any_of(instruction.operands, [&](ValueId operand) -> bool { return varies_[operand]; });
-    const auto compute = [&] { return result_of(instruction, varies_[id]); };
+    const auto compute = [&] { return result_of(instruction, varies_[id] && !is_output_[id]); };
     values_[id] =
         instruction.origin < 0 ? compute() : in_context([&] { return program_.origins[instruction.origin]; }, compute);
   }
@@ -179,7 +182,7 @@ class Execution {
  private:
   Array take(ValueId id) { return --uses_left_[id] == 0 ? std::exchange(values_[id], {}) : values_[id]; }
 
-  Array result_of(const Instruction& instruction, bool varies) {
+  Array result_of(const Instruction& instruction, bool may_widen) {
     if (const auto* const input = instruction.as<Input>()) {
       void* const data = const_cast<void*>(inputs_[input->index]);  // Operands are only ever read.
       return Array(Tensor(instruction.type, resolve(instruction.shape, size_of_dim_), data));
@@ -191,7 +194,7 @@ class Execution {
         operand = Array(operand.dense(program_[id].type, operand.shape(), team_));
       }
     }
-    const bool widened = is_float(instruction.type) && varies && !is_cast(instruction);
+    const bool widened = is_float(instruction.type) && may_widen && !is_cast(instruction);
     return evaluate(instruction, operands, widened ? DType::Float64 : instruction.type, size_of_dim_, team_);
   }
 
@@ -201,7 +204,8 @@ class Execution {
   Team& team_;
   std::vector<Array> values_;
   std::vector<int> uses_left_;
-  std::vector<bool> varies_;  // Whether a value depends on an input's elements.
+  std::vector<bool> varies_;     // Whether a value depends on an input's elements.
+  std::vector<bool> is_output_;  // What uses an output sees it rounded, as the caller does.
 };
 
 }  // namespace

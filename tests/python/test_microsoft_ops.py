@@ -54,7 +54,9 @@ CASES = {
     "fast_gelu_bias": node("FastGelu", [X, VECTOR]),
     "quick_gelu": node("QuickGelu", [X]),
     "fused_matmul": node("FusedMatMul", [normal(2, 32, 5), normal(7, 32)], transA=1, transB=1, alpha=0.5),
-    "fused_matmul_batch": node("FusedMatMul", [normal(5, 2, 3, 4), normal(6, 2, 3, 4)], transBatchA=1, transBatchB=1, transB=1),
+    "fused_matmul_batch": node(
+        "FusedMatMul", [normal(5, 2, 3, 4), normal(6, 2, 3, 4)], transBatchA=1, transBatchB=1, transB=1
+    ),
     "fused_gemm": node("FusedGemm", [X[0], normal(32, 6), normal(6)], activation="LeakyRelu", activation_alpha=0.3),
     "fused_gemm_sigmoid": node("FusedGemm", [X[0], normal(6, 32)], activation="Sigmoid", transB=1),
     "fused_conv_relu": fused_conv("Relu", residual=[normal(1, 4, 4, 4)]),

@@ -10,7 +10,15 @@ import fusewright
 from onnx_cases import each_engine, load
 from single_nodes import single_node
 
-FLOATS = ["float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float6_e2m3fn", "float6_e3m2fn", "float4_e2m1fn"]
+FLOATS = [
+    "float8_e4m3fn",
+    "float8_e4m3fnuz",
+    "float8_e5m2",
+    "float8_e5m2fnuz",
+    "float6_e2m3fn",
+    "float6_e3m2fn",
+    "float4_e2m1fn",
+]
 INTEGERS = ["int4", "uint4", "int2", "uint2"]
 ALL = [*FLOATS, "float8_e8m0fnu", *INTEGERS]
 

@@ -259,3 +259,16 @@ def test_a_mutated_file_runs_or_is_refused():
         except fusewright.Error:
             refused += 1
     assert trials / 4 < refused < trials
+
+
+def test_passes_a_graph_to_a_function():
+    functions = """<domain: "local", opset_import: ["": 17]>
+    Choose <taken> (c, v) => (r) {
+        r = If <then_branch: graph = @taken, else_branch = other () => (float[1] e) { e = Neg(v) }> (c)
+    }"""
+    graph = """(bool c, float[1] x) => (y) {
+        y = local.Choose <taken = mine () => (float[1] t) { t = Add(x, x) }> (c, x)
+    }"""
+    model = load(build(graph, functions=functions))
+    results = [model.run({"c": np.array(taken), "x": floats([3])})[0].tolist() for taken in (True, False)]
+    assert results == [[6], [-3]]

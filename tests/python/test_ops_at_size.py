@@ -50,9 +50,15 @@ ROWS = RANDOM.integers(-300, 300, (200, 1))
 PLACES = RANDOM.integers(0, 300, (100, 50))
 TIES = RANDOM.integers(-50, 50, (40, 3000))
 CASES = {
-    "roi_align": single_node("RoiAlign", [normal(2, 5, 20, 23), BOXES, IMAGES], output_height=3, output_width=4, spatial_scale=0.5),
-    "roi_align_max": single_node("RoiAlign", [normal(2, 5, 40, 43), BOXES, IMAGES], opset=10, mode="max", sampling_ratio=2),
-    "max_roi_pool": single_node("MaxRoiPool", [normal(2, 5, 40, 43), np.c_[IMAGES, BOXES].astype("f4")], pooled_shape=[3, 2]),
+    "roi_align": single_node(
+        "RoiAlign", [normal(2, 5, 20, 23), BOXES, IMAGES], output_height=3, output_width=4, spatial_scale=0.5
+    ),
+    "roi_align_max": single_node(
+        "RoiAlign", [normal(2, 5, 40, 43), BOXES, IMAGES], opset=10, mode="max", sampling_ratio=2
+    ),
+    "max_roi_pool": single_node(
+        "MaxRoiPool", [normal(2, 5, 40, 43), np.c_[IMAGES, BOXES].astype("f4")], pooled_shape=[3, 2]
+    ),
     "det": single_node("Det", [normal(300, 9, 9) / 2]),
     "mel": single_node("MelWeightMatrix", [*integers(80, 400, 16000), *floats([20, 7600])], constant=range(5)),
     "scatter_rows": single_node("ScatterND", [normal(300, 600), ROWS, normal(200, 600)], reduction="add"),
@@ -61,8 +67,16 @@ CASES = {
     "least_k": single_node("TopK", [TIES, integers(3000)], 2, constant=(1,), largest=0),
     "cum_sum": single_node("CumSum", [TIES, np.int64(1)], constant=(1,), reverse=1),
     "tf_idf": single_node(
-        "TfIdfVectorizer", [TIES[:, :99] % 4], mode="TFIDF", min_gram_length=1, max_gram_length=3, max_skip_count=2,
-        pool_int64s=[0, 3, 1, 2, 2, 2, 1, 2, 3], ngram_counts=[0, 2, 6], ngram_indexes=[4, 0, 1, 3, 2], weights=[0.5, 1, 2, 3, 4.0],
+        "TfIdfVectorizer",
+        [TIES[:, :99] % 4],
+        mode="TFIDF",
+        min_gram_length=1,
+        max_gram_length=3,
+        max_skip_count=2,
+        pool_int64s=[0, 3, 1, 2, 2, 2, 1, 2, 3],
+        ngram_counts=[0, 2, 6],
+        ngram_indexes=[4, 0, 1, 3, 2],
+        weights=[0.5, 1, 2, 3, 4.0],
     ),
 }
 
@@ -86,3 +100,11 @@ def test_matches_onnx_runtime(name, engine):
 def test_an_index_out_of_range_is_an_error(op, inputs, message, engine):
     with pytest.raises(fusewright.Error, match=message):
         run(op, inputs, engine)
+
+
+@each_engine
+@pytest.mark.parametrize(("shape", "axis"), [((300_000,), 0), ((5000, 40), 0), ((40, 5000), 1)])
+def test_float16_is_summed_in_float32(shape, axis, engine):
+    x = np.full(shape, 0.1, np.float16)
+    (y,) = run("ReduceSum", [x, integers(axis)], engine, constant=(1,))
+    np.testing.assert_array_equal(y, x.astype("f8").sum(axis, keepdims=True).astype("f2"))

@@ -25,16 +25,19 @@ class NgramCounter {
         fail("'ngram_indexes' must be below {}, not {}", HostNode::kMaxCount, column);
       width_ = std::max(width_, column + 1);
     }
+    const auto* const given = node.find<std::vector<float>>("weights");
+    const bool is_weighted = given != nullptr && !given->empty() && mode_ != Mode::Count;
+    const std::vector<float> weights = is_weighted ? *given : std::vector<float>(columns.size(), 1);
+    if (weights.size() != columns.size())
+      fail("'weights' must have {} elements, not {}", columns.size(), weights.size());
     size_t listed = 0;
     for (int64_t length = 1; length < std::ssize(starts); ++length) {
       for (int64_t first = starts[length - 1]; first + length <= starts[length]; first += length) {
         if (listed == columns.size()) fail("'ngram_indexes' has fewer elements than the pool has n-grams");
-        add(std::span(pool).subspan(first, length), columns[listed++]);
+        add(std::span(pool).subspan(first, length), columns[listed], weights[listed]);
+        ++listed;
       }
     }
-    if (const auto* const weights = node.find<std::vector<float>>("weights")) weights_ = *weights;
-    if (!weights_.empty() && std::ssize(weights_) < width_)
-      fail("'weights' must have {} elements, not {}", width_, weights_.size());
   }
 
   void operator()(HostCall& call) const {
@@ -48,7 +51,6 @@ class NgramCounter {
     share_work(call, rows, x.elements() * 64, [&](int64_t row) {
       const std::span<float> counts = result.as<float>().subspan(row * width_, width_);
       count(tokens.as<const int64_t>().subspan(row * length, length), counts);
-      if (mode_ != Mode::Count) weigh(counts);
     });
     call.give(0, slot_of(std::move(result), x.shape().size() == 2 ? call.input(0).free_axes & bit(0) : 0));
   }
@@ -59,15 +61,17 @@ class NgramCounter {
   struct Prefix {
     std::map<int64_t, size_t> longer;
     std::optional<int64_t> column;
+    float weight = 1;
   };
 
-  void add(std::span<const int64_t> ngram, int64_t column) {
+  void add(std::span<const int64_t> ngram, int64_t column, float weight) {
     size_t prefix = 0;
     for (const int64_t token : ngram) {
       prefix = prefixes_[prefix].longer.emplace(token, prefixes_.size()).first->second;
       if (prefix == prefixes_.size()) prefixes_.emplace_back();
     }
     prefixes_[prefix].column = column;
+    prefixes_[prefix].weight = weight;
   }
 
   void count(std::span<const int64_t> tokens, std::span<float> counts) const {
@@ -82,15 +86,11 @@ class NgramCounter {
           const auto next = prefix->longer.find(tokens[at]);
           if (next == prefix->longer.end()) break;
           prefix = &prefixes_[next->second];
-          if (length >= shortest && prefix->column) ++counts[*prefix->column];
+          if (length < shortest || !prefix->column) continue;
+          float& total = counts[*prefix->column];
+          total = (mode_ == Mode::Weight ? 0 : total) + prefix->weight;
         }
       }
-    }
-  }
-
-  void weigh(std::span<float> counts) const {
-    for (size_t column = 0; float& count : counts) {
-      count = (mode_ == Mode::Weight ? std::min(count, 1.0F) : count) * (weights_.empty() ? 1 : weights_[column++]);
     }
   }
 
@@ -100,7 +100,6 @@ class NgramCounter {
   Mode mode_;
   int64_t width_ = 0;
   std::vector<Prefix> prefixes_{1};
-  std::vector<float> weights_;
 };
 
 HostFunction make_counter(HostNode& node) {
