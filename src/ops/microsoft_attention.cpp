@@ -1,11 +1,9 @@
-#include "ops/microsoft_attention.h"
-
-#include <cmath>
-
 #include "ops/formulas.h"
 #include "ops/heads.h"
+#include "ops/quantization.h"
+#include "ops/table.h"
 
-// ONNX Runtime's Attention and MultiHeadAttention.
+// ONNX Runtime's Attention, QAttention and MultiHeadAttention.
 namespace fusewright::ops {
 namespace {
 
@@ -42,16 +40,42 @@ Value masked_scores(Call& call, Value query, Value key, Dim past, Value mask, Va
   return select(is_seen, scores, like(scores, std::numeric_limits<float>::lowest()));
 }
 
-/// The rotation of GPT-NeoX, whose angles follow from the positions alone.
-Value rotate_by_position(Call& call, Value x, Dim first) {
-  const int64_t given = call.integer("rotary_embedding_dim", 0);
-  if (!call.flag("do_rotary")) return x;
-  const Dim pairs =
-      divide_evenly(given == 0 ? x.dim(3) : checked_count(given, "rotary_embedding_dim"), 2, "the rotated size");
-  const auto numbers = [&](Dim count) { return cast(call.builder().iota(count), x.type()); };
-  const Value frequencies = exp(numbers(pairs) * -std::log(10000) / size_like(x, pairs));
-  const Value angles = unsqueeze(numbers(x.dim(2)) + size_like(x, first), {1}) * frequencies;
-  return rotate(x, map(ScalarOp::Cos, {angles}), map(ScalarOp::Sin, {angles}), /*interleaved=*/false);
+/// From the input projected to [batch, sequence, query + key + value]. Gives the output and the present state as
+/// `type`.
+Outputs attend_to_projection(Call& call, Value projected, Value mask, Value past, Value bias, DType type) {
+  for (const char* const name : {"past_present_share_buffer", "do_rotary"}) {
+    if (call.flag(name)) fail("'{}' is not supported", name);
+  }
+  call.ignore({"rotary_embedding_dim"});
+  require_rank(projected, 3, "the input");
+  Dims sizes = to_dims(call.integers("qkv_hidden_sizes", {}));
+  if (sizes.empty()) sizes.assign(3, divide_evenly(projected.dim(2), 3, "the weights' width"));
+  if (sizes.size() != 3 || !guard_equal(sizes[0] + sizes[1] + sizes[2], projected.dim(2))) {
+    fail("qkv_hidden_sizes [{}] are not three parts of {}", fmt::join(sizes, ","), projected.dim(2));
+  }
+  if (past) {
+    require_rank(past, 5, "'past'");
+    require_shape(past, joined({2}, sizes_of(past, 1, 5)), "'past'");
+  }
+  const Dim earlier = past ? past.dim(3) : 0;
+  const auto part = [&](Dim first, Dim size) {
+    return split_heads(slice(projected, 2, first, size), call.count("num_heads"));
+  };
+  const Value query = part(0, sizes[0]);
+  Value key = part(sizes[0], sizes[1]);
+  Value value = part(sizes[0] + sizes[1], sizes[2]);
+
+  Value present;
+  if (past || call.wants_output(1)) {
+    present = cast(prim::concat({unsqueeze(key, {0}), unsqueeze(value, {0})}, 0), type);
+  }
+  if (past) {
+    present = prim::concat({past, present}, 3);
+    key = element_at(present, 0, 0);
+    value = element_at(present, 0, 1);
+  }
+  const Value weights = softmax(masked_scores(call, query, key, earlier, mask, bias), 3);
+  return {cast(merge_heads(matmul_by_head(weights, value)), type), present};
 }
 
 Outputs lower_attention(Call& call) {
@@ -59,6 +83,17 @@ Outputs lower_attention(Call& call) {
   const Value projected = plus_bias(matmul(widen(call.input(0)), widen(call.input(1))), call.optional_input(2));
   return attend_to_projection(call, projected, call.optional_input(3), call.optional_input(4), call.optional_input(5),
                               call.input(0).type());
+}
+
+Outputs lower_quantized_attention(Call& call) {
+  const Value weights = call.input(1);
+  require_rank(weights, 2, "'weight'");
+  const Value zero_point = call.optional_input(7);
+  const Value product = matmul(
+      real_value(call.input(0), call.scalar(3), call.optional_scalar(6)),
+      real_value(weights, spread(call.input(4), weights, 1), zero_point ? spread(zero_point, weights, 1) : Value()));
+  return attend_to_projection(call, plus_bias(product, call.input(2)), call.optional_input(5), call.optional_input(8),
+                              Value(), call.input(2).type());
 }
 
 /// The query, key and value of MultiHeadAttention, from any of the ways that they are packed, with their biases.
@@ -107,42 +142,10 @@ Outputs lower_multi_head_attention(Call& call) {
 constexpr auto kOps = std::to_array<Op>({
     microsoft("Attention", lower_attention),
     microsoft("MultiHeadAttention", lower_multi_head_attention),
+    microsoft("QAttention", lower_quantized_attention),
 });
 
 }  // namespace
-
-Outputs attend_to_projection(Call& call, Value projected, Value mask, Value past, Value bias, DType type) {
-  if (call.flag("past_present_share_buffer")) fail("'past_present_share_buffer' is not supported");
-  require_rank(projected, 3, "the input");
-  Dims sizes = to_dims(call.integers("qkv_hidden_sizes", {}));
-  if (sizes.empty()) sizes.assign(3, divide_evenly(projected.dim(2), 3, "the weights' width"));
-  if (sizes.size() != 3 || !guard_equal(sizes[0] + sizes[1] + sizes[2], projected.dim(2))) {
-    fail("qkv_hidden_sizes [{}] are not three parts of {}", fmt::join(sizes, ","), projected.dim(2));
-  }
-  if (past) {
-    require_rank(past, 5, "'past'");
-    require_shape(past, joined({2}, sizes_of(past, 1, 5)), "'past'");
-  }
-  const Dim earlier = past ? past.dim(3) : 0;
-  const auto part = [&](Dim first, Dim size) {
-    return split_heads(slice(projected, 2, first, size), call.count("num_heads"));
-  };
-  const Value query = rotate_by_position(call, part(0, sizes[0]), earlier);
-  Value key = rotate_by_position(call, part(sizes[0], sizes[1]), earlier);
-  Value value = part(sizes[0] + sizes[1], sizes[2]);
-
-  Value present;
-  if (past || call.wants_output(1)) {
-    present = cast(prim::concat({unsqueeze(key, {0}), unsqueeze(value, {0})}, 0), type);
-  }
-  if (past) {
-    present = prim::concat({past, present}, 3);
-    key = element_at(present, 0, 0);
-    value = element_at(present, 0, 1);
-  }
-  const Value weights = softmax(masked_scores(call, query, key, earlier, mask, bias), 3);
-  return {cast(merge_heads(matmul_by_head(weights, value)), type), present};
-}
 
 std::span<const Op> microsoft_attention_ops() { return kOps; }
 

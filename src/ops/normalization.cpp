@@ -1,5 +1,6 @@
 #include "ops/activation.h"
 #include "ops/formulas.h"
+#include "ops/quantization.h"
 #include "ops/table.h"
 
 namespace fusewright::ops {
@@ -150,31 +151,39 @@ Outputs lower_skip_layer_normalization(Call& call) {
           cast(x, type)};
 }
 
+/// The quantised form has no position ids. In their place come a scale, and then a zero point, for each of its weights.
+template <bool kQuantized>
 Outputs lower_embed_layer_normalization(Call& call) {
   call.ignore({"mask_index_type"});
   const Value words = call.input(0);
   require_rank(words, 2, "'input_ids'");
+  const auto real = [&](Value stored, size_t index) {
+    return kQuantized ? real_value(stored, call.scalar(index + 6), call.scalar(index + 11)) : widen(stored);
+  };
   const auto table = [&](size_t index) {
     require_rank(call.input(index), 2, "an embedding");
     return call.input(index);
   };
   const auto embed = [&](size_t index, Value ids) {
-    return widen(take(table(index), broadcast_to(ids, words.shape()), 0));
+    return real(take(table(index), broadcast_to(ids, words.shape()), 0), index);
   };
   Value x = embed(2, words);
-  if (const Value places = call.optional_input(8)) {
-    x = x + embed(3, places);
+  if (!kQuantized && call.optional_input(8)) {
+    x = x + embed(3, call.input(8));
   } else {
-    if (guard_less(table(3).dim(0), words.dim(1)))
+    if (guard_less(table(3).dim(0), words.dim(1))) {
       fail("{} tokens are more than the {} positions that are embedded", words.dim(1), table(3).dim(0));
-    x = x + widen(slice(table(3), 0, 0, words.dim(1)));
+    }
+    x = x + real(slice(table(3), 0, 0, words.dim(1)), 3);
   }
   if (call.optional_input(1) || call.optional_input(4)) x = x + embed(4, call.input(1));
-  const Value y = standardize(call, x, {2}, kBertEpsilon).value * per_element(call, 5, x) + per_element(call, 6, x);
+  const Value gamma = per_position(real(call.input(5), 5), x, 2, "'gamma'");
+  const Value y = plus_bias(standardize(call, x, {2}, kBertEpsilon).value * gamma, real(call.input(6), 6));
 
   const Value mask = broadcast_to(call.optional_input(7) ? call.input(7) : like(words, 0), words.shape());
   const Value lengths = squeeze(sum(cast(equal(mask, like(mask, 1)), DType::Int32), {1}), {1});
-  return {cast(y, table(2).type()), lengths, cast(x, table(2).type())};
+  const DType type = kQuantized ? x.type() : table(2).type();
+  return {cast(y, type), lengths, cast(x, type)};
 }
 
 Outputs lower_mean_variance_normalization(Call& call) {
@@ -213,8 +222,9 @@ constexpr auto kOps = std::to_array<Op>({
     {"MeanVarianceNormalization", lower_mean_variance_normalization},
     {"RMSNormalization", lower_rms_normalization},
     {"SimplifiedLayerNormalization", lower_rms_normalization},  // ONNX Runtime writes it in the default domain.
-    microsoft("EmbedLayerNormalization", lower_embed_layer_normalization),
+    microsoft("EmbedLayerNormalization", lower_embed_layer_normalization<false>),
     microsoft("GroupNorm", lower_skip_group_norm),
+    microsoft("QEmbedLayerNormalization", lower_embed_layer_normalization<true>),
     microsoft("SkipGroupNorm", lower_skip_group_norm),
     microsoft("SkipLayerNormalization", lower_skip_layer_normalization<false>),
     microsoft("SkipSimplifiedLayerNormalization", lower_skip_layer_normalization<true>),

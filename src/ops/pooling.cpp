@@ -1,4 +1,5 @@
 #include "ops/formulas.h"
+#include "ops/quantization.h"
 #include "ops/table.h"
 #include "ops/window.h"
 
@@ -102,6 +103,15 @@ Outputs lower_average_pool(Call& call) {
   return cast(pool.total(x) * (1 / pool.divisor(x, call.flag("count_include_pad"))), call.input(0).type());
 }
 
+Outputs lower_qlinear_average_pool(Call& call) {
+  auto attributes = call.node().attributes;
+  attributes.erase("channels_last");
+  for (const auto& entry : attributes) call.ignore({entry.first});
+  const int channels = call.flag("channels_last") ? -1 : 1;
+  const Value y = call.lower_as("AveragePool", {move_axis(real_input(call, 0), channels, 1)}, std::move(attributes));
+  return quantized_output(call, move_axis(y, 1, channels), 3, call.input(0).type());
+}
+
 Outputs lower_lp_pool(Call& call) {
   const Value x = call.input(0);
   const Pool pool(call);
@@ -178,6 +188,7 @@ constexpr auto kOps = std::to_array<Op>({
     {"LpPool", lower_lp_pool},
     {"MaxPool", lower_max_pool},
     {"MaxUnpool", lower_max_unpool},
+    microsoft("QLinearAveragePool", lower_qlinear_average_pool),
 });
 
 }  // namespace

@@ -45,6 +45,11 @@ def fused_conv(activation, *parameters, residual=()):
     return node("FusedConv", inputs, constant=(1, 2), activation=activation, **extra)
 
 
+def codes(*shape):
+    return np.clip(normal(*shape) * 20 + 64, 0, 127).astype(np.uint8)
+
+
+SCALE, ZERO = np.float32(0.02), np.uint8(64)
 KEYS = list(normal(2, 2, 5, 32))
 PAST = list(normal(2, 2, 4, 3, 8))
 CASES = {
@@ -81,6 +86,31 @@ CASES = {
     "attention_causal": attention(PADDED, outputs=2, unidirectional=1),
     "attention_past": attention(int32(normal(2, 8) > -1), np.stack(PAST), outputs=2, unidirectional=1),
     "attention_empty_past": attention(None, np.stack(PAST)[:, :, :, :0], outputs=2, unidirectional=1),
+    "quantized_attention": node(
+        "QAttention",
+        [codes(2, 5, 32), codes(32, 96), normal(96), SCALE, SCALE, PADDED, ZERO, ZERO],
+        constant=(1, 2, 4, 7),
+        num_heads=4,
+    ),
+    "quantized_embed": node(
+        "QEmbedLayerNormalization",
+        [
+            IDS,
+            PADDED,
+            codes(7, 32),
+            codes(9, 32),
+            codes(2, 32),
+            codes(32),
+            codes(32),
+            PADDED[:1].repeat(2, 0),
+            *[SCALE] * 5,
+            *[ZERO] * 5,
+        ],
+        2,
+    ),
+    "quantized_pool": node(
+        "QLinearAveragePool", [codes(1, 7, 7, 4), SCALE, ZERO, SCALE, ZERO], kernel_shape=[3, 3], channels_last=1
+    ),
     "multi_head": multi_head(*KEYS, normal(96), PADDED, normal(2, 1, 5, 5)),
     "multi_head_cross": multi_head(normal(2, 7, 32), normal(2, 7, 16), None, int32([7, 2])),
     "multi_head_cached": multi_head(*PAST, normal(96)),
