@@ -216,6 +216,17 @@ def test_binding_takes_either_kind_of_value(values):
     np.testing.assert_allclose(y.numpy(), dense_layer_result(random_floats(2, 16)), atol=1e-5)
 
 
+def test_a_session_pickles_with_its_binding():
+    session = ort.InferenceSession(TWO_OUTPUTS)
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", X)
+    binding.bind_cpu_input("k", K)
+    binding.bind_output("j")
+    session, binding = pickle.loads(pickle.dumps((session, binding)))
+    session.run_with_iobinding(binding)
+    assert binding.copy_outputs_to_cpu()[0].tolist() == [0, -1, -2]
+
+
 def test_values(runtime):
     x = runtime.OrtValue.ortvalue_from_numpy(random_floats(2, 16))
     (y,) = runtime.InferenceSession(dense_layer()).run_with_ort_values(None, {"x": x})

@@ -18,9 +18,10 @@ if TYPE_CHECKING:
 class IOBinding:
     """Inputs are read in place at each run. Outputs are copied to their buffers, or are new if they have none."""
 
-    def __new__(cls, session: Any) -> Any:
-        runs_on_fusewright = hasattr(session, "fusewright_model")
-        return super().__new__(cls) if runs_on_fusewright else session.io_binding()
+    def __new__(cls, session: Any = None) -> Any:
+        """A session of the real ONNX Runtime gets a binding of its own kind. Unpickling gives no session."""
+        is_ours = session is None or hasattr(session, "fusewright_model")
+        return super().__new__(cls) if is_ours else session.io_binding()
 
     def __init__(self, session: "InferenceSession") -> None:
         self._inputs: dict[str, Any] = {}

@@ -8,8 +8,6 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from .._core import Error, Model, Plan, compile
 
 Options = dict[str, Any]
@@ -82,7 +80,7 @@ def _group_by_names(samples: Any) -> Iterable[list[Feed]]:
         raise Error("samples must be several feeds, such as a list of mappings; given one mapping")
     groups: dict[frozenset[str], list[Feed]] = {}
     for feed in iter(samples.get_next, None) if hasattr(samples, "get_next") else samples:
-        groups.setdefault(frozenset(feed), []).append({name: np.asarray(feed[name]).copy() for name in feed})
+        groups.setdefault(frozenset(feed), []).append(deepcopy(dict(feed)))
     if not groups:
         raise Error("there are no samples")
     return groups.values()
