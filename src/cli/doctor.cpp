@@ -12,13 +12,14 @@
 #include "cli/child_process.h"
 #include "cli/contender.h"
 #include "engines/native/native_engine.h"
+#include "fusewright/calibration.h"
 #include "model/accuracy.h"
 #include "model/open_session.h"
 
 namespace fusewright::cli {
 namespace {
 
-void print(std::string_view topic, std::string_view text) { fmt::print("{:<18}{}\n", topic, text); }
+void print(std::string_view topic, std::string_view text) { fmt::print("{:<24}{}\n", topic, text); }
 
 std::string cpu_name() {
   std::ifstream description("/proc/cpuinfo");
@@ -81,7 +82,7 @@ class SelfTest {
   }
 
   std::string run(Precision precision) const {
-    const double error = measure_accuracy(Model(open({.precision = precision})).run(feed_), reference_).error.value();
+    const double error = measure_accuracy(model_in(precision).run(feed_), reference_).error.value();
     const double bound = precision == Precision::Float32 ? 1e-5 : 0.1;
     if (!(error <= bound)) fail("its error is {:.1e}, where {:.0e} is the most", error, bound);
     return fmt::format("passed, with an error of {:.1e}", error);
@@ -94,6 +95,13 @@ class SelfTest {
   std::shared_ptr<Session> open(Options options) const {
     options.cache = false;
     return open_session("the self-test", graph_, std::move(options));
+  }
+
+  Model model_in(Precision precision) const {
+    if (precision != Precision::Int8Static) return Model(open({.precision = precision}));
+    const Calibrator calibrator(model_in(Precision::Int8), CalibrationMethod::MinMax);
+    calibrator.recording().run(feed_);
+    return calibrator.calibrated();
   }
 
   Graph graph_;

@@ -163,7 +163,7 @@ def test_the_cpp_example(layer):
 def test_doctor_tests_each_precision_and_finds_the_peers(tmp_path):
     done = run_program("doctor", env=os.environ | {"FUSEWRIGHT_CACHE_DIR": str(tmp_path)})
     assert done.returncode == 0, done.stdout + done.stderr
-    lines = {line[:18].strip(): line[18:] for line in done.stdout.splitlines()}
+    lines = {line[:24].strip(): line[24:] for line in done.stdout.splitlines()}
     assert lines["self-test fp32"].startswith("passed")
     assert lines["cache"].startswith(f"{tmp_path}: writable")
     assert lines["onnxruntime"].startswith(importlib.metadata.version("onnxruntime"))

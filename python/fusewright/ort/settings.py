@@ -13,7 +13,7 @@ from .._core import Error, Model, Plan, compile
 Options = dict[str, Any]
 Feed = dict[str, Any]
 
-_CHOOSING_PRECISION = {"plan", "tolerance", "precision"}
+_CHOOSING_PRECISION = {"plan", "tolerance", "precision", "calibration"}
 COMPILE_OPTIONS = _CHOOSING_PRECISION | {
     "samples",
     "metric",
@@ -37,7 +37,7 @@ class Settings:
 
     def compile(self, source: str | bytes, own: Options) -> Model:
         if _CHOOSING_PRECISION & own.keys():
-            return compile(source, **{k: v for k, v in self.options.items() if k != "precision"} | own)
+            return compile(source, **{k: v for k, v in self.options.items() if k not in _CHOOSING_PRECISION} | own)
         options = self.options | own
         refusals = []
         for budget in list(self.budgets):
