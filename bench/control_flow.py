@@ -19,7 +19,7 @@ from .markdown import table
 Feed = dict[str, NDArray[Any]]
 Case = tuple[str, bytes | str, Feed]
 
-_BURSTS = 3
+_BURSTS = 9
 _BURST_SECONDS = 0.1
 _IDLE_SECONDS = 0.05  # Lets the other runtime's workers go to sleep.
 _random = np.random.default_rng(0)
@@ -44,7 +44,7 @@ def _recurrent(op: str, steps: int, batch: int, hidden: int, directions: int = 1
         r=_floats(directions, width, hidden, scale=0.5 * hidden**-0.5),
         b=_floats(directions, 2 * width, scale=0.1),
     )
-    name = f"{'bidirectional ' * (directions == 2)}{op}, {steps} steps, batch {batch}, hidden {hidden}"
+    name = f"{'bidirectional ' * (directions == 2)}{op}, length {steps}, batch {batch}, hidden {hidden}"
     return name, model, {"x": _floats(steps, batch, hidden)}
 
 
