@@ -10,8 +10,6 @@
 namespace fusewright {
 namespace {
 
-constexpr size_t kHugePage = size_t{2} << 20;
-
 [[noreturn]] void out_of_memory(size_t bytes) { fail("out of memory: cannot allocate {} bytes", bytes); }
 
 std::shared_ptr<std::byte> map_huge_pages(size_t bytes) {

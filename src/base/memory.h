@@ -5,6 +5,8 @@
 
 namespace fusewright {
 
+constexpr size_t kHugePage = size_t{2} << 20;
+
 /// Uninitialised memory aligned to a cache line. Large blocks lie on huge pages and go back to the system when freed.
 /// Throws `Error` if the system has no room.
 std::shared_ptr<std::byte> allocate(size_t bytes);

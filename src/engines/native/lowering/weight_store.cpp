@@ -16,7 +16,7 @@ namespace {
 constexpr int64_t kSmallBytes = 16 << 10;
 constexpr int64_t kSlabBytes = 64 << 20;
 /// Releasing pages interrupts every core, so it waits until this much has been read.
-constexpr size_t kMostResidentBytes = 8 << 20;
+constexpr size_t kMostResidentBytes = 16 << 20;
 /// About how fast weights are packed.
 constexpr double kBytesPerSecond = 1e9;
 
@@ -45,16 +45,24 @@ const std::byte* WeightStore::derive(const Constant& source, const std::string& 
     if (digest) cache_.add(*digest, {block, static_cast<size_t>(bytes)}, static_cast<double>(bytes) / kBytesPerSecond);
     entry = block;
   }
-  if (source.file != nullptr) resident_files_.insert(source.file);
-  resident_bytes_ += source.tensor.bytes();
-  if (resident_bytes_ > kMostResidentBytes) release_sources();
+  note_resident(source);
   return entry;
+}
+
+void WeightStore::note_resident(const Constant& source) {
+  if (source.file == nullptr) return;
+  resident_files_.insert(source.file);
+  const auto start = reinterpret_cast<uintptr_t>(source.tensor.data());
+  for (size_t page = start / kHugePage; page <= (start + source.tensor.bytes()) / kHugePage; ++page) {
+    resident_pages_.insert(page);
+  }
+  if (resident_pages_.size() * kHugePage > kMostResidentBytes) release_sources();
 }
 
 void WeightStore::release_sources() {
   for (const MappedFile* const file : resident_files_) file->release_pages(file->bytes().data(), file->bytes().size());
   resident_files_.clear();
-  resident_bytes_ = 0;
+  resident_pages_.clear();
 }
 
 const std::byte* WeightStore::copy(const Constant& source) {

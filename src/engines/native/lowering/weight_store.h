@@ -32,6 +32,7 @@ class WeightStore {
 
  private:
   std::byte* allocate_block(int64_t bytes);
+  void note_resident(const Constant& source);
 
   cache::ModelCache& cache_;
   int threads_;
@@ -40,7 +41,7 @@ class WeightStore {
   std::vector<std::shared_ptr<std::byte>> memory_;
   std::span<std::byte> room_;
   std::set<const MappedFile*> resident_files_;
-  size_t resident_bytes_ = 0;
+  std::set<size_t> resident_pages_;  // Huge ones, since reading a byte of a file may map that much.
 };
 
 }  // namespace fusewright::native
