@@ -65,21 +65,18 @@ class NativeEngine final : public Engine {
                 threads_};
     }
     CodeLibrary code(target_);
-    Compilation compilation{code, weights_, trace, cluster.precisions, threads_};
+    Compilation compilation{code, weights_, trace, cluster.precisions, threads_, settings_.poll};
 
     const prim::Program program = prim::rewrite(cluster.program, trace);
     trace.after_pass("rewriting", [&] { return prim::to_string(program); });
-    settings_.poll();
     StageGraph stages = lower(program, cluster.is_in_loop, compilation);
     trace.after_pass("layout", [&] {
       std::string text;
       for (const Stage& stage : stages.stages) text += to_string(stages, stage);
       return text;
     });
-    settings_.poll();
     const std::vector<FusedGroup> groups = fuse(stages, trace);
     trace.after_pass("fusion", [&] { return describe(stages, groups); });
-    settings_.poll();
     PrecisionByLayer layers = stages.layers;
     runtime::KernelGraph kernels = make_kernels(std::move(stages), groups, compilation);
     weights_.release_sources();
@@ -92,7 +89,7 @@ class NativeEngine final : public Engine {
   EngineSettings settings_;  // The first compilation opens the cache, and clears the wish for it.
   int threads_ = settings_.threads;
   cache::ModelCache cache_;
-  WeightStore weights_{cache_, threads_, settings_.poll};
+  WeightStore weights_{cache_, threads_};
   runtime::ArenaPool arenas_;
 };
 

@@ -40,6 +40,7 @@ class Lowering {
   void run() {
     for (id_ = 0; id_ < std::ssize(program_.instructions); ++id_) {
       const prim::Instruction& instruction = program_[id_];
+      builder_.compilation.poll();
       builder_.origin = instruction.origin;
       type_ = instruction.type;
       shape_ = instruction.shape;

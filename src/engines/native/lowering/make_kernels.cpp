@@ -136,6 +136,7 @@ class KernelMaker {
 
  private:
   void add(const FusedGroup& group) {
+    compilation_.poll();
     std::vector<int> stages = group.stages;
     const auto found =
         std::ranges::find_if(stages, [&](int index) { return graph_.stages[index].kind >= Stage::Kind::Tiles; });

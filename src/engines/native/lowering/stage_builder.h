@@ -15,6 +15,8 @@ struct Compilation {
   Trace& trace;
   const LayerPrecisions& precisions;
   int threads;
+  /// Call often; it may throw to stop the compilation.
+  const std::function<void()>& poll;
   /// Whether the program runs again before its weights have left the caches.
   bool weights_stay_cached = false;
 };

@@ -32,7 +32,6 @@ const std::byte* WeightStore::derive(const Constant& source, const std::string& 
   const std::byte*& entry = by_key_[key];
   if (entry != nullptr) return entry;
 
-  poll_();
   std::optional<cache::Digest> digest;
   if (bytes > kSmallBytes && cache_.is_on()) digest = cache::digest_of(source.in_graph ? by_content() : key);
   if (const std::optional<cache::Bytes> stored = digest ? cache_.find(*digest) : std::nullopt) {

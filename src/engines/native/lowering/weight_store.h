@@ -18,9 +18,7 @@ namespace fusewright::native {
 /// that runs points into the model's file.
 class WeightStore {
  public:
-  /// `poll` is called before each weight is made, and may throw.
-  WeightStore(cache::ModelCache& cache, int threads, std::function<void()> poll)
-      : cache_(cache), threads_(threads), poll_(std::move(poll)) {}
+  WeightStore(cache::ModelCache& cache, int threads) : cache_(cache), threads_(threads) {}
 
   /// The `bytes` that `fill` makes from `source`, unless the cache has them. `form` must cover all else that they
   /// depend on, apart from the target.
@@ -36,7 +34,6 @@ class WeightStore {
 
   cache::ModelCache& cache_;
   int threads_;
-  std::function<void()> poll_;
   std::map<std::string, const std::byte*> by_key_;
   std::vector<std::shared_ptr<std::byte>> memory_;
   std::span<std::byte> room_;
