@@ -21,7 +21,8 @@ add_executable(fuzz ${sources})
 target_include_directories(fuzz PRIVATE ${root}/include ${root}/src)
 target_include_directories(fuzz SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_compile_definitions(fuzz PRIVATE _GLIBCXX_ASSERTIONS)
-target_compile_options(fuzz PRIVATE -w -fsanitize=${SANITIZERS} -fno-sanitize-recover=all)
+# The check of function types reads a mark before the code, which generated routines lack.
+target_compile_options(fuzz PRIVATE -w -fsanitize=${SANITIZERS} -fno-sanitize-recover=all -fno-sanitize=function)
 target_link_options(fuzz PRIVATE -fsanitize=${SANITIZERS} -fuse-ld=lld LINKER:--build-id)
 target_link_libraries(fuzz PRIVATE ${llvm_libraries} fmt::fmt ${MINIZIP_LIBRARY} ZLIB::ZLIB nlohmann_json::nlohmann_json)
 # With these, and without optimisation, it builds in a fraction of the library's time.
