@@ -120,8 +120,13 @@ Value reduce(ScalarOp op, Value x, std::vector<int> axes) {
 
 Value scan(ScalarOp op, Value x, int axis) {
   require_numbers(name_of(op), x);
-  const Value rows = move_axis(x, axis, -1);
-  return move_axis(x.builder().add(Scan{op}, {&rows, 1}, x.type(), rows.shape()), -1, axis);
+  // A few elements side by side are not worth a step each, so their axis is made the last.
+  constexpr int64_t kLeastAbreast = 16;
+  axis = checked_axis(axis, x.rank());
+  const int along =
+      product({x.shape().begin() + axis + 1, x.shape().end()}).hint() < kLeastAbreast ? x.rank() - 1 : axis;
+  const Value moved = move_axis(x, axis, along);
+  return move_axis(x.builder().add(Scan{op, along}, {&moved, 1}, x.type(), moved.shape()), along, axis);
 }
 
 Value sort_positions(Value x, int axis, Dim count, bool descending) {

@@ -17,8 +17,6 @@ Shape resolve(const Dims& dims, const SizeFunction& size_of_dim) {
   return shape;
 }
 
-Range all_rows(const Tensor& tensor) { return {0, tensor.elements() / tensor.shape().back()}; }
-
 /// Visits an instruction's operation and gives its result.
 struct Evaluation {
   const Instruction& instruction;
@@ -102,13 +100,14 @@ struct Evaluation {
   }
 
   Array operator()(const Scan& scan) const {
-    return filled<Tensor>(
-        [&](const Tensor& result) { run_scan(scan, dense(operands[0], storage), result, all_rows(result)); });
+    return filled<Tensor>([&](const Tensor& result) {
+      run_scan(scan, dense(operands[0], storage), result, {0, scan_rows(scan, result.shape())});
+    });
   }
 
   Array operator()(const Sort& sort) const {
     return filled<Tensor>([&](const Tensor& result) {
-      run_sort(sort, dense(operands[0], operands[0].type()), result, all_rows(result));
+      run_sort(sort, dense(operands[0], operands[0].type()), result, {0, result.elements() / result.shape().back()});
     });
   }
 

@@ -138,9 +138,10 @@ struct Scatter {
   std::optional<ScalarOp> combine;
   bool operator==(const Scatter&) const = default;
 };
-/// The inclusive running Add, Mul or LogAddExp along the last axis.
+/// The inclusive running Add, Mul or LogAddExp along one axis.
 struct Scan {
   ScalarOp op;
+  int axis;
   bool operator==(const Scan&) const = default;
 };
 /// The int64 positions that stably sort the last axis, as many of the first ones as the result's last size. NaN is

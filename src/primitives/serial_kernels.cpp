@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cmath>
 #include <cstring>
+#include <limits>
 #include <numeric>
 
 #include "primitives/array.h"
@@ -43,45 +43,74 @@ void for_each_update(std::span<const Tensor> indices, const Shape& shape, Range 
   }
 }
 
-/// A key whose order as an unsigned number is that of `Sort`, in which NaN is the greatest value.
-template <class Wide>
-uint64_t sort_key(Wide value) {
-  constexpr uint64_t kSign = uint64_t{1} << 63;
-  if constexpr (std::is_floating_point_v<Wide>) {
-    const auto bits = std::bit_cast<uint64_t>(value + 0.0);  // The sum makes both zeros one.
-    const uint64_t flipped = (bits & kSign) != 0 ? ~uint64_t{0} : kSign;
-    return std::isnan(value) ? ~uint64_t{0} : bits ^ flipped;
+/// A key whose order as a signed integer is that of `Sort`, in which NaN is the greatest value. It has no branch.
+template <class Key, class Number>
+Key sort_key(Number value) {
+  constexpr Key kMost = std::numeric_limits<Key>::max();
+  if constexpr (std::is_floating_point_v<Number>) {
+    const auto bits = std::bit_cast<Key>(value);
+    const Key magnitude = bits & kMost;
+    const Key sign = bits >> std::numeric_limits<Key>::digits;
+    return magnitude > std::bit_cast<Key>(std::numeric_limits<Number>::infinity()) ? kMost : (magnitude ^ sign) - sign;
   } else {
-    return static_cast<uint64_t>(value) ^ (std::is_signed_v<Wide> ? kSign : 0);
+    return static_cast<Key>(value) ^ (std::is_signed_v<Number> ? 0 : ~kMost);
   }
 }
 
-/// The first few of a stream of keys in sorted order. Most keys cost one comparison, with the worst that can still win.
+/// The first few of a stream of keys in sorted order. Most keys are only compared with the worst that can still win.
+template <class Key>
 class Selection {
  public:
   explicit Selection(int64_t count) : count_(count) {}
 
-  void offer(uint64_t key, int64_t position) {
-    if (has_bound_ && key >= bound_) return;
-    candidates_.emplace_back(key, position);
-    if (std::ssize(candidates_) < 2 * count_ + kSlack) return;
-    drop_losers();
-    bound_ = candidates_.back().first;
-    has_bound_ = true;
+  void offer(std::span<const Key> keys, int64_t position) {
+    constexpr size_t kBlock = 16;
+    for (size_t first = 0; first < keys.size(); first += kBlock) {
+      if (has_bound_ && first + kBlock <= keys.size()) {
+        int winners = 0;
+        for (size_t lane = 0; lane < kBlock; ++lane) winners |= keys[first + lane] < bound_ ? 1 : 0;
+        if (winners == 0) continue;
+      }
+      for (size_t index = first; index < std::min(first + kBlock, keys.size()); ++index) {
+        if (!has_bound_ || keys[index] < bound_) admit({keys[index], position + static_cast<int64_t>(index)});
+      }
+    }
   }
 
   /// Writes the positions, and starts again.
   void finish(std::byte* positions) {
-    if (std::ssize(candidates_) > count_) drop_losers();
-    std::ranges::sort(candidates_);
-    for (int64_t index = 0; index < count_; ++index)
+    if (count_ > kFew) {
+      drop_losers();
+      std::ranges::sort(candidates_);
+    }
+    for (int64_t index = 0; index < count_; ++index) {
       std::memcpy(positions + index * sizeof(int64_t), &candidates_[index].second, sizeof(int64_t));
+    }
     candidates_.clear();
     has_bound_ = false;
   }
 
  private:
-  static constexpr int64_t kSlack = 8;
+  using Candidate = std::pair<Key, int64_t>;
+  /// So many are kept in order. More are gathered until half of them can be dropped at once.
+  static constexpr int64_t kFew = 16;
+
+  void admit(Candidate candidate) {
+    if (count_ <= kFew) {
+      if (!has_bound_) candidates_.emplace_back();
+      size_t place = candidates_.size() - 1;
+      for (; place > 0 && candidate.first < candidates_[place - 1].first; --place)
+        candidates_[place] = candidates_[place - 1];
+      candidates_[place] = candidate;
+      if (std::ssize(candidates_) < count_) return;
+    } else {
+      candidates_.push_back(candidate);
+      if (std::ssize(candidates_) < 2 * count_) return;
+      drop_losers();
+    }
+    bound_ = candidates_.back().first;
+    has_bound_ = true;
+  }
 
   void drop_losers() {
     std::ranges::nth_element(candidates_, candidates_.begin() + count_ - 1);
@@ -89,20 +118,64 @@ class Selection {
   }
 
   int64_t count_;
-  std::vector<std::pair<uint64_t, int64_t>> candidates_;
-  uint64_t bound_ = 0;
+  std::vector<Candidate> candidates_;
+  Key bound_ = 0;
   bool has_bound_ = false;
 };
 
-/// Calls `visit(values, done)` on each chunk of a row of the tensor, `done` of whose elements come before it.
-template <class Wide, class Visit>
-void for_each_piece(const Tensor& tensor, int64_t row, const Visit& visit) {
-  const int64_t length = tensor.shape().back();
-  std::array<Wide, kChunk> buffer;
-  for (int64_t done = 0; done < length; done += kChunk) {
-    const std::span<Wide> values(buffer.data(), std::min(kChunk, length - done));
-    load_elements<Wide>(tensor.type(), element_address(tensor, row * length + done), 1, values);
-    visit(values, done);
+/// `Number` is a wide type, or float for float32.
+template <class Number, class Key>
+void sort_rows(const Sort& sort, const Tensor& operand, const Tensor& result, Range rows) {
+  const int64_t length = operand.shape().back();
+  const Key flip = sort.descending ? -1 : 0;
+  Selection<Key> selection(result.shape().back());
+  std::array<Number, kChunk> numbers;
+  std::array<Key, kChunk> keys;
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    for (int64_t done = 0; done < length; done += kChunk) {
+      const int64_t count = std::min(kChunk, length - done);
+      const std::byte* const first = element_address(operand, row * length + done);
+      if constexpr (std::is_same_v<Number, float>) {
+        std::memcpy(numbers.data(), first, count * sizeof(float));
+      } else {
+        load_elements<Number>(operand.type(), first, 1, std::span(numbers).first(count));
+      }
+      for (int64_t index = 0; index < count; ++index) keys[index] = sort_key<Key>(numbers[index]) ^ flip;
+      selection.offer(std::span(keys).first(count), done);
+    }
+    selection.finish(element_address(result, row * result.shape().back()));
+  }
+}
+
+/// The most elements side by side in one row of a Scan.
+constexpr int64_t kAbreast = 512;
+
+int64_t elements_after(const Shape& shape, int axis) { return count_elements({shape.begin() + axis + 1, shape.end()}); }
+
+/// `step(a, b)` combines the total so far with the next element.
+template <class Wide, class Step>
+void scan_with(const Step& step, int axis, const Tensor& operand, const Tensor& result, Range rows) {
+  const int64_t length = operand.shape()[axis];
+  const int64_t stride = elements_after(operand.shape(), axis);
+  const int64_t strips = ceil_div(stride, kAbreast);
+  std::array<Wide, kAbreast> values;
+  std::array<Wide, kAbreast> totals;
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const Range strip = Range{0, stride}.part(row % strips, strips);
+    for (int64_t done = 0; done < length; done += stride == 1 ? kAbreast : 1) {
+      const int64_t first = (row / strips * length + done) * stride + strip.begin;
+      const auto piece = std::span(values).first(stride == 1 ? std::min(kAbreast, length - done) : strip.size());
+      load_elements<Wide>(operand.type(), element_address(operand, first), 1, piece);
+      if (stride == 1) {
+        if (done > 0) piece.front() = step(totals.front(), piece.front());
+        std::partial_sum(piece.begin(), piece.end(), piece.begin(), step);
+        totals.front() = piece.back();
+      } else {
+        if (done > 0) std::transform(totals.begin(), totals.begin() + piece.size(), piece.begin(), piece.begin(), step);
+        std::ranges::copy(piece, totals.begin());
+      }
+      store_elements<Wide>(result.type(), element_address(result, first), 1, piece);
+    }
   }
 }
 
@@ -150,40 +223,26 @@ void run_scatter(const Scatter& scatter, std::span<const Tensor> operands, const
   }
 }
 
+int64_t scan_rows(const Scan& scan, const Shape& shape) {
+  return count_elements({shape.begin(), shape.begin() + scan.axis}) *
+         ceil_div(elements_after(shape, scan.axis), kAbreast);
+}
+
 void run_scan(const Scan& scan, const Tensor& operand, const Tensor& result, Range rows) {
   with_wide_type(operand.type(), [&]<class Wide>() {
     // Integers are summed without a sign, so that they wrap.
     using Sum = std::conditional_t<std::is_floating_point_v<Wide>, Wide, uint64_t>;
-    for (int64_t row = rows.begin; row < rows.end; ++row) {
-      Wide carried{};
-      for_each_piece<Wide>(operand, row, [&](std::span<Wide> values, int64_t done) {
-        if (done > 0) values.front() = compute(scan.op, carried, values.front());
-        if (scan.op == ScalarOp::Add) {
-          std::partial_sum(values.begin(), values.end(), values.begin(),
-                           [](Sum a, Sum b) { return static_cast<Wide>(a + b); });
-        } else {
-          std::partial_sum(values.begin(), values.end(), values.begin(),
-                           [&](Wide a, Wide b) { return compute(scan.op, a, b); });
-        }
-        carried = values.back();
-        store_elements<Wide>(result.type(), element_address(result, row * result.shape().back() + done), 1, values);
-      });
+    if (scan.op == ScalarOp::Add) {
+      scan_with<Wide>([](Sum a, Sum b) { return static_cast<Wide>(a + b); }, scan.axis, operand, result, rows);
+    } else {
+      scan_with<Wide>([&](Wide a, Wide b) { return compute(scan.op, a, b); }, scan.axis, operand, result, rows);
     }
   });
 }
 
 void run_sort(const Sort& sort, const Tensor& operand, const Tensor& result, Range rows) {
-  const int64_t kept = result.shape().back();
-  const uint64_t flip = sort.descending ? ~uint64_t{0} : 0;
-  Selection selection(kept);
-  with_wide_type(operand.type(), [&]<class Wide>() {
-    for (int64_t row = rows.begin; row < rows.end; ++row) {
-      for_each_piece<Wide>(operand, row, [&](std::span<const Wide> values, int64_t position) {
-        for (const Wide value : values) selection.offer(sort_key(value) ^ flip, position++);
-      });
-      selection.finish(element_address(result, row * kept));
-    }
-  });
+  if (operand.type() == DType::Float32) return sort_rows<float, int32_t>(sort, operand, result, rows);
+  with_wide_type(operand.type(), [&]<class Wide>() { sort_rows<Wide, int64_t>(sort, operand, result, rows); });
 }
 
 }  // namespace fusewright::prim

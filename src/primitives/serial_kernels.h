@@ -14,8 +14,11 @@ int64_t scatter_rows(const Shape& result, size_t indices);
 /// `operands` are the data, the updates and the indices. Every call goes through all of the indices.
 void run_scatter(const Scatter& scatter, std::span<const Tensor> operands, const Tensor& result, Range rows);
 
-// The rows of these lie along the last axis.
+/// The rows of a Scan: one for each run of elements along its axis, or for several that lie side by side.
+int64_t scan_rows(const Scan& scan, const Shape& shape);
 void run_scan(const Scan& scan, const Tensor& operand, const Tensor& result, Range rows);
+
+/// Its rows lie along the last axis.
 void run_sort(const Sort& sort, const Tensor& operand, const Tensor& result, Range rows);
 
 }  // namespace fusewright::prim

@@ -62,6 +62,7 @@ CASES = {
     "fused_matmul_batch": node(
         "FusedMatMul", [normal(5, 2, 3, 4), normal(6, 2, 3, 4)], transBatchA=1, transBatchB=1, transB=1
     ),
+    "transpose_matmul": node("TransposeMatMul", [X, X], transB=1),
     "fused_gemm": node("FusedGemm", [X[0], normal(32, 6), normal(6)], activation="LeakyRelu", activation_alpha=0.3),
     "fused_gemm_sigmoid": node("FusedGemm", [X[0], normal(6, 32)], activation="Sigmoid", transB=1),
     "fused_conv_relu": fused_conv("Relu", residual=[normal(1, 4, 4, 4)]),
@@ -158,6 +159,10 @@ def test_ops_of_diffusion_models(engine):
     gated = left * right * (1 + np.vectorize(math.erf)(right / math.sqrt(2))) / 2
     np.testing.assert_allclose(run(node("BiasSplitGelu", [X, VECTOR]), engine)[0], gated, atol=1e-5)
     np.testing.assert_allclose(run(node("BiasAdd", [X, VECTOR, X]), engine)[0], 2 * X + VECTOR, atol=1e-5)
+    weights = normal(32, 32)
+    (fused,) = run(node("GemmFastGelu", [X, weights, VECTOR]), engine)
+    z = X @ weights + VECTOR
+    np.testing.assert_allclose(fused, z * (1 + np.tanh(0.7978846 * (z + 0.044715 * z**3))) / 2, atol=1e-4)
     image, weights = normal(1, 4, 5, 3), normal(2, 1, 1, 3)
     convolved = run(node("NhwcConv", [image, weights]), engine)[0]
     np.testing.assert_allclose(convolved, image @ weights[:, 0, 0].T, atol=1e-5)

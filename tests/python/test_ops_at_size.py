@@ -65,6 +65,8 @@ CASES = {
     "scatter_max": single_node("ScatterElements", [normal(300, 50), PLACES, normal(100, 50)], reduction="max"),
     "top_k": single_node("TopK", [TIES.astype("f4"), integers(70)], 2, constant=(1,)),
     "least_k": single_node("TopK", [TIES, integers(3000)], 2, constant=(1,), largest=0),
+    "top_few": single_node("TopK", [TIES.astype("f8"), integers(5)], 2, constant=(1,)),
+    "cum_sum_down": single_node("CumSum", [normal(2, 30, 1100), np.int64(1)], constant=(1,)),
     "cum_sum": single_node("CumSum", [TIES, np.int64(1)], constant=(1,), reverse=1),
     "tf_idf": single_node(
         "TfIdfVectorizer",

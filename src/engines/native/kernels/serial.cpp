@@ -44,7 +44,9 @@ class SerialKernel final : public runtime::Kernel {
         columns = std::clamp<int64_t>(moved / (index_elements * kElementsPerIndex), 1, result_rows_);
         cycles = static_cast<double>(moved) / 2 + static_cast<double>(2 * index_elements);
       } else {
-        columns = result_rows_ = count_elements(result) / result.back();
+        const auto* const scan = std::get_if<prim::Scan>(&kernel.operation_);
+        columns = result_rows_ =
+            scan != nullptr ? prim::scan_rows(*scan, result) : count_elements(result) / result.back();
         cycles = 4 * static_cast<double>(elements);
       }
       prefers_column_cuts = true;
