@@ -272,3 +272,17 @@ def test_passes_a_graph_to_a_function():
     model = load(build(graph, functions=functions))
     results = [model.run({"c": np.array(taken), "x": floats([3])})[0].tolist() for taken in (True, False)]
     assert results == [[6], [-3]]
+
+
+def test_reads_external_data_of_more_than_4_gb(tmp_path):
+    rows, width = 5 * 2**20, 256
+    with (tmp_path / "weights").open("wb") as file:  # All but its last row is a hole.
+        file.seek((rows - 1) * width * 4)
+        file.write(np.arange(width, dtype=np.float32).tobytes())
+    model = build("(int64[2] ids) => (y) { y = Gather(table, ids) }")
+    table = model.graph.initializer.add(name="table", data_type=TensorProto.FLOAT, dims=[rows, width])
+    table.data_location = TensorProto.EXTERNAL
+    table.external_data.add(key="location", value="weights")
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    (y,) = fusewright.compile(tmp_path / "model.onnx").run({"ids": np.array([0, -1])})
+    assert y.tolist() == [[0] * width, list(range(width))]
