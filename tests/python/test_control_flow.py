@@ -274,12 +274,13 @@ def test_explain_sums_up_a_loop_whose_outer_weights_are_packed():
 @needs_int16
 def test_a_layer_in_a_loop_is_tuned_and_its_plan_is_kept(tmp_path):
     feed = repeated_feed(seed=9)
-    forced = fusewright.compile(REPEATED, precision="int16").run(feed)[0]
     samples = [repeated_feed(seed=seed) for seed in range(4)]
     model = fusewright.compile(REPEATED, tolerance=1e-2, samples=samples, pins={"product": "int16"})
     assert 1e-5 < model.plan.error < 1e-2
     model.plan.save(tmp_path / "plan.json")
-    np.testing.assert_array_equal(fusewright.compile(REPEATED, plan=tmp_path / "plan.json").run(feed)[0], forced)
+    (y,) = fusewright.compile(REPEATED, plan=tmp_path / "plan.json").run(feed)
+    np.testing.assert_array_equal(y, model.run(feed)[0])
+    assert 1e-5 < relative_error(y, repeated_result(feed)) < 1e-2
     with pytest.raises(fusewright.Error, match="the pins alone"):
         fusewright.compile(REPEATED, tolerance=1e-6, samples=samples, pins={"product": "int16"})
 
