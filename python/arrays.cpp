@@ -44,7 +44,7 @@ PyArrayObject* as_array(nb::handle object) { return reinterpret_cast<PyArrayObje
 DType type_of(nb::handle array) {
   const PyArray_Descr* const descriptor = PyArray_DESCR(as_array(array));
   const auto size = static_cast<size_t>(PyArray_ITEMSIZE(as_array(array)));
-  if (!PyTypeNum_ISUSERDEF(descriptor->type_num)) {
+  if (descriptor->type_num < NPY_USERDEF) {
     for (const NumpyType& known : kNumpyTypes) {
       if (known.kind == descriptor->kind && size_of(known.type) == size) return known.type;
     }

@@ -119,6 +119,7 @@ std::string mutate_message(const std::string& message, Random& random) {
     return elements == message ? "" : elements;
   }
   std::vector<double> weights;
+  weights.reserve(fields.size());
   for (const Field& field : fields) weights.push_back(weight_of(field));
   Field& chosen = fields[std::discrete_distribution<size_t>(weights.begin(), weights.end())(random)];
   switch (random() % 24) {

@@ -284,5 +284,5 @@ def test_reads_external_data_of_more_than_4_gb(tmp_path):
     table.data_location = TensorProto.EXTERNAL
     table.external_data.add(key="location", value="weights")
     (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
-    (y,) = fusewright.compile(tmp_path / "model.onnx").run({"ids": np.array([0, -1])})
+    (y,) = fusewright.compile(tmp_path / "model.onnx", engines=["reference"]).run({"ids": np.array([0, -1])})
     assert y.tolist() == [[0] * width, list(range(width))]

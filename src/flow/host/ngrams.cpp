@@ -13,8 +13,8 @@ class NgramCounter {
         longest_(node.count("max_gram_length")),
         most_skipped_(node.required<int64_t>("max_skip_count")),
         mode_(node.choice<Mode>("mode", {{"TF", Mode::Count}, {"IDF", Mode::Weight}, {"TFIDF", Mode::Product}})) {
-    const Shape& pool = node.required<Shape>("pool_int64s");
-    const Shape& columns = node.required<Shape>("ngram_indexes");
+    const auto& pool = node.required<Shape>("pool_int64s");
+    const auto& columns = node.required<Shape>("ngram_indexes");
     Shape starts = node.required<Shape>("ngram_counts");
     starts.push_back(std::ssize(pool));
     if (starts.front() < 0 || !std::ranges::is_sorted(starts))

@@ -149,7 +149,7 @@ void pool_regions(HostCall& call, const Pooling& pooling, const std::optional<Al
     const Tensor boxes = converted(call.tensor(1), type);
     const Tensor result = call.allocate(type, {listed[0], shape[1], pooling.height, pooling.width});
     share_work(call, result.elements() == 0 ? 0 : listed[0], result.elements() * 16, [&](int64_t region) {
-      const int64_t image =
+      const auto image =
           prim::load_element<int64_t>(alignment ? call.tensor(2) : boxes, alignment ? region : region * numbers);
       if (image < 0 || image >= shape[0]) fail("region {} is in image {}, but there are {}", region, image, shape[0]);
       const Planes<Real> planes{images.as<Real>().data() + image * shape[1] * shape[2] * shape[3], shape[1], shape[2],
@@ -175,7 +175,7 @@ HostFunction make_roi_align(HostNode& node) {
 
 HostFunction make_max_roi_pool(HostNode& node) {
   node.require_at_most(2, 1);
-  const Shape& shape = node.required<Shape>("pooled_shape");
+  const auto& shape = node.required<Shape>("pooled_shape");
   if (shape.size() != 2) fail("'pooled_shape' must have 2 elements, not {}", shape.size());
   const Pooling pooling{ops::checked_count(shape[0], "pooled_shape"), ops::checked_count(shape[1], "pooled_shape"),
                         node.real("spatial_scale", 1)};
