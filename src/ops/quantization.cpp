@@ -38,6 +38,17 @@ Value in_steps(Value x, Value scale) {
   return multiplies ? x * (1 / scale) : x / scale;
 }
 
+/// Rounds and saturates float32 steps to eight bits, mostly by integer operations. NaN gives the lowest code.
+Value rounded_to_bytes(Value steps, Value zero_point) {
+  // Adding this leaves the nearest whole number in the low bits.
+  constexpr double kRounder = 0x1.8p23;
+  const DType type = zero_point.type();
+  const Value lowest = (kRounder + (type == DType::Int8 ? INT8_MIN : 0)) - cast(zero_point, DType::Float32);
+  const Value shifted = steps + kRounder;
+  const Value bits = bitcast(select(less(lowest, shifted), shifted, lowest), DType::Int32);
+  return cast(minimum(bits, bitcast(lowest + UINT8_MAX, DType::Int32)) + cast(zero_point, DType::Int32), type);
+}
+
 /// Reads "axis" and "block_size". A block of zero stands for parameters that are not in blocks.
 prim::Dequantize blocking(Call& call, Value scale, Value x) {
   call.ignore({"axis", "block_size"});  // A single parameter needs neither.
@@ -190,6 +201,9 @@ Value quantized(Value x, Value scale, Value zero_point, DType type, bool saturat
   if (is_float(type) && (!is_storage_type(type) || type == DType::Float8E8M0))
     fail("cannot quantize to {}", name_of(type));
   Value steps = widen(in_steps(x, scale));
+  if (steps.type() == DType::Float32 && (type == DType::UInt8 || type == DType::Int8)) {
+    return rounded_to_bytes(steps, zero_point ? zero_point : x.builder().integer(type, 0));
+  }
   if (!is_float(type)) steps = round_to_even(steps);
   steps = steps + (zero_point ? cast(zero_point, steps.type()) : like(steps, 0));
   // A cast to integers always saturates.

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <ranges>
 
 #include "engines/native/kernels/epilogue.h"
+#include "engines/native/kernels/grouped_weights.h"
 #include "engines/native/kernels/register_tile.h"
 
 namespace fusewright::native {
@@ -22,6 +24,9 @@ constexpr int64_t kBlockRowsForCachedWeights = 48;
 constexpr int64_t kLeftOperandBytes = 512 << 10;
 constexpr int64_t kMinBlockRows = 132;
 constexpr int64_t kMaxBlockRows = 256;
+
+/// A call to the epilogue takes about this many rows, which share its start and still lie in the first-level cache.
+constexpr int64_t kEpilogueRows = 20;
 
 using Tiles = std::array<std::array<Routine, kMaxTileRows>, kMaxTileVectors>;  // By vectors and rows, less one.
 
@@ -44,10 +49,13 @@ class ContractionKernel final : public runtime::Kernel {
     const bool any_rows = !spec.rows_per_batch.is_static();
     const int64_t most_rows = any_rows ? tile_rows : std::min(spec.rows_per_batch.hint(), tile_rows);
     const Dim weights = buffers[spec.b].elements;
-    may_stream = !spec.rereads_weights && weights.is_static() && weights.hint() * kWord > kCachedWeightBytes &&
+    const bool from_memory =
+        !spec.rereads_weights && weights.is_static() && weights.hint() * kWord > kCachedWeightBytes;
+    may_stream = (from_memory || spec.products.is_grouped()) &&
                  (spec.rows_per_batch.hint() <= tile_rows || (any_rows && spec.rows_may_be_few));
     for (int vectors = 1; vectors <= widest; ++vectors) {
       if (spec.columns.is_static() && vectors != widest && vectors != last) continue;
+      if (spec.products.is_grouped()) decoders[vectors - 1] = request_block_decoding(code, spec.products, vectors);
       for (int count = 1; count <= most_rows; ++count) {
         const auto request = [&](Prefetch prefetch) {
           return request_register_tile(code, spec.products, count, vectors, prefetch);
@@ -73,10 +81,11 @@ class ContractionKernel final : public runtime::Kernel {
   const Contraction spec;
   const Target& target;
   const Epilogue epilogue;
-  /// Whether the weights come from memory, and one tile may be all that reads them.
+  /// Whether the weights come from memory or are grouped, and one tile may be all that reads them.
   bool may_stream;
   Tiles tiles;
   Tiles streaming_tiles;
+  std::array<Routine, kMaxTileVectors> decoders;
 };
 
 /// Loops, outermost first: blocks of rows, strips, blocks of depth, tiles of rows, panels.
@@ -117,10 +126,15 @@ class BoundContraction final : public runtime::BoundKernel {
     constexpr double kWeightBytesPerCycle = 8;
     cycles = operations / (2 * kernel.target.lanes) + static_cast<double>(shared_bytes) / kWeightBytesPerCycle;
     prefers_column_cuts = rows == sharing_rows && group_columns_ >= rows;
-    block_rows_ = shared_bytes <= kCachedWeightBytes
+    decodes_ = kernel.spec.products.is_grouped() && !streams_;
+    block_rows_ = shared_bytes <= kCachedWeightBytes && !decodes_
                       ? kBlockRowsForCachedWeights
                       : std::clamp(kLeftOperandBytes / (depth_ * kWord), kMinBlockRows, kMaxBlockRows);
-    scratch_bytes = block_rows_ * kStripColumns * kWord + epilogue_.general.scratch_bytes();
+    const int64_t deepest =
+        std::ranges::max(blocks_ | std::views::transform([](const DepthBlock& block) { return block.depth.size(); }));
+    decoded_offset_ = block_rows_ * kStripColumns * kWord;
+    epilogue_offset_ = decoded_offset_ + (decodes_ ? deepest * kStripColumns * kWord : 0);
+    scratch_bytes = epilogue_offset_ + epilogue_.general.scratch_bytes();
     cycles += static_cast<double>(rows * groups_ * group_columns_) * kernel.epilogue.cycles_per_point();
   }
 
@@ -247,17 +261,32 @@ class BoundContraction final : public runtime::BoundKernel {
       call.paired_length = block.paired_length;
       call.row_terms = scaled ? (scaled->row_terms + 2 * block.first_run) * kWord : 0;
       call.accumulate = block.depth.begin;
-      call.prefetch_step = tiling.prefetches ? prefetch_step(next.size(), tiling.tiles * block.bytes.size()) : 0;
+      call.prefetch_step =
+          tiling.prefetches
+              ? prefetch_step(next.size(), tiling.tiles * (decodes_ ? block.depth.size() * kWord : block.bytes.size()))
+              : 0;
+      const auto decoded = [&](int64_t column) {
+        return frame.scratch + decoded_offset_ + column * block.depth.size() * kWord;
+      };
+      for (int64_t column = 0; decodes_ && column < width; column += panel_width_) {
+        const int64_t panel_width = std::min(panel_width_, width - column);
+        kernel_.decoders[(panel_width >> lane_bits) - 1](
+            BlockDecodingCall{b + column * column_bytes_ + block.bytes.begin * panel_width, decoded(column),
+                              block.depth.size(), block.paired_length});
+      }
+      int64_t unfinished = tiling.rows.begin;
+      const auto sums = [&](int64_t row) {
+        return frame.scratch + (row - (blocks_.size() > 1 ? tiling.rows.begin : unfinished)) * call.c_pitch;
+      };
       for (int64_t tile = 0; tile < tiling.tiles; ++tile) {
         const Range band = tiling.band(tile);
         const int64_t row = band.begin - tiling.rows.begin;
-        std::byte* const c = simple != nullptr ? simple->result(frame, band.begin, strip.begin)
-                                               : frame.scratch + (blocks_.size() > 1 ? row * call.c_pitch : 0);
+        std::byte* const c = simple != nullptr ? simple->result(frame, band.begin, strip.begin) : sums(band.begin);
         call.a_rows = &tiling.a_rows[row];
         for (int64_t column = 0; column < width; column += panel_width_) {
           const int64_t panel_width = std::min(panel_width_, width - column);
           const std::byte* const panel = b + column * column_bytes_;
-          call.b = panel + block.bytes.begin * panel_width;
+          call.b = decodes_ ? decoded(column) : panel + block.bytes.begin * panel_width;
           call.prefetch =
               panel + (last ? width * column_bytes_ : 0) + (next.begin + tile * next_per_tile) * panel_width;
           call.c = c + column * kWord;
@@ -270,9 +299,10 @@ class BoundContraction final : public runtime::BoundKernel {
           routines[(panel_width >> lane_bits) - 1][band.size() - 1](call);
         }
         frame.lookahead.advance(band.size() * operations_per_row);
-        if (last && simple == nullptr) {
-          epilogue_.general.run(frame.beyond(block_rows_ * kStripColumns * kWord), band, strip,
-                                {reinterpret_cast<const float*>(c), call.c_pitch});
+        if (last && simple == nullptr && (band.end - unfinished >= kEpilogueRows || band.end == tiling.rows.end)) {
+          epilogue_.general.run(frame.beyond(epilogue_offset_), {unfinished, band.end}, strip,
+                                {reinterpret_cast<const float*>(sums(unfinished)), call.c_pitch});
+          unfinished = band.end;
         }
       }
     }
@@ -295,6 +325,10 @@ class BoundContraction final : public runtime::BoundKernel {
   int64_t depth_ = 0;  // In words.
   int64_t column_bytes_ = 0;
   int64_t block_rows_ = 0;
+  bool decodes_ = false;
+  // In the scratch, after the sums:
+  int64_t decoded_offset_ = 0;
+  int64_t epilogue_offset_ = 0;
   std::vector<int64_t> run_offsets_;
   std::vector<DepthBlock> blocks_;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstddef>
 #include <cstring>
 
 #include "base/thread_pool.h"
@@ -17,7 +18,7 @@ constexpr int kWholeNumberBits = 0x4B000000;
 constexpr int kBothHalves = 0x10001;
 
 /// The step of a block's int16 weights, such that they and their norm stay within bounds once the scales are rounded.
-float int16_step(const GroupedColumn& column, Range groups, int64_t group_depth) {
+float int16_step(const GroupedColumn& column, Range groups, int64_t group_depth, float most_int16) {
   double squares = 0;
   double code_squares = 0;
   double largest = 0;
@@ -37,7 +38,7 @@ float int16_step(const GroupedColumn& column, Range groups, int64_t group_depth)
     largest_scale = std::max(largest_scale, scale);
   }
   const double step =
-      std::max(std::sqrt(squares) / (kMostInt16Norm - std::sqrt(code_squares) / 2), largest / (INT16_MAX - UINT8_MAX));
+      std::max(std::sqrt(squares) / (kMostInt16Norm - std::sqrt(code_squares) / 2), largest / (most_int16 - UINT8_MAX));
   // The largest scale is then a whole multiple, which makes a column with one scale exact.
   return largest > 0 ? std::max(static_cast<float>(largest_scale / std::floor(largest_scale / step)),
                                 std::numeric_limits<float>::min())
@@ -60,8 +61,10 @@ class ColumnWriter {
     for (int64_t block = 0; block < std::ssize(format_.blocks); ++block) {
       const Range groups{format_.blocks[block].depth.begin / group_depth,
                          format_.blocks[block].depth.end / group_depth};
-      const float step = products.is_integer() ? int16_step(column, groups, group_depth) : 1;
-      scaled_[format_.column_terms(0, first_, block) + width_ + lane_] = step;
+      const float step = products.is_integer() ? int16_step(column, groups, group_depth, format_.most_int16()) : 1;
+      float* const terms = scaled_ + format_.column_terms(0, first_, block) + lane_;
+      terms[0] = std::bit_cast<float>(pairing_correction(column, format_.blocks[block], step));
+      terms[width_] = step;
       for (int64_t group = groups.begin; group < groups.end; ++group) {
         const float scale = column.scales[group];
         write_group(group,
@@ -73,6 +76,22 @@ class ColumnWriter {
   }
 
  private:
+  /// Minus the products that pairing adds, which wrap like the tile's sums.
+  uint32_t pairing_correction(const GroupedColumn& column, const ScaledFormat::Block& block, float step) const {
+    constexpr int64_t kThird = 2 * kPairedThird;
+    const auto weight = [&](int64_t k) {
+      const int64_t group = k / (2 * format_.products.groups.words);
+      return static_cast<uint32_t>((column.codes[k] - column.zero_points[group]) *
+                                   std::lrint(column.scales[group] / step));
+    };
+    uint32_t total = 0;
+    for (int64_t chunk = 0; chunk < 2 * block.paired_words; chunk += 3 * kThird) {
+      for (int64_t k = block.depth.begin + chunk; k < block.depth.begin + chunk + kThird; ++k)
+        total -= weight(k) * weight(k + kThird);
+    }
+    return total;
+  }
+
   void write_group(int64_t group, uint32_t scale, uint8_t zero_point, const uint8_t* codes) const {
     const Products& products = format_.products;
     std::byte* const start = reinterpret_cast<std::byte*>(scaled_) + format_.panel_offset(0, first_) +
@@ -101,7 +120,38 @@ class ColumnWriter {
   float* scaled_;
 };
 
+void generate_block_decoding(Products products, int vectors) {
+  const ir::Address groups = ir::address_argument(offsetof(BlockDecodingCall, groups));
+  const ir::Address words = ir::address_argument(offsetof(BlockDecodingCall, words));
+  const Value paired_length = ir::argument(offsetof(BlockDecodingCall, paired_length));
+  const int64_t vector_bytes = kWord * ir::target().lanes;
+  const int64_t group_bytes = products.weight_bytes(products.groups.words) * vectors * ir::target().lanes;
+  const int count = GroupDecoder::words_per_lane(products);
+  ir::for_loop(0, ir::argument(offsetof(BlockDecodingCall, length)) / products.groups.words, 1, [&](Value group) {
+    GroupDecoder decoder(products, vectors, groups + group * group_bytes);
+    ir::for_loop(0, products.groups.words, count, [&](Value first) {
+      decoder.load_codes(first);
+      // The three words of one paired step lie together.
+      const Value word = group * products.groups.words + first;
+      const Value is_paired = word < paired_length;
+      const Value in_chunk = word % kPairedChunk;
+      const Value place =
+          ir::select(is_paired, word - in_chunk + in_chunk % kPairedThird * 3 + in_chunk / kPairedThird, word);
+      for (int index = 0; index < count; ++index) {
+        const ir::Address to = words + (place + ir::select(is_paired, 3 * index, index)) * (vectors * vector_bytes);
+        for (int64_t vector = 0; const Value decoded : decoder.decode(index))
+          ir::store(to + vector++ * vector_bytes, decoded);
+      }
+    });
+  });
+}
+
 }  // namespace
+
+Routine request_block_decoding(CodeLibrary& code, Products products, int vectors) {
+  return code.request(fmt::format("{}decoding of {}", products.describe(), vectors),
+                      [=] { generate_block_decoding(products, vectors); });
+}
 
 void encode_grouped_weights(const ScaledFormat& format, int64_t columns,
                             const std::function<void(int64_t column, GroupedColumn&)>& read, float* scaled,

@@ -25,6 +25,15 @@ void encode_grouped_weights(const ScaledFormat& format, int64_t columns,
                             const std::function<void(int64_t column, GroupedColumn&)>& read, float* scaled,
                             int threads);
 
+/// Decodes one block of a panel into plain words, for tiles that would otherwise each decode it.
+struct BlockDecodingCall {
+  const void* groups;
+  void* words;
+  int64_t length;  ///< In words, as is the part that is paired.
+  int64_t paired_length;
+};
+Routine request_block_decoding(CodeLibrary& code, Products products, int vectors);
+
 /// Emits the code that turns one group of a panel back into words.
 class GroupDecoder {
  public:

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 namespace fusewright::native {
 
 using ir::Value;
@@ -66,6 +68,10 @@ std::vector<Precision> lower_precisions(const Target& target) {
   if (target.has_bfloat16_dot) precisions.push_back(Precision::BFloat16);
   if (target.has_integer_dot) precisions.insert(precisions.end(), {Precision::Int8, Precision::Int8Static});
   return precisions;
+}
+
+bool has_precision(const Target& target, Precision lower) {
+  return std::ranges::count(lower_precisions(target), lower) > 0;
 }
 
 }  // namespace fusewright::native

@@ -58,5 +58,6 @@ struct Products {
 
 /// Those below float32 that the target has instructions for.
 std::vector<Precision> lower_precisions(const Target& target);
+bool has_precision(const Target& target, Precision lower);
 
 }  // namespace fusewright::native

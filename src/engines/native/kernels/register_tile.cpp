@@ -45,7 +45,9 @@ class TileGenerator {
 
  private:
   /// The bytes of B that one step reads.
-  int64_t step_bytes() const { return products_.weight_bytes(1) * vectors_ * lanes_; }
+  int64_t step_bytes() const {
+    return (products_.is_grouped() ? kWord : products_.weight_bytes(1)) * vectors_ * lanes_;
+  }
   DType result_type() const { return products_.of_codes ? DType::Int32 : DType::Float32; }
   const Variable& sum(int row, int vector) const { return sums_[row * vectors_ + vector]; }
 
@@ -73,7 +75,7 @@ class TileGenerator {
 
   void sum_scaled() const {
     const Value begin = ir::load(run_offsets_, DType::Int64);
-    if (products_.is_grouped()) {
+    if (products_.is_grouped() && prefetches_ == Prefetch::Streaming) {
       ir::for_loop(begin, begin + run_length_ * kWord, products_.groups.words * kWord,
                    [&](Value first) { sum_group(first); });
       return;
@@ -93,7 +95,6 @@ class TileGenerator {
     plain_run(paired_end, begin + run_length_ * kWord);
   }
 
-  /// Such weights are few enough bytes that every tile can fetch ahead for itself.
   void sum_group(Value position) const {
     const Address group = b_ + b_offset_.get();
     const int64_t bytes = products_.weight_bytes(products_.groups.words) * vectors_ * lanes_;

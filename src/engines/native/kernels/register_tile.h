@@ -37,7 +37,7 @@ int max_tile_rows(const Target& target, Products products, int vectors);
 /// Makes tiles prefetch `wanted` bytes of a panel while they work through `read`.
 int64_t prefetch_step(int64_t wanted, int64_t read);
 /// What a tile prefetches of B: nothing; what its arguments say; or, as the only one to read its weights, every line
-/// shortly before it reads it.
+/// shortly before it reads it. Only such a tile decodes grouped weights; the others are given them decoded.
 enum class Prefetch : uint8_t { None, AsAsked, Streaming };
 Routine request_register_tile(CodeLibrary& code, Products products, int rows, int vectors, Prefetch prefetch);
 

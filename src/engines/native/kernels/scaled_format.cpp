@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "engines/native/kernels/scaled_products.h"
 
 namespace fusewright::native {
@@ -16,10 +18,10 @@ ScaledFormat::ScaledFormat(Products products, int64_t matrices, int64_t runs, in
   const int64_t per_word = products.elements_per_word();
   const int64_t vector = per_word * panels.lanes;
   const int64_t unit =
-      per_word * (products.paired ? kPairedChunk : std::max<int64_t>(panels.lanes, products.groups.words));
+      per_word * std::lcm(products.paired ? kPairedChunk : panels.lanes, std::max<int64_t>(products.groups.words, 1));
   const int64_t units = ceil_div(run_length, unit);
   const int64_t count =
-      ceil_div(units, (products.precision == Precision::Int16 ? kInt16BlockDepth : kBlockDepth) / unit);
+      ceil_div(units, std::max(products.precision == Precision::Int16 ? kInt16BlockDepth : kBlockDepth, unit) / unit);
   int64_t word = 0;
   for (int64_t run = 0; run < depth; run += run_length) {
     // Even blocks of whole units, the last with whatever is over.

@@ -32,6 +32,19 @@ inline void transpose_4x4(const std::byte* from, int64_t from_pitch, std::byte* 
   put(3, high(mixed[2], mixed[3]));
 }
 
+void transpose_bytes(const std::byte* from, int64_t from_pitch, std::byte* to, int64_t to_pitch, int64_t rows,
+                     int64_t columns) {
+  constexpr int64_t kColumnsTogether = 256;
+  for (int64_t first = 0; first < columns; first += kColumnsTogether) {
+    const int64_t end = std::min(columns, first + kColumnsTogether);
+    for (int64_t row = 0; row < rows; ++row) {
+#pragma GCC unroll 4
+      for (int64_t column = first; column < end; ++column)
+        to[column * to_pitch + row] = from[row * from_pitch + column];
+    }
+  }
+}
+
 class BoundTranspose final : public runtime::BoundKernel {
  public:
   BoundTranspose(const Transposition& spec, const SizeValues& sizes)
@@ -58,9 +71,10 @@ class BoundTranspose final : public runtime::BoundKernel {
       const int64_t next = std::min(bands.end, (matrix + 1) * per_matrix);
       const int64_t from = from_offset_ + from_.offset(matrix) + row * source_rows_.stride + column;
       const int64_t to = to_offset_ + to_.offset(matrix) + column * source_columns_.stride + row;
-      transpose_words(frame.buffers[spec_.from.buffer] + from * kWord, source_rows_.stride,
-                      frame.buffers[spec_.to.buffer] + to * kWord, source_columns_.stride,
-                      std::min((next - band) * kBlock, source_rows_.extent - row), width);
+      const auto transpose = spec_.element_bytes == 1 ? transpose_bytes : transpose_words;
+      transpose(frame.buffers[spec_.from.buffer] + from * spec_.element_bytes, source_rows_.stride,
+                frame.buffers[spec_.to.buffer] + to * spec_.element_bytes, source_columns_.stride,
+                std::min((next - band) * kBlock, source_rows_.extent - row), width);
       band = next;
     }
   }

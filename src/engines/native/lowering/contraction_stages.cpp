@@ -60,21 +60,24 @@ bool can_scale(const StageBuilder& builder, const Contraction& contraction, cons
          contraction.depth.back().extent.hint() >= kRunWorthScaling;
 }
 
-Products choose_products(StageBuilder& builder, const Contraction& contraction, const RightOperand& b) {
-  if (b.coded != nullptr) return grouped_products(builder, *b.coded);
-  if (!can_scale(builder, contraction, b)) return {};
-  Compilation& compilation = builder.compilation;
+Products asked_products(StageBuilder& builder) {
   const std::string layer = builder.origin_label();
-  Products products{compilation.precisions.of(layer)};
-  if (std::ranges::count(lower_precisions(compilation.code.target()), products.precision) == 0) products = {};
+  Precision precision = builder.compilation.precisions.of(layer);
+  if (!has_precision(builder.compilation.code.target(), precision)) precision = Precision::Float32;
   // A layer with a calibrated range does not come here.
-  if (products.precision == Precision::Int8Static) products = {Precision::Int8};
-  builder.graph.layers[layer] = products.precision;
-  products.paired = compilation.code.target().has_spare_adders && !contraction.rereads_weights &&
-                    (products.precision == Precision::Float32 || products.precision == Precision::Int16) &&
+  if (precision == Precision::Int8Static) precision = Precision::Int8;
+  return {builder.graph.layers[layer] = precision};
+}
+
+Products choose_products(StageBuilder& builder, const Contraction& contraction, const RightOperand& b) {
+  if (b.coded == nullptr && !can_scale(builder, contraction, b)) return {};
+  Products products = b.coded != nullptr ? grouped_products(builder, *b.coded) : asked_products(builder);
+  const bool can_pair =
+      products.precision == Precision::Int16 || (products.precision == Precision::Float32 && !products.is_grouped());
+  products.paired = can_pair && builder.compilation.code.target().has_spare_adders && !contraction.rereads_weights &&
                     contraction.columns.hint() >= kColumnsWorthPairing &&
                     contraction.depth.back().extent.hint() >= kPairedChunk * products.elements_per_word() &&
-                    compilation.trace.allow_rewrite("pair-products", layer);
+                    builder.compilation.trace.allow_rewrite("pair-products", builder.origin_label());
   return products;
 }
 

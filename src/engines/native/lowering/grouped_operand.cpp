@@ -90,8 +90,7 @@ Products grouped_products(StageBuilder& builder, const Coded& b) {
   const bool rounds_little = code_bits(b) <= 4 || b.is_uniform_along(depth_axis(b));
   const bool wants_integers = asked == Precision::Int16 || asked == Precision::Int8 || asked == Precision::Int8Static;
   const bool in_int16 = (b.form.allows_rounding || (wants_integers && rounds_little)) &&
-                        group_of(b) >= 2 * target.lanes &&
-                        std::ranges::count(lower_precisions(target), Precision::Int16) > 0;
+                        group_of(b) >= 2 * target.lanes && has_precision(target, Precision::Int16);
   Products products{in_int16 ? Precision::Int16 : Precision::Float32};
   products.groups = {code_bits(b) <= 4 ? 4 : 8, group_of(b) / products.elements_per_word()};
   if (!b.form.allows_rounding) builder.graph.layers[layer] = products.precision;

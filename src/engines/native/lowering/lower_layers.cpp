@@ -13,10 +13,6 @@
 namespace fusewright::native {
 namespace {
 
-bool has(const Target& target, Precision precision) {
-  return std::ranges::count(lower_precisions(target), precision) > 0;
-}
-
 /// A matrix's transpose, as a stack of this shape's rank that repeats it.
 Strided as_right_operand(const Strided& filters, const Dims& shape) {
   Strided matrix{filters.buffer, filters.type, filters.offset, shape, Dims(shape.size())};
@@ -75,7 +71,7 @@ const InputStatistics* LayerLowering::calibration(const Strided& weights) const 
   const std::string layer = builder_.origin_label();
   const InputStatistics* const statistics = compilation.precisions.statistics_of(layer);
   const bool is_static = compilation.precisions.of(layer) == Precision::Int8Static &&
-                         has(compilation.code.target(), Precision::Int8Static) && statistics != nullptr &&
+                         has_precision(compilation.code.target(), Precision::Int8Static) && statistics != nullptr &&
                          statistics->low < statistics->high && weights.type == DType::Float32 &&
                          builder_.static_constant(weights) != nullptr;
   return is_static ? statistics : nullptr;
@@ -110,7 +106,7 @@ std::optional<Strided> LayerLowering::finish_static(const std::optional<Strided>
 
 std::optional<Strided> LayerLowering::varying_matmul(const LayerOperand& a, const Strided& b) {
   const Compilation& compilation = builder_.compilation;
-  if (builder_.static_constant(a.values()) != nullptr || !has(compilation.code.target(), Precision::Int16) ||
+  if (builder_.static_constant(a.values()) != nullptr || !has_precision(compilation.code.target(), Precision::Int16) ||
       !suits_int16(a.values(), b, a.is_non_negative)) {
     return std::nullopt;
   }

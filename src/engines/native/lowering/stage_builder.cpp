@@ -118,7 +118,8 @@ void StageBuilder::copy(const Strided& from, const Strided& to) {
 }
 
 bool StageBuilder::try_transpose(const Strided& from, const Strided& to) {
-  if (size_of(from.type) != 4 || from.buffer == kOffsetsBuffer) return false;
+  const auto bytes = static_cast<int64_t>(size_of(from.type));
+  if ((bytes != 1 && bytes != kWord) || from.buffer == kOffsetsBuffer) return false;
   const AxisOrder order = to.order();
   const Access source = from.access(order);
   const Access destination = to.access(order);
@@ -137,7 +138,8 @@ bool StageBuilder::try_transpose(const Strided& from, const Strided& to) {
   add(make_transpose_kernel({merged_from.access(others),
                              merged_to.access(others),
                              {(*axes)[rows], merged_from.strides[rows]},
-                             {(*axes)[columns], merged_to.strides[columns]}}));
+                             {(*axes)[columns], merged_to.strides[columns]},
+                             bytes}));
   return true;
 }
 
