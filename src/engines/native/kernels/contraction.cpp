@@ -25,9 +25,6 @@ constexpr int64_t kLeftOperandBytes = 512 << 10;
 constexpr int64_t kMinBlockRows = 132;
 constexpr int64_t kMaxBlockRows = 256;
 
-/// A call to the epilogue takes about this many rows, which share its start and still lie in the first-level cache.
-constexpr int64_t kEpilogueRows = 20;
-
 using Tiles = std::array<std::array<Routine, kMaxTileRows>, kMaxTileVectors>;  // By vectors and rows, less one.
 
 class ContractionKernel final : public runtime::Kernel {
@@ -299,7 +296,8 @@ class BoundContraction final : public runtime::BoundKernel {
           routines[(panel_width >> lane_bits) - 1][band.size() - 1](call);
         }
         frame.lookahead.advance(band.size() * operations_per_row);
-        if (last && simple == nullptr && (band.end - unfinished >= kEpilogueRows || band.end == tiling.rows.end)) {
+        if (last && simple == nullptr &&
+            ((band.end - unfinished) * width >= kSumsPerEpilogueCall || band.end == tiling.rows.end)) {
           epilogue_.general.run(frame.beyond(epilogue_offset_), {unfinished, band.end}, strip,
                                 {reinterpret_cast<const float*>(sums(unfinished)), call.c_pitch});
           unfinished = band.end;

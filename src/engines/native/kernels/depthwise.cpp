@@ -125,7 +125,8 @@ class BoundDepthwise final : public runtime::BoundKernel {
         image_(bind_sizes(kernel.spec.image, sizes)),
         epilogue_(kernel.epilogue.bind(sizes)),
         pitch_(round_up(image_.channels, kernel.lanes) * kWord),
-        sum_bytes_(round_up(kTilePixels * pitch_, kCacheLine)) {
+        pixels_per_epilogue_(round_up(ceil_div(kSumsPerEpilogueCall, image_.channels), kTilePixels)),
+        sum_bytes_(round_up(pixels_per_epilogue_ * pitch_, kCacheLine)) {
     rows = image_.result_pixels();
     window_row_bytes = image_.channels * kWord;
     scratch_bytes = sum_bytes_ + epilogue_.general.scratch_bytes();
@@ -168,8 +169,9 @@ class BoundDepthwise final : public runtime::BoundKernel {
     TileCall call{.line_pitch = spec.vertical.dilation * line_stride * kWord,
                   .lines = end_tap - first_tap,
                   .weights = frame.buffers[spec.weights] + first_tap * spec.horizontal.count * kernel_.lanes * kWord,
-                  .results = frame.scratch,
+
                   .result_pitch = epilogue_.simple ? epilogue_.simple->result_pitch() : pitch_};
+    int64_t unfinished = 0;
     for (int64_t position = positions.begin; position < positions.end; position += kTilePixels) {
       const int64_t count = std::min(kTilePixels, positions.end - position);
       const int64_t x = position * spec.horizontal.stride - left;
@@ -179,6 +181,7 @@ class BoundDepthwise final : public runtime::BoundKernel {
       call.first_column = std::max<int64_t>(-x, 0);
       call.column_count = std::max<int64_t>(std::min(span, width - x) - call.first_column, 0);
       call.pixels = count;
+      call.results = frame.scratch + unfinished * pitch_;
       const int64_t pixel = line * line_pixels + position;
       if (epilogue_.simple) {
         call.results = epilogue_.simple->result(frame, pixel, 0);
@@ -187,8 +190,11 @@ class BoundDepthwise final : public runtime::BoundKernel {
       kernel_.tile(call);
       frame.lookahead.advance(2 * count * image_.channels * spec.vertical.count * spec.horizontal.count);
       if (epilogue_.simple) continue;
-      epilogue_.general.run(frame.beyond(sum_bytes_), {pixel, pixel + count}, {0, image_.channels},
+      unfinished += count;
+      if (unfinished < pixels_per_epilogue_ && position + count < positions.end) continue;
+      epilogue_.general.run(frame.beyond(sum_bytes_), {pixel + count - unfinished, pixel + count}, {0, image_.channels},
                             {reinterpret_cast<const float*>(frame.scratch), pitch_});
+      unfinished = 0;
     }
   }
 
@@ -196,6 +202,7 @@ class BoundDepthwise final : public runtime::BoundKernel {
   ImageWindows<int64_t> image_;
   BoundEpilogue epilogue_;
   int64_t pitch_;
+  int64_t pixels_per_epilogue_;
   int64_t sum_bytes_;
 };
 

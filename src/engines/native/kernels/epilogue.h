@@ -5,6 +5,9 @@
 
 namespace fusewright::native {
 
+/// A call to the loop takes about this many sums, which share its start and still lie in the first-level cache.
+constexpr int64_t kSumsPerEpilogueCall = 1536;
+
 struct BoundEpilogue {
   std::optional<BoundSimpleEpilogue> simple;
   BoundLoop general;

@@ -33,7 +33,8 @@ class TileGenerator {
   }
 
   void generate() {
-    prefetch_c();
+    // Sums of codes always go to scratch, which is in cache.
+    if (!products_.of_codes) prefetch_c();
     products_.is_scaled() ? sum_scaled() : sum_plain();
     locate_c();
     ir::choose(
