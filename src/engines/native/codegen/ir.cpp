@@ -236,7 +236,16 @@ Value reinterpret(Value x, DType type) {
 }
 
 Value spread(Value x, int lanes) {
-  return x.lanes() == lanes ? x : Value(builder().CreateVectorSplat(lanes, x.raw()), x.type());
+  if (x.lanes() == lanes) return x;
+  auto* const source = llvm::dyn_cast<llvm::Instruction>(x.raw());
+  if (source == nullptr || source->getParent() == builder().GetInsertBlock() || size_of(x.type()) != kWord ||
+      lanes % target().lanes != 0) {
+    return {builder().CreateVectorSplat(lanes, x.raw()), x.type()};
+  }
+  // One register is filled where the scalar is made, since the back end would leave that inside a nested loop.
+  llvm::IRBuilder<> at_source(source->getParent(), source->getInsertionPointAfterDef().value());
+  const std::vector<llvm::Value*> copies(lanes / target().lanes, at_source.CreateVectorSplat(target().lanes, source));
+  return {copies.size() == 1 ? copies[0] : llvm::concatenateVectors(builder(), copies), x.type()};
 }
 
 Value lane_numbers(DType type, int lanes) { return {builder().CreateStepVector(llvm_type(type, lanes)), type}; }

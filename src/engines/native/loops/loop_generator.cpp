@@ -56,6 +56,7 @@ class LoopGenerator {
         run_passes();
         return;
       }
+      tile_row_ = tile_ + ((scope_.row - rows_begin_) * tile_pitch_ - columns_begin_ * kWord);
       compute_ahead([](const LoopPasses::Facts& facts) { return !facts.varies_by_lane && !facts.varies_by_reduced; });
       along_lanes(columns_begin_, argument(offsetof(LoopArguments, columns.end)), [&] { run_passes(); });
     });
@@ -326,8 +327,7 @@ class LoopGenerator {
   Value compute(int index) {
     const Op& op = nest_.ops[index];
     if (op.kind == Kind::Tile) {
-      const Address row = tile_ + ((scope_.row - rows_begin_) * tile_pitch_ - columns_begin_ * kWord);
-      return ir::load(row + scope_.position * kWord, op.type, scope_.lanes, scope_.mask);
+      return ir::load(tile_row_ + scope_.position * kWord, op.type, scope_.lanes, scope_.mask);
     }
     if (op.kind == Kind::Load) return load(index);
     if (op.scalar_op == ScalarOp::Add || op.scalar_op == ScalarOp::Sub) {
@@ -413,6 +413,7 @@ class LoopGenerator {
   const Address scratch_ = address_argument(offsetof(LoopArguments, scratch));
   const Address tile_ = address_argument(offsetof(LoopArguments, tile));
   const Value tile_pitch_ = argument(offsetof(LoopArguments, tile_pitch));
+  Address tile_row_;
   std::vector<Value> parameters_;
   int wide_ = ir::target().lanes * ir::target().interleave();
   int pass_ = 0;
