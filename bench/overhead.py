@@ -30,9 +30,11 @@ def main() -> None:
     source = onnx.parser.parse_model(_MODEL).SerializeToString()
     model = fusewright.compile(source)
     session = onnxruntime.InferenceSession(source, providers=["CPUExecutionProvider"])
+    ours = fusewright.InferenceSession(source)
     feed = {"x": np.array([[-3, -2, -1, 0]], dtype=np.float32)}
     calls: dict[str, Callable[[], object]] = {
         "fusewright": lambda: model.run(feed),
+        "fusewright.InferenceSession": lambda: ours.run(["y"], feed),
         "onnxruntime": lambda: session.run(["y"], feed),
     }
     np.testing.assert_array_equal(model.run(feed), session.run(["y"], feed))
