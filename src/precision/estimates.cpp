@@ -17,6 +17,9 @@ constexpr double kLeastGain = 0.03;
 /// A group is left whole if less than this share of all the layers' time hangs on it.
 constexpr double kLeastStake = 0.004;
 constexpr double kStandingOut = 30;
+/// A step is taken only at a rate at which the whole budget would save this share of the time. What is not spent stays
+/// as margin.
+constexpr double kLeastReturn = 0.03;
 
 auto narrowness(Precision precision) { return std::ranges::find(kWidestFirst, precision) - kWidestFirst.begin(); }
 
@@ -87,6 +90,7 @@ void Estimates::refine(double budget, const std::function<bool()>& stop) {
       if (is_faster(layer, precision, Precision::Float32)) gainers[precision].push_back(index);
     }
   }
+  most_cost_ = budget / (kLeastReturn * total_seconds);
   if (groups_.empty()) {
     for (auto& [precision, layers] : gainers) groups_.push_back(measure_group(precision, std::move(layers), budget));
   }
@@ -129,7 +133,7 @@ Estimates::Choice Estimates::choose(double budget, const LayerPrecisions* narrow
       const double added = squared_error - squared_errors_[index].at(chosen[index]);
       const double saved = layer.seconds.at(chosen[index]) - layer.seconds.at(precision);
       const Step step{added / saved, index, precision, added, saved};
-      if (fits(step) && (!cheapest || step.cost < cheapest->cost)) cheapest = step;
+      if (fits(step) && step.cost <= most_cost_ && (!cheapest || step.cost < cheapest->cost)) cheapest = step;
     }
     if (cheapest) steps.push(*cheapest);
   };

@@ -56,6 +56,7 @@ class Estimates {
 
   std::vector<TimedLayer> layers_;
   Measure measure_;
+  double most_cost_ = 0;  ///< The squared error that a second saved is worth.
   std::vector<Group> groups_;
   std::vector<std::map<Precision, double>> squared_errors_;  ///< By layer.
 };

@@ -4,7 +4,7 @@
 
 namespace fusewright {
 
-/// The error that unseen inputs of the same kind should stay under, given those of some samples: between 1.1 and 2
+/// The error that unseen inputs of the same kind should stay under, given those of some samples: between 1.1 and 5
 /// times the worst, and the more so the fewer and the more widely spread they are.
 double unseen_error_bound(std::span<const double> errors);
 

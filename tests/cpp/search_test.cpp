@@ -90,11 +90,11 @@ TEST(Search, BacksOffWhenASampleThatItHeldOutFails) {
   Chain chain;
   chain.sample_scales[1] = 5;
   Search search(chain.problem());
-  const Search::Result result = search.fastest_within(1e-3);
+  const Search::Result result = search.fastest_within(5e-3);
   EXPECT_EQ(search.held_out(), 2);
   EXPECT_FALSE(result.layers.empty());
   EXPECT_EQ(result.error, chain.error(result.layers, 1));
-  EXPECT_LE(result.error, 0.5e-3);
+  EXPECT_LE(result.error, 2.5e-3);
 }
 
 TEST(Search, KeepsAMetricThatMovesInSteps) {
@@ -130,7 +130,7 @@ TEST(Search, WideningLeavesNoInt8AndNarrowsNoLayer) {
 TEST(Margin, GrowsWithTheSpreadAndWithFewerSamples) {
   EXPECT_LT(unseen_error_bound(std::vector(32, 1.0)), 1.15);
   EXPECT_GT(unseen_error_bound(std::vector(2, 1.0)), 1.5);
-  EXPECT_EQ(unseen_error_bound(std::vector{0.1, 0.3, 0.5, 1.0}), 2);
+  EXPECT_EQ(unseen_error_bound(std::vector{0.1, 0.3, 0.5, 1.0}), 5);
   EXPECT_EQ(unseen_error_bound(std::vector{0.0, 0.0}), 0);
 }
 
