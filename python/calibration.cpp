@@ -41,6 +41,7 @@ void end_calibration(bool succeeded, const std::optional<std::filesystem::path>&
   if (ended->entries.empty())
     fail("nothing was calibrated: no model with precision=\"int8\" ran in ptq_calibration_mode");
   for (const Mode::Entry& entry : ended->entries) {
+    if (!entry.calibrator.has_scales()) continue;
     nb::cast<LoadedModel&>(entry.model).replace(without_gil([&] { return entry.calibrator.calibrated(); }));
     if (folder) without_gil([&] { entry.calibrator.save(*folder); });
   }

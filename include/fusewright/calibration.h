@@ -27,7 +27,9 @@ class Calibrator {
 
   /// The model in float32. Every call of it, from any thread, counts towards the scales.
   const Model& recording() const { return recording_; }
-  /// The model in static int8, exactly as the table would give it. Throws `Error` before the first call.
+  /// Whether a layer that a table can name has run. The next two throw `Error` if none has.
+  bool has_scales() const;
+  /// The model in static int8, exactly as the table would give it.
   Model calibrated() const;
   /// Writes TensorRT's calibration table. In a folder, the file is named after the model's content.
   void save(const std::filesystem::path& path) const;

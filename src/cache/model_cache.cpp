@@ -95,6 +95,9 @@ void ModelCache::save_during(const std::function<void()>& work) {
 std::vector<Entry> ModelCache::take_unsaved() {
   if (unsaved_.empty() || (!warming_ && packs_.empty() && seconds_ < kSecondsWorthKeeping)) return {};
   std::vector<Entry> entries = std::exchange(unsaved_, {});
+  // A model that compiles for every new size would push all others out.
+  constexpr size_t kMostPacks = 128;
+  if (!warming_ && packs_.size() + packs_written_++ >= kMostPacks) return {};
   // Otherwise the model's packs would evict one another at every start.
   if (bytes_ + pack_bytes(entries) <= folder_->most_bytes()) {
     bytes_ += pack_bytes(entries);

@@ -24,6 +24,7 @@ class ModelCache {
 
   /// Whether it is worth computing keys.
   bool is_on() const { return is_writable_ || !stored_.empty(); }
+  bool has(Digest key) const { return stored_.contains(key); }
   /// Checked against its checksum. It lasts as long as the cache.
   std::optional<Bytes> find(Digest key);
   /// For the next save. `content` must last as long as the cache. `seconds` is about how long it took to make: a model
@@ -57,6 +58,7 @@ class ModelCache {
   std::vector<Entry> unsaved_;
   int64_t bytes_ = 0;  ///< Found or saved.
   double seconds_ = 0;
+  size_t packs_written_ = 0;
 };
 
 }  // namespace fusewright::cache

@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cmath>
 #include <functional>
+#include <unordered_map>
 
 #include "base/check.h"
 
@@ -21,15 +22,31 @@ constexpr std::string_view kSpaces = " \t\r";
 constexpr auto kLayerOps = std::to_array<std::string_view>(
     {"Conv", "ConvTranspose", "FusedConv", "FusedGemm", "FusedMatMul", "Gemm", "MatMul"});
 
-/// Visits the layers in regions too.
-void for_each_layer(const Graph& graph, const std::function<void(const Node&)>& visit) {
+void for_each_graph(const Graph& graph, const std::function<void(const Graph&)>& visit) {
+  visit(graph);
   for (const Node& node : graph.nodes) {
-    if (node.inputs.size() > 1 && std::ranges::count(kLayerOps, node.op) > 0) visit(node);
     for (const auto& [name, attribute] : node.attributes) {
       if (const auto* const region = std::get_if<std::shared_ptr<const Graph>>(&attribute))
-        for_each_layer(**region, visit);
+        for_each_graph(**region, visit);
     }
   }
+}
+
+/// Visits the layers in regions too, unless their input has a name that several regions define.
+void for_each_layer(const Graph& model, const std::function<void(const Node&)>& visit) {
+  std::unordered_map<std::string_view, int> definitions;
+  for_each_graph(model, [&](const Graph& graph) {
+    for (const Port& input : graph.inputs) ++definitions[input.name];
+    for (const Node& node : graph.nodes) {
+      for (const std::string& output : node.outputs) ++definitions[output];
+    }
+  });
+  for_each_graph(model, [&](const Graph& graph) {
+    for (const Node& node : graph.nodes) {
+      if (node.inputs.size() > 1 && std::ranges::count(kLayerOps, node.op) > 0 && definitions[node.inputs[0]] < 2)
+        visit(node);
+    }
+  });
 }
 
 /// Whether the layer surely has weights, and lies outside all regions.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <tuple>
+#include <unordered_map>
 
 #include "base/check.h"
 #include "formats/onnx_tensor.h"
@@ -234,6 +235,7 @@ class ModelReader {
     const auto label = [&node] { return node.label(); };
     const auto function = functions_.find({node.domain, node.op, find_bytes(message, NodeProto::kOverload)});
     if (function == functions_.end()) {
+      node.namesakes = nodes_by_label_[node.label()]++;
       node.attributes = in_context(label, [&] { return read_attributes(message, scope); });
       graph.nodes.push_back(std::move(node));
     } else {
@@ -338,6 +340,7 @@ class ModelReader {
   std::map<std::tuple<std::string, std::string_view, std::string_view>, std::string_view> functions_;
   size_t inlining_budget_;
   int calls_ = 0;
+  std::unordered_map<std::string, int> nodes_by_label_;
 };
 
 }  // namespace

@@ -50,8 +50,14 @@ struct Node {
   std::vector<std::string> outputs;
   std::map<std::string, Attribute, std::less<>> attributes;
 
-  /// How messages refer to it: the op with its name, or with its first output's if it has none.
-  std::string label() const { return op + " '" + (name.empty() && !outputs.empty() ? outputs[0] : name) + "'"; }
+  /// How many nodes earlier in the model's file have the same op and name.
+  int namesakes = 0;
+
+  /// How messages and plans refer to it: the op with its name, or with its first output's if it has none.
+  std::string label() const {
+    const std::string text = op + " '" + (name.empty() && !outputs.empty() ? outputs[0] : name) + "'";
+    return namesakes == 0 ? text : text + " (" + std::to_string(namesakes + 1) + ")";
+  }
 };
 
 /// An SSA graph with producers before consumers. A nested region may read the values of the graphs around it.

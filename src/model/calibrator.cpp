@@ -24,9 +24,13 @@ PrecisionPlan static_plan(const Graph& graph, const CalibrationTable& table) {
 
 CalibrationTable make_table(const Graph& graph, const InputCollector& collector, CalibrationMethod method) {
   const std::map<std::string, float> limits = collector.limits(method);
-  if (limits.empty())
+  return limits.empty() ? CalibrationTable() : CalibrationTable::of_layers(graph, limits);
+}
+
+CalibrationTable required(CalibrationTable table) {
+  if (table.scales.empty())
     fail("nothing is calibrated: no matmul or convolution with float weights has run on the native engine");
-  return CalibrationTable::of_layers(graph, limits);
+  return table;
 }
 
 }  // namespace
@@ -51,10 +55,14 @@ Calibrator::Calibrator(Model model, CalibrationMethod method)
       collector_(std::make_shared<InputCollector>(true)),
       recording_(model_.session()->with_policy(PrecisionPolicy({.observer = collector_}))) {}
 
+bool Calibrator::has_scales() const {
+  return !make_table(model_.session()->graph(), *collector_, CalibrationMethod::MinMax).scales.empty();
+}
+
 Model Calibrator::calibrated() const {
   const Session& session = *model_.session();
   const PrecisionPlan plan = session.naming_source(
-      [&] { return static_plan(session.graph(), make_table(session.graph(), *collector_, method_)); });
+      [&] { return static_plan(session.graph(), required(make_table(session.graph(), *collector_, method_))); });
   return Model(session.with_policy({plan, session.lower_precisions()}));
 }
 
@@ -62,7 +70,7 @@ void Calibrator::save(const std::filesystem::path& path) const {
   const Session& session = *model_.session();
   session.naming_source([&] {
     write_atomically(table_file(session.graph(), path),
-                     make_table(session.graph(), *collector_, method_).text(method_));
+                     required(make_table(session.graph(), *collector_, method_)).text(method_));
   });
 }
 

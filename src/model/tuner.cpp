@@ -48,7 +48,8 @@ std::vector<Sample> gather_samples(const Tuning& tuning, const Signature& signat
 /// Adds the labels of the nodes, in regions too, that go by this name or label.
 void find_nodes(const Graph& graph, const std::string& name, std::vector<std::string>& labels) {
   for (const Node& node : graph.nodes) {
-    if (const std::string label = node.label(); label == name || label == fmt::format("{} '{}'", node.op, name)) {
+    if (const std::string label = node.label();
+        label == name || label.starts_with(fmt::format("{} '{}'", node.op, name))) {
       labels.push_back(label);
     }
     for (const auto& [key, attribute] : node.attributes) {

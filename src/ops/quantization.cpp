@@ -7,14 +7,19 @@
 #include "ops/window.h"
 #include "primitives/constant_folding.h"
 #include "primitives/dequantize.h"
+#include "primitives/views.h"
 
 namespace fusewright::ops {
 namespace {
 
-/// Whether the value is a constant that holds each of its elements.
+/// Whether the value is a constant that repeats none of its elements.
 bool is_stored_constant(Value x) {
   const Value source = prim::static_source(x);
-  return source && source.instruction().as<prim::Literal>() != nullptr && product(source.shape()) == product(x.shape());
+  if (!source || source.instruction().as<prim::Literal>() == nullptr) return false;
+  for (; x.id() != source.id(); x = x.operand(0)) {
+    if (prim::is_broadcast(x.instruction())) return false;
+  }
+  return true;
 }
 
 /// Whether x comes from sums or products, whose last bit already depends on the engine.
@@ -184,10 +189,11 @@ Value real_blocks(Value codes, Value scales, Value zero_points, const prim::Dequ
   scales = widen(scales);
   require_blocks(scales, shape, form);
   if (!zero_points) zero_points = like(codes, 0);
+  const bool has_constant_zero_points = is_stored_constant(zero_points);
   if (zero_points.rank() == 0) zero_points = broadcast_to(zero_points, scales.shape());
   require_blocks(zero_points, shape, form);
-  const Value known_zero_points = prim::static_source(zero_points);
-  if (is_stored_constant(codes) && is_stored_constant(scales) && known_zero_points &&
+
+  if (is_stored_constant(codes) && is_stored_constant(scales) && has_constant_zero_points &&
       zero_points.type() == codes.type() && !is_float(codes.type()) && size_of(codes.type()) == 1 &&
       scales.type() == DType::Float32 && shape[form.axis].hint() % form.block == 0) {
     return codes.builder().add(form, std::vector{codes, zero_points, scales}, DType::Float32, shape);

@@ -97,7 +97,10 @@ Outputs lower_random_normal(Call& call) {
 Outputs lower_random_uniform(Call& call) {
   const auto [type, shape] = wanted_tensor(call);
   const double low = call.real("low", 0);
-  return cast(random_fractions(call, shape, type) * (call.real("high", 1) - low) + low, type);
+  const double high = call.real("high", 1);
+  const Value drawn = cast(random_fractions(call, shape, type) * (high - low) + low, type);
+  // Rounding may reach the end of the range, which is not part of it.
+  return select(equal(drawn, like(drawn, high)), like(drawn, low), drawn);
 }
 
 Outputs lower_bernoulli(Call& call) {

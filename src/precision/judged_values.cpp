@@ -31,6 +31,14 @@ bool only_rearranges(const Instruction& instruction) {
          (map != nullptr && map->op == prim::ScalarOp::Cast);
 }
 
+/// Whether it shows only some of the elements behind it, which may be far smaller than the rest.
+bool is_float_slice(const Program& program, ValueId value) {
+  const Instruction& shown = program[value];
+  while (is_float(program[value].type) && only_rearranges(program[value])) value = program[value].operands[0];
+  return is_float(shown.type) && program[value].as<prim::Concat>() != nullptr &&
+         product(shown.shape) != product(program[value].shape);
+}
+
 /// The values that are judged in place of this one; none if it is judged itself.
 std::vector<ValueId> stand_ins(const Program& program, ValueId value, bool feeds_integers) {
   while (is_float(program[value].type) && only_rearranges(program[value])) value = program[value].operands[0];
@@ -63,7 +71,8 @@ std::vector<JudgedValue> judged_values(const Program& program, bool inputs_are_r
       pending.pop_back();
       if (!reached[next.value] || !visited.insert(next).second) continue;
       const std::vector<ValueId> others = stand_ins(program, next.value, next.feeds_integers);
-      if (others.empty() && listed.insert(next.value).second) judged.push_back({next.value, output});
+      if ((others.empty() || is_float_slice(program, next.value)) && listed.insert(next.value).second)
+        judged.push_back({next.value, output});
       for (const ValueId other : others) pending.push_back({other, !is_float(program[next.value].type)});
     }
   }

@@ -242,3 +242,32 @@ def test_statistics_take_out_what_every_input_shares(tmp_path, precision, layer)
     (exact,) = fusewright.compile(model).run(x)
     without = relative_error(fusewright.compile(model, plan=tmp_path / "plan.json").run(x)[0], exact)
     assert relative_error(tuned.run(x)[0], exact) < without * (0.95 if precision == "int8-static" else 0.7)
+
+
+TWO_BRANCHES = parse(
+    """(float[64, 64] x, bool c) => (y) { y = If(c)<
+        then_branch = a() => (r) { t = Tanh(x) r = MatMul(t, w) },
+        else_branch = b() => (r) { t = Mul(x, k) r = MatMul(t, w) }> }""",
+    w=weights(64, 32),
+    k=np.array(50, np.float32),
+)
+
+
+def test_branches_that_share_names_share_no_range_or_precision():
+    taken, other = ({"x": random_floats(64, 64), "c": np.array(c)} for c in (True, False))
+    (exact,) = fusewright.compile(TWO_BRANCHES).run(other)
+    model = fusewright.compile(TWO_BRANCHES, precision="int8")
+    with fusewright.ptq_calibration_mode():
+        model.run(taken)
+    assert relative_error(model.run(other)[0], exact) < 3e-2
+    tuned = fusewright.compile(TWO_BRANCHES, tolerance=0.1, samples=[taken] * 4)
+    assert list(tuned.plan.layers) == ["MatMul 'r'"]
+    np.testing.assert_array_equal(tuned.run(other)[0], exact)
+
+
+def test_a_model_without_weights_does_not_keep_others_from_their_tables(tmp_path):
+    plain = fusewright.compile(parse("(float[2] x) => (y) { y = Relu(x) }"), precision="int8")
+    with fusewright.ptq_calibration_mode(tmp_path):
+        plain.run({"x": random_floats(2)})
+        fusewright.compile(NETWORK, precision="int8").run(feed(0))
+    assert sorted(scales_in(tmp_path)[1]) == ["active", "flat", "x"]

@@ -6,7 +6,7 @@ import pytest
 
 import fusewright
 from onnx_cases import build, each_engine, floats, integers, load
-from small_models import random_floats
+from small_models import random_floats, run_python
 
 X = np.arange(40, dtype=np.float32)
 CONSTANTS = {"zero": integers(0), "one": integers(1), "rest": integers(-1), "pair": floats([0, 1])}
@@ -137,3 +137,22 @@ def test_non_max_suppression_agrees_with_onnx_runtime(centres):
         scores = np.round(random_floats(2, 3, count), 1)
         feed = {"boxes": np.abs(random_floats(2, count, 4, seed=1)), "scores": scores, "most": integers(most)}
         np.testing.assert_array_equal(model.run(feed)[0], peer.run(None, feed)[0], strict=True)
+
+
+def test_constants_that_are_folded_for_each_length_are_let_go(tmp_path):
+    growth = run_python(f"""
+        import resource, fusewright, numpy as np
+        from small_models import parse, random_floats
+        graph = '''(float[n, 256] x) => (y) {{
+            size = Shape<end = 1>(x) real = Cast<to = 1>(size) half = Mul(real, step) end = Squeeze(half)
+            times = Range(zero, end, step) column = Unsqueeze(times, one) table = Mul(column, w) y = Add(x, table) }}'''
+        w, x = random_floats(256), random_floats(1000, 256)
+        model = parse(graph, w=w, zero=np.float32(0), step=np.float32(0.5), one=np.array([1]))
+        model, peaks = fusewright.compile(model, threads=1, cache_dir={str(tmp_path)!r}), []
+        for lengths in (range(1000, 850, -1), range(850, 700, -1)):
+            for n in lengths:
+                assert np.allclose(model.run({{"x": x[:n]}})[0], x[:n] + np.arange(n)[:, None] / 2 * w, atol=1e-3)
+            peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+        print(peaks[1] - peaks[0])""")
+    assert int(growth) < 20_000
+    assert len(list(tmp_path.glob("*/*"))) <= 128

@@ -211,3 +211,22 @@ def test_the_real_packages_tools_still_work(tmp_path):
         assert isinstance(session.fusewright_model, fusewright.Model)
         assert relative_error(session.run(None, {{"x": x}})[0], dense_layer_result(x)) < 0.05
     """)
+
+
+def test_a_form_that_is_refused_only_by_a_run_goes_to_onnx_runtime_then():
+    fusewright.install()
+    session = onnxruntime.InferenceSession(
+        parse("(float[n] x) => (float[n] y) { s = Cast<to = 8>(x) y = Cast<to = 1>(s) }")
+    )
+    x = np.array([1.5, 2], np.float32)
+    with pytest.warns(UserWarning, match="leaves this session to ONNX Runtime.*string"):
+        np.testing.assert_array_equal(session.run(None, {"x": x})[0], x)
+    (again,) = session.run_with_ort_values(None, {"x": fusewright.OrtValue(x)})
+    np.testing.assert_array_equal(again.numpy(), x)
+
+
+def test_a_scalar_may_come_as_one_element_and_repeated_outputs_are_distinct():
+    session = fusewright.InferenceSession(parse("(float[2] x, float k) => (float[2] y) { y = Mul(x, k) }"))
+    first, second = session.run(["y", "y"], {"x": np.ones(2, np.float32), "k": np.array([3], np.float32)})
+    assert first.tolist() == second.tolist() == [3, 3]
+    assert not np.shares_memory(first, second)

@@ -218,3 +218,17 @@ def test_nan_passes_through_a_clamp_in_registers(instruction_set):
     x[1, 2] = np.nan
     (y,) = compile_for(instruction_set, model).run({"x": x})
     assert np.isnan(y).sum(axis=1).tolist() == [0, 32, 0]
+
+
+@each_instruction_set
+@pytest.mark.parametrize("length", [9, 17, 33])
+@pytest.mark.parametrize(("to", "dtype"), [(2, np.uint8), (5, np.int16), (6, np.int32)])
+def test_a_narrowing_store_of_one_last_lane_stays_in_its_row(instruction_set, length, to, dtype):
+    """Each row is stored between parts that were stored before it."""
+    graph = f"""(int64[40, {length}] x) => (y) {{
+        least = ReduceMin<axes = [1]>(x) moved = Sub(x, least) narrow = Cast<to = {to}>(moved)
+        y = Concat<axis = 1>(edge, narrow) }}"""
+    edge = np.full((40, 8), 7, dtype)
+    x = np.arange(40 * length).reshape(40, length)
+    (y,) = compile_for(instruction_set, build(graph, edge=edge)).run({"x": x})
+    np.testing.assert_array_equal(y, np.concatenate([edge, x - x[:, :1]], axis=1))

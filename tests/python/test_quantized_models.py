@@ -275,3 +275,24 @@ def test_matmul_nbits_that_does_not_fit_is_refused(change, reason):
     node.attribute.extend(kept + [onnx.helper.make_attribute(name, value) for name, value in change.items()])
     with pytest.raises(fusewright.Error, match=f"MatMulNBits 'y'.*{reason}"):
         load(model, "native").run({"x": random_floats(2, 3, 64)})
+
+
+@each_engine
+def test_blocks_whose_operands_repeat_a_constant(engine):
+    graph = """(float[3, 1024] x) => (y, y2) {
+        tiled = Tile(z, twice) w = DequantizeLinear<axis = 0, block_size = 16>(q, scales, tiled) y = MatMul(x, w)
+        wide = Expand(column, shape) w2 = DequantizeLinear<axis = 0, block_size = 16>(wide, scales) y2 = MatMul(x, w2)
+    }"""
+    q, z, scales = codes("uint8", 1024, 600), codes("uint8", 32, 300), random_floats(64, 600)
+    given = {
+        "q": q,
+        "z": z,
+        "scales": scales,
+        "column": q[:, :1],
+        "twice": np.array([2, 2]),
+        "shape": np.array(q.shape),
+    }
+    x, steps = random_floats(3, 1024), np.repeat(scales, 16, axis=0).astype(np.float64)
+    y, y2 = load(build(graph, opset=21, **given), engine).run({"x": x})
+    assert relative_error(y, x @ ((q.astype(int) - np.repeat(np.tile(z, (2, 2)), 16, axis=0)) * steps)) < 1e-5
+    assert relative_error(y2, x @ (q[:, :1] * steps)) < 1e-5

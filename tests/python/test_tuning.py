@@ -270,3 +270,14 @@ def test_the_zoo_is_tuned_on_other_inputs_than_the_measured_one(tmp_path):
     command = [sys.executable, "-m", "bench", "resnet18", *options, "--json", tmp_path / "all.json"]
     assert "Tolerance 0.01" in subprocess.check_output(command, cwd=BUILD.parent, text=True)
     assert json.loads((tmp_path / "all.json").read_text())["resnet18"]["error_bound"] == 0.01
+
+
+def test_a_slice_of_a_concatenation_is_judged_on_its_own():
+    graph = """(float[1, 16, 256] x) => (boxes, scores) {
+        p = MatMul(x, w) a = Add(p, b) c = Neg(a) all = Concat<axis = 1>(a, c)
+        boxes, scores = Split<axis = 2>(all, parts) }"""
+    b = np.where(np.arange(256) < 4, 2000, 0).astype(np.float32)
+    model = parse(graph, w=random_floats(256, 256) / 16, b=b, parts=np.array([4, 252]))
+    samples = [{"x": random_floats(1, 16, 256, seed=seed)} for seed in range(4)]
+    with pytest.raises(fusewright.Error, match="the pins alone"):
+        fusewright.compile(model, tolerance=1e-3, samples=samples, pins={"p": "int8-weights"})

@@ -40,8 +40,9 @@ def install(
     if unknown := options.keys() - settings.COMPILE_OPTIONS:
         raise TypeError(f"install() got an unexpected keyword argument '{unknown.pop()}'")
     budgets = settings.plan_budgets(plan) + settings.tuning_budgets(tolerance, samples, metric)
+    seeded = {name: value for name, value in settings.current.options.items() if name == "seed"}
     uninstall()
-    settings.current = settings.Settings(options, budgets)
+    settings.current = settings.Settings(seeded | options, budgets)
     try:
         real = import_module("onnxruntime")
     except ImportError:

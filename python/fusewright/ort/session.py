@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ Names = Sequence[str] | None
 REAL_MODULE = "onnxruntime.capi.onnxruntime_inference_collection"
 """Where ONNX Runtime defines its session."""
 
+_REFUSAL = "not supported"  # How an error says that the fault is ours.
 _CPU_LIKE_PROVIDERS = {CPU_PROVIDER, "AzureExecutionProvider"}  # The second runs no node of an ordinary model.
 
 
@@ -51,6 +53,7 @@ class InferenceSession:
         own = {name: value for name, value in kwargs.items() if name in settings.COMPILE_OPTIONS and value is not None}
         # What only we understand is never dropped in silence by a fallback.
         fallback = None if own or isinstance(sess_options, SessionOptions) else settings.current.fallback
+        self._fallback = (fallback, (source, sess_options, providers, provider_options), kwargs) if fallback else None
 
         reason = _beyond_us(self._sess_options, providers)
         if reason and not fallback:
@@ -64,10 +67,16 @@ class InferenceSession:
                     missing = isinstance(source, str) and not Path(source).exists()
                     raise error_of(errors.MISSING_FILE if missing else errors.BAD_MODEL, str(error)) from None
                 reason = str(error)
+        self._leave_to_real_runtime(str(reason))
+
+    def _leave_to_real_runtime(self, reason: str) -> None:
+        assert self._fallback is not None
+        real, arguments, options = self._fallback
         kind: type = type(self)
-        self.__class__ = _on_real_runtime(kind, fallback)
-        fallback.__init__(self, source, sess_options, providers, provider_options, **kwargs)  # type: ignore[misc]
-        warnings.warn(f"Fusewright leaves this session to ONNX Runtime, because of {reason}", stacklevel=2)
+        self.__class__ = _on_real_runtime(kind, real)
+        real.__init__(self, *arguments, **options)  # type: ignore[misc]
+        vars(self).pop("fusewright_model", None)
+        warnings.warn(f"Fusewright leaves this session to ONNX Runtime, because of {reason}", stacklevel=3)
 
     def _compile(self, source: str | bytes, own: settings.Options) -> Model:
         if replaces_weights(self._sess_options):
@@ -85,7 +94,8 @@ class InferenceSession:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_sess_options": picklable(self._sess_options), "_model_bytes": None, "_input_infos": None}
+        left_behind = dict.fromkeys(["_model_bytes", "_input_infos", "_fallback"])
+        return vars(self) | left_behind | {"_sess_options": picklable(self._sess_options)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._sess_options = state["_sess_options"]
@@ -108,19 +118,39 @@ class InferenceSession:
         except _Terminated:
             raise error_of(errors.TERMINATED, "the run was stopped by its options' terminate flag") from None
         except Error as error:
-            missing = any(not info.is_optional and info.name not in input_feed for info in self.fusewright_model.inputs)
-            raise error_of(errors.MISSING_INPUT if missing else errors.BAD_CALL, str(error)) from None
+            return self._recover(error, output_names, input_feed, run_options)
         if settings.recordings:
             settings.record(dict(input_feed))
         if not output_names:
             return outputs
         try:
-            return [outputs[self._output_places[name]] for name in output_names]
+            picked = [outputs[self._output_places[name]] for name in output_names]
         except KeyError as name:
             message = f"unknown output {name}: the model gives {', '.join(map(repr, self._output_places))}"
             raise error_of(errors.BAD_CALL, message) from None
+        return picked if len(set(output_names)) == len(picked) else [deepcopy(output) for output in picked]
 
     _run = run  # What the other ways of running use, whatever a subclass makes of `run`.
+
+    def _recover(
+        self, error: Error, names: Names, feed: Mapping[str, Any], run_options: RunOptions | None
+    ) -> list[Any]:
+        """Makes a failed call as ONNX Runtime would have taken it, or else raises what that would."""
+        infos = self._input_infos
+        scalars = {
+            name: value.reshape(())
+            for name, value in feed.items()
+            if name in infos and infos[name].shape == () and np.size(value) == 1 and getattr(value, "ndim", 0) > 0
+        }
+        if scalars:
+            return self._run(names, {**feed, **scalars}, run_options)
+        # Some forms of an op show only when it is lowered, which for free axes or a branch is during a run.
+        if self._fallback and _REFUSAL in str(error):
+            real = self._fallback[0]
+            self._leave_to_real_runtime(str(error))
+            return list(real.run(self, names, feed, run_options))  # type: ignore[attr-defined]
+        missing = any(not info.is_optional and info.name not in feed for info in self.fusewright_model.inputs)
+        raise error_of(errors.MISSING_INPUT if missing else errors.BAD_CALL, str(error)) from None
 
     def _converted(self, feed: Mapping[str, Any]) -> dict[str, Any]:
         """As in ONNX Runtime, None stands for an input that is not given."""

@@ -1,6 +1,7 @@
 """`OrtValue`, and the other things that ONNX Runtime takes in place of an array."""
 
 from collections.abc import Sequence
+from importlib import import_module
 from math import prod
 from types import SimpleNamespace
 from typing import Any
@@ -86,6 +87,12 @@ class OrtValue:
 
     def is_sparse_tensor(self) -> bool:
         return False
+
+    def _get_c_value(self) -> Any:
+        """What a session of the real ONNX Runtime asks of a value."""
+        return import_module("onnxruntime").OrtValue.ortvalue_from_numpy(self._value)._get_c_value()
+
+    _ortvalue = property(_get_c_value)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.array(self._value, dtype) if copy else np.asarray(self._value, dtype)

@@ -26,9 +26,13 @@ std::string describe(const StageGraph& graph, std::span<const FusedGroup> groups
 
 class NativeExecutable final : public Executable {
  public:
-  NativeExecutable(runtime::KernelGraph graph, PrecisionByLayer layers, Trace& trace, int threads,
-                   runtime::ArenaPool& arenas)
-      : graph_(std::move(graph)), layers_(std::move(layers)), threads_(threads), arenas_(arenas) {
+  NativeExecutable(runtime::KernelGraph graph, PrecisionByLayer layers, std::vector<Tensor> constants, Trace& trace,
+                   int threads, runtime::ArenaPool& arenas)
+      : graph_(std::move(graph)),
+        layers_(std::move(layers)),
+        constants_(std::move(constants)),
+        threads_(threads),
+        arenas_(arenas) {
     chains_ = runtime::form_chains(graph_, [&](const runtime::Kernel& kernel) {
       const int origin = *kernel.origins.rbegin();
       return trace.allow_rewrite("chain", origin < 0 ? "" : graph_.origins[origin]);
@@ -44,6 +48,7 @@ class NativeExecutable final : public Executable {
  private:
   runtime::KernelGraph graph_;
   PrecisionByLayer layers_;
+  std::vector<Tensor> constants_;  // Those that the weight store does not keep.
   std::vector<runtime::Chain> chains_;
   int threads_;
   runtime::ArenaPool& arenas_;
@@ -64,6 +69,7 @@ class NativeEngine final : public Engine {
       cache_ = {cache::Folder(settings_.cache_dir), cache_identity(cluster.graph, target_), settings_.warm_cache,
                 threads_};
     }
+    weights_.begin_compilation();
     CodeLibrary code(target_);
     Compilation compilation{code, weights_, trace, cluster.precisions, threads_, settings_.poll};
 
@@ -81,7 +87,8 @@ class NativeEngine final : public Engine {
     runtime::KernelGraph kernels = make_kernels(std::move(stages), groups, compilation);
     weights_.release_sources();
     cache_.save_during([&] { code.compile(cache_, threads_, settings_.poll); });
-    return std::make_unique<NativeExecutable>(std::move(kernels), std::move(layers), trace, threads_, arenas_);
+    return std::make_unique<NativeExecutable>(std::move(kernels), std::move(layers), weights_.take_passing(), trace,
+                                              threads_, arenas_);
   }
 
  private:

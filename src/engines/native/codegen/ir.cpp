@@ -81,6 +81,17 @@ llvm::Value* call(const std::string& name, llvm::Type* result, llvm::ArrayRef<ll
                               operands);
 }
 
+/// How many lanes a constant mask has set, all of them at its start; zero for any other mask.
+int known_lanes(Value mask) {
+  const auto* const bits = llvm::dyn_cast_or_null<llvm::Constant>(mask.raw());
+  if (bits == nullptr || mask.lanes() == 1) return 0;
+  int count = 0;
+  for (int lane = 0; lane < mask.lanes(); ++lane) {
+    if (bits->getAggregateElement(lane)->isOneValue() && count++ != lane) return 0;
+  }
+  return count;
+}
+
 std::vector<Value> spread_alike(std::span<const Value> operands) {
   Value widest = operands[0];
   for (Value operand : operands) unify(widest, operand);
@@ -295,6 +306,10 @@ void store(Address address, Value value, Value mask) {
   const llvm::Align alignment(size_of(value.type()));
   if (address.raw()->getType()->isVectorTy()) {
     builder().CreateMaskedScatter(value.raw(), address.raw(), alignment, mask.raw());
+  } else if (const int lanes = known_lanes(mask); lanes % 2 == 1 && value.type() != DType::Float32) {
+    // LLVM 22 writes a whole wide element for a narrowing store whose mask is known to have one lane.
+    store(address + (lanes - 1) * static_cast<int64_t>(size_of(value.type())), take_lanes(value, lanes - 1, 1));
+    if (lanes > 1) store(address, value, lane_numbers(DType::Int32, value.lanes()) < lanes - 1);
   } else if (mask) {
     builder().CreateMaskedStore(value.raw(), address.raw(), alignment, mask.raw());
   } else {

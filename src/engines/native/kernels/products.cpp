@@ -70,6 +70,10 @@ std::vector<Precision> lower_precisions(const Target& target) {
   return precisions;
 }
 
+bool is_integer_precision(Precision precision) {
+  return precision == Precision::Int16 || precision == Precision::Int8 || precision == Precision::Int8Static;
+}
+
 bool has_precision(const Target& target, Precision lower) {
   return std::ranges::count(lower_precisions(target), lower) > 0;
 }

@@ -58,6 +58,8 @@ struct Products {
 
 /// Those below float32 that the target has instructions for.
 std::vector<Precision> lower_precisions(const Target& target);
+/// Whether a precision rounds both operands to integers, so that int16 may stand in for it.
+bool is_integer_precision(Precision precision);
 bool has_precision(const Target& target, Precision lower);
 
 }  // namespace fusewright::native

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/check.h"
 #include "engines/native/lowering/term.h"
 
 namespace fusewright::native {
@@ -75,6 +76,7 @@ Strided decode(StageBuilder& builder, const Coded& x) {
     }
     return fold(builder, x.form, operands, x.scales ? DType::Float32 : DType::Int32, shape);
   }
+  if (!x.is_element_wise()) internal_error("codes in blocks are not constant");
   const auto term = [&](const Strided& operand) { return Term(builder, operand); };
   Term value = term(x.codes).cast(DType::Int32);
   if (!term(x.zero_points).is_everywhere(0)) value = value - term(x.zero_points).cast(DType::Int32);

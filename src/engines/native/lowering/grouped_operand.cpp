@@ -88,7 +88,7 @@ Products grouped_products(StageBuilder& builder, const Coded& b) {
   const Precision asked = builder.compilation.precisions.of(layer);
   // Eight-bit codes leave int16 too few bits for the ratios between several scales.
   const bool rounds_little = code_bits(b) <= 4 || b.is_uniform_along(depth_axis(b));
-  const bool wants_integers = asked == Precision::Int16 || asked == Precision::Int8 || asked == Precision::Int8Static;
+  const bool wants_integers = is_integer_precision(asked);
   const bool in_int16 = (b.form.allows_rounding || (wants_integers && rounds_little)) &&
                         group_of(b) >= 2 * target.lanes && has_precision(target, Precision::Int16);
   Products products{in_int16 ? Precision::Int16 : Precision::Float32};

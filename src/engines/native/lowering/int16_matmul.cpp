@@ -81,7 +81,7 @@ Strided lower_int16_matmul(StageBuilder& builder, const Strided& a, const Stride
   const Term codes = rounded(values * (values.like(kMostValue) / sizes));
   const Scaled weights =
       within_sum(Term(builder, a) * Term(builder, with_axes_swapped(sizes.value(), last - 1, last)), last);
-  return (multiply(weights.codes, codes) * weights.scale * values.like(1 / kMostValue)).value();
+  return (multiply(weights.codes, codes) * (weights.scale * values.like(1 / kMostValue))).value();
 }
 
 }  // namespace fusewright::native

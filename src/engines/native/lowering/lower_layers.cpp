@@ -112,7 +112,7 @@ std::optional<Strided> LayerLowering::varying_matmul(const LayerOperand& a, cons
   }
   const std::string layer = builder_.origin_label();
   const Precision asked = compilation.precisions.of(layer);
-  const bool lowers = asked == Precision::Int16 || asked == Precision::Int8 || asked == Precision::Int8Static;
+  const bool lowers = is_integer_precision(asked);
   // In a node that also has weights, their precision is the one reported.
   builder_.graph.layers.try_emplace(layer, lowers ? Precision::Int16 : Precision::Float32);
   return lowers ? std::optional(lower_int16_matmul(builder_, a.values(), b, a.is_non_negative)) : std::nullopt;

@@ -47,7 +47,9 @@ BufferId StageBuilder::derived_constant(const Constant& source, const std::strin
 }
 
 Strided StageBuilder::stored_literal(DType type, const Dims& shape, const std::byte* elements) {
-  Strided result = literal({Tensor(type, hints(shape), const_cast<std::byte*>(elements)), nullptr, true}, shape);
+  Strided result = literal({Tensor(type, hints(shape), const_cast<std::byte*>(elements)), nullptr,
+                            !compilation.weights.is_passing(elements)},
+                           shape);
   graph.buffers[result.buffer].data = elements;
   return result;
 }

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -17,6 +18,8 @@ constexpr int64_t kSmallBytes = 16 << 10;
 constexpr int64_t kSlabBytes = 64 << 20;
 /// Releasing pages interrupts every core, so it waits until this much has been read.
 constexpr size_t kMostResidentBytes = 16 << 20;
+/// A stage keeps this many variants.
+constexpr int64_t kLastingCompilations = 64;
 /// About how fast weights are packed.
 constexpr double kBytesPerSecond = 1e9;
 
@@ -29,8 +32,13 @@ const std::byte* WeightStore::derive(const Constant& source, const std::string& 
   // A folded constant is made anew for each variant, so only its content identifies it.
   const std::string key =
       source.in_graph ? fmt::format("{}+{} {}", source.tensor.data(), source.tensor.bytes(), recipe) : by_content();
-  const std::byte*& entry = by_key_[key];
-  if (entry != nullptr) return entry;
+  if (const auto known = by_key_.find(key); known != by_key_.end()) return known->second;
+  if (!source.in_graph && compilations_ > kLastingCompilations && !cache_.has(cache::digest_of(key))) {
+    auto* const block = static_cast<std::byte*>(passing_.emplace_back(DType::UInt8, Shape{bytes}).data());
+    fill(block);
+    return block;
+  }
+  const std::byte* entry = nullptr;
 
   std::optional<cache::Digest> digest;
   if (bytes > kSmallBytes && cache_.is_on()) digest = cache::digest_of(source.in_graph ? by_content() : key);
@@ -45,7 +53,18 @@ const std::byte* WeightStore::derive(const Constant& source, const std::string& 
     entry = block;
   }
   note_resident(source);
-  return entry;
+  return by_key_[key] = entry;
+}
+
+void WeightStore::begin_compilation() {
+  ++compilations_;
+  passing_.clear();
+}
+
+bool WeightStore::is_passing(const std::byte* elements) const {
+  return std::ranges::any_of(passing_, [&](const Tensor& block) {
+    return reinterpret_cast<uintptr_t>(elements) - reinterpret_cast<uintptr_t>(block.data()) < block.bytes();
+  });
 }
 
 void WeightStore::note_resident(const Constant& source) {

@@ -5,6 +5,7 @@
 #include <set>
 #include <span>
 #include <string>
+#include <utility>
 
 #include "base/constant.h"
 
@@ -25,6 +26,11 @@ class WeightStore {
   const std::byte* derive(const Constant& source, const std::string& form, int64_t bytes,
                           const std::function<void(std::byte*)>& fill);
   const std::byte* copy(const Constant& source);
+  /// Starts a compilation. After many, variants come and go, so what is then made from a folded constant is *passing*:
+  /// it is not cached, and lasts only as long as what `take_passing` gives.
+  void begin_compilation();
+  bool is_passing(const std::byte* elements) const;
+  std::vector<Tensor> take_passing() { return std::exchange(passing_, {}); }
   /// Drops the model's files from resident memory. `derive` does so itself whenever it has read much of them.
   void release_sources();
 
@@ -37,6 +43,8 @@ class WeightStore {
   std::map<std::string, const std::byte*> by_key_;
   std::vector<std::shared_ptr<std::byte>> memory_;
   std::span<std::byte> room_;
+  int64_t compilations_ = 0;
+  std::vector<Tensor> passing_;
   std::set<const MappedFile*> resident_files_;
   std::set<size_t> resident_pages_;  // Huge ones, since reading a byte of a file may map that much.
 };
