@@ -96,11 +96,20 @@ void Judge::take_references() {
   }
 }
 
-double Judge::error(const PrecisionByLayer& lowered, size_t sample) {
+std::vector<double> Judge::errors(const PrecisionByLayer& lowered, size_t sample) {
   const std::vector<Tensor>& references = references_[sample];
   const std::vector<Tensor> values = lowered.empty() ? references : results(lowered, sample);
-  const double error = metric_ ? metric_(values, references) : measure_accuracy(values, references).error.value_or(0);
-  return std::isnan(error) ? std::numeric_limits<double>::infinity() : std::max(error, 0.0);
+  const auto usable = [](double error) {
+    return std::isnan(error) ? std::numeric_limits<double>::infinity() : std::max(error, 0.0);
+  };
+  if (metric_) return {usable(metric_(values, references))};
+  if (values.empty() || values.size() != references.size())
+    return {usable(measure_accuracy(values, references).error.value_or(0))};
+  std::vector<double> errors(values.size());
+  std::ranges::transform(values, references, errors.begin(), [&](const Tensor& value, const Tensor& reference) {
+    return usable(measure_accuracy(value, reference, "").error.value_or(0));
+  });
+  return errors;
 }
 
 }  // namespace fusewright

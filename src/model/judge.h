@@ -19,8 +19,8 @@ class Judge {
   Judge(const Session& model, std::span<const Sample> samples, const Metric& metric,
         std::shared_ptr<const StatisticsByLayer> statistics, Progress& progress);
 
-  /// Never NaN.
-  double error(const PrecisionByLayer& lowered, size_t sample);
+  /// One for each value that is judged, or the metric's; at least one, and never NaN.
+  std::vector<double> errors(const PrecisionByLayer& lowered, size_t sample);
   /// Where the float32 results are a poor yardstick, though not a useless one.
   const std::vector<std::string>& warnings() const { return warnings_; }
 

@@ -187,12 +187,13 @@ PrecisionPlan tune(const Graph& graph, const Options& options) {
 
   progress.begin("searching");
   const Stopwatch watch;
-  Search search({.layers = free_layers(layers, pins, model),
-                 .pins = pins,
-                 .samples = samples.size(),
-                 .error = [&](const PrecisionByLayer& lowered, size_t sample) { return judge.error(lowered, sample); },
-                 .out_of_time = [&] { return watch.seconds() > kEstimatingSeconds; },
-                 .probes = probe_count(layers)});
+  Search search(
+      {.layers = free_layers(layers, pins, model),
+       .pins = pins,
+       .samples = samples.size(),
+       .errors = [&](const PrecisionByLayer& lowered, size_t sample) { return judge.errors(lowered, sample); },
+       .out_of_time = [&] { return watch.seconds() > kEstimatingSeconds; },
+       .probes = probe_count(layers)});
   const Search::Result best = search.fastest_within(tuning.tolerance);
   if (best.bound > tuning.tolerance) {
     fail("the tolerance of {:.1e} cannot be kept: {} an error of {:.1e}, or {:.1e} with the margin for unseen inputs",

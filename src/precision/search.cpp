@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <optional>
+#include <ranges>
 #include <span>
 
 #include "precision/margin.h"
@@ -39,33 +40,42 @@ Search::Search(SearchProblem problem)
 
 Search::Result Search::verify(PrecisionByLayer layers, double tolerance) {
   layers.insert(problem_.pins.begin(), problem_.pins.end());
-  std::vector<double> errors;
-  const auto result = [&] { return Result{layers, std::ranges::max(errors), unseen_error_bound(errors)}; };
+  std::vector<double> worst;  // By sample.
+  std::vector<std::vector<double>> by_result;
+  const auto measure = [&](size_t sample) {
+    const std::vector<double> errors = problem_.errors(layers, sample);
+    worst.push_back(std::ranges::max(errors));
+    by_result.resize(std::max(by_result.size(), errors.size()));
+    for (size_t index = 0; index < errors.size(); ++index) by_result[index].push_back(errors[index]);
+  };
+  // Each result has its own margin, or one whose error is steady would hide one whose error varies.
+  const auto result = [&] {
+    return Result{layers, std::ranges::max(worst),
+                  std::ranges::max(by_result | std::views::transform(unseen_error_bound))};
+  };
   for (const size_t sample : searched_) {
-    errors.push_back(problem_.error(layers, sample));
-    if (errors.size() >= problem_.probes && std::ranges::max(errors) > tolerance && ranked_) return result();
+    measure(sample);
+    if (worst.size() >= problem_.probes && std::ranges::max(worst) > tolerance && ranked_) return result();
   }
-  if (!ranked_) rank_samples(errors);
+  if (!ranked_) rank_samples(worst, result().bound);
   if (result().bound > tolerance) return result();
-  for (const size_t sample : held_out_) errors.push_back(problem_.error(layers, sample));
+  for (const size_t sample : held_out_) measure(sample);
   return result();
 }
 
-void Search::rank_samples(std::vector<double> errors) {
+void Search::rank_samples(std::vector<double> errors, double bound) {
   ranked_ = true;
   std::map<size_t, double> error_of;
   for (size_t i = 0; i < errors.size(); ++i) error_of[searched_[i]] = errors[i];
   std::ranges::sort(searched_, std::greater(), [&](size_t sample) { return error_of[sample]; });
   std::ranges::sort(errors, std::greater());
-  if (const double bound = unseen_error_bound(errors); std::isnormal(bound)) {
-    probe_share_ = std::sqrt(mean_square(std::span(errors).first(problem_.probes))) / bound;
-  }
+  if (std::isnormal(bound)) probe_share_ = std::sqrt(mean_square(std::span(errors).first(problem_.probes))) / bound;
 }
 
 double Search::squared_error(const PrecisionByLayer& layers) const {
   std::vector<double> errors(problem_.probes);
   std::ranges::transform(std::span(searched_).first(problem_.probes), errors.begin(),
-                         [&](size_t sample) { return problem_.error(layers, sample); });
+                         [&](size_t sample) { return std::ranges::max(problem_.errors(layers, sample)); });
   return mean_square(errors);
 }
 

@@ -12,8 +12,9 @@ struct SearchProblem {
   std::vector<TimedLayer> layers;  ///< Those that are free to change, in the order that they run in.
   PrecisionByLayer pins;
   size_t samples = 0;  ///< At least two.
-  /// The error on one sample when these layers are lowered; never NaN. Calls with the same layers come together.
-  std::function<double(const PrecisionByLayer& lowered, size_t sample)> error;
+  /// The errors of one sample's results when these layers are lowered: at least one, and never NaN. Calls with the same
+  /// layers come together.
+  std::function<std::vector<double>(const PrecisionByLayer& lowered, size_t sample)> errors;
   /// Whether the time for estimating has run out. Checks are never cut short.
   std::function<bool()> out_of_time;
   /// How many samples an estimate should average over.
@@ -47,7 +48,7 @@ class Search {
   /// Measures these layers with the pins: on the samples of the search, until one fails, and if all hold, on the rest.
   Result verify(PrecisionByLayer layers, double tolerance);
   /// The worst samples decide whether a choice holds, so they are to guide the estimates and be tried first.
-  void rank_samples(std::vector<double> errors);
+  void rank_samples(std::vector<double> errors, double bound);
   double squared_error(const PrecisionByLayer& layers) const;
   Result spend_budget(double tolerance, const LayerPrecisions* narrowest);
 

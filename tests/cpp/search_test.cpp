@@ -36,10 +36,11 @@ struct Chain {
   }
 
   SearchProblem problem(const PrecisionByLayer& pins = {}) {
-    SearchProblem problem{.pins = pins,
-                          .samples = sample_scales.size(),
-                          .error = [this](const auto& lowered, size_t sample) { return error(lowered, sample); },
-                          .out_of_time = [] { return false; }};
+    SearchProblem problem{
+        .pins = pins,
+        .samples = sample_scales.size(),
+        .errors = [this](const auto& lowered, size_t sample) { return std::vector{error(lowered, sample)}; },
+        .out_of_time = [] { return false; }};
     for (size_t layer = 0; layer < int16_errors.size(); ++layer) {
       const std::string label = fmt::to_string(layer);
       if (!pins.contains(label)) problem.layers.push_back({label, {{Float32, 4}, {Int16, 2}, {Int8, 1}}});
@@ -100,7 +101,9 @@ TEST(Search, BacksOffWhenASampleThatItHeldOutFails) {
 TEST(Search, KeepsAMetricThatMovesInSteps) {
   Chain chain;
   SearchProblem problem = chain.problem();
-  problem.error = [&](const auto& lowered, size_t sample) { return chain.error(lowered, sample) > 1e-3 ? 1.0 : 0.0; };
+  problem.errors = [&](const auto& lowered, size_t sample) {
+    return std::vector{chain.error(lowered, sample) > 1e-3 ? 1.0 : 0.0};
+  };
   const Search::Result result = Search(problem).fastest_within(0.01);
   EXPECT_EQ(result.error, 0);
   EXPECT_EQ(count(result, Int16), 32);
@@ -125,6 +128,16 @@ TEST(Search, WideningLeavesNoInt8AndNarrowsNoLayer) {
   EXPECT_GT(count(best, Int8), 0);
   EXPECT_EQ(count(wider, Int16), 32);
   for (const auto& [label, precision] : wider.layers) EXPECT_TRUE(is_as_wide(precision, best.layers.at(label)));
+}
+
+TEST(Search, ASteadyResultDoesNotHideOneThatVaries) {
+  Chain chain;
+  SearchProblem problem = chain.problem();
+  problem.errors = [&](const auto& lowered, size_t sample) {
+    const double steady = chain.error(lowered, sample);
+    return std::vector{steady, steady / static_cast<double>(1 + 3 * sample)};
+  };
+  EXPECT_LT(Search(problem).fastest_within(1e-3).error, 0.3e-3);
 }
 
 TEST(Margin, GrowsWithTheSpreadAndWithFewerSamples) {
