@@ -36,11 +36,9 @@ bool is_rounded(Value x, int steps = 0) {
 }
 
 /// A product with the reciprocal is several times quicker, and as good where x is itself rounded.
-Value in_steps(Value x, Value scale) {
-  const auto has_reciprocal = [](double number) { return std::isnormal(static_cast<float>(1 / number)); };
-  const bool multiplies = x.type() == DType::Float32 && is_rounded(x) && scale.rank() == 0 &&
-                          is_stored_constant(scale) && has_reciprocal(x.builder().known_numbers(scale).value().front());
-  return multiplies ? x * (1 / scale) : x / scale;
+bool may_multiply(Value x, Value scale) {
+  return x.type() == DType::Float32 && is_rounded(x) && scale.rank() == 0 && is_stored_constant(scale) &&
+         std::isnormal(static_cast<float>(1 / x.builder().known_numbers(scale).value().front()));
 }
 
 /// Rounds and saturates float32 steps to eight bits, mostly by integer operations. NaN gives the lowest code.
@@ -206,11 +204,12 @@ Value real_blocks(Value codes, Value scales, Value zero_points, const prim::Dequ
 Value quantized(Value x, Value scale, Value zero_point, DType type, bool saturate) {
   if (is_float(type) && (!is_storage_type(type) || type == DType::Float8E8M0))
     fail("cannot quantize to {}", name_of(type));
-  Value steps = widen(in_steps(x, scale));
-  if (steps.type() == DType::Float32 && (type == DType::UInt8 || type == DType::Int8)) {
-    return rounded_to_bytes(steps, zero_point ? zero_point : x.builder().integer(type, 0));
-  }
-  if (!is_float(type)) steps = round_to_even(steps);
+  const bool multiplies = may_multiply(x, scale);
+  Value steps = widen(multiplies ? x * (1 / scale) : x / scale);
+  const bool is_byte = steps.type() == DType::Float32 && (type == DType::UInt8 || type == DType::Int8);
+  // A quotient's ties are those of its own type, which only this rounding shows to every engine.
+  if (!is_float(type) && !(is_byte && multiplies)) steps = round_to_even(steps);
+  if (is_byte) return rounded_to_bytes(steps, zero_point ? zero_point : x.builder().integer(type, 0));
   steps = steps + (zero_point ? cast(zero_point, steps.type()) : like(steps, 0));
   // A cast to integers always saturates.
   return is_float(type) && saturate ? saturating_cast(steps, type) : cast(steps, type);
