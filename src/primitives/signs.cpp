@@ -45,6 +45,7 @@ bool is_non_negative(const Instruction& instruction, const std::vector<bool>& kn
 
 std::vector<bool> find_non_negative(const Program& program) {
   std::vector<bool> known;
+  known.reserve(program.instructions.size());
   for (const Instruction& instruction : program.instructions) known.push_back(is_non_negative(instruction, known));
   return known;
 }

@@ -16,7 +16,7 @@ constexpr int64_t kLeastDepth = 16;
 constexpr int64_t kMostQueryDepth = 512;
 constexpr int64_t kMostKeys = 1 << 16;
 /// A row of weights sums to at most this, or with its rounding to 2^18, and no value exceeds 2^13. So no sum overflows.
-constexpr double kMostWeightSum = (1 << 18) - kMostKeys / 2 - 64;
+constexpr double kMostWeightSum = (1 << 18) - 0.5 * kMostKeys - 64;
 constexpr double kMostValue = (1 << 13) - 1;
 /// Keeps the reciprocal of a scale finite.
 constexpr double kLeastScale = 0x1p-110;

@@ -44,6 +44,7 @@ Term Term::reduce(prim::ScalarOp op, DType type, const std::vector<int>& axes) c
 
 prim::Array array_of(const StageBuilder& builder, const Strided& constant) {
   std::vector<prim::Array::Axis> axes;
+  axes.reserve(constant.rank());
   for (size_t axis = 0; axis < constant.rank(); ++axis) {
     axes.push_back({constant.shape[axis].hint(), constant.moves(axis) ? constant.strides[axis].hint() : 0});
   }
