@@ -27,12 +27,32 @@ bool is_faster(const TimedLayer& layer, Precision a, Precision b) {
   return layer.seconds.at(a) < (1 - kLeastGain) * layer.seconds.at(b);
 }
 
+/// A rare outlier in an input harms only a precision that rounds the input. Such a one must therefore be clearly faster
+/// than one with weights as short that does not.
+std::vector<TimedLayer> without_needless_rounding(std::vector<TimedLayer> layers) {
+  constexpr double kClearGain = 0.15;
+  constexpr std::array kRivals{std::pair(Precision::Int16, Precision::Float16),
+                               std::pair(Precision::BFloat16, Precision::Float16),
+                               std::pair(Precision::Int8, Precision::Int8Weights)};
+  for (TimedLayer& layer : layers) {
+    std::map<Precision, double>& seconds = layer.seconds;
+    for (const auto& [both, weights_alone] : kRivals) {
+      if (seconds.contains(both) && seconds.contains(weights_alone) &&
+          is_faster(layer, weights_alone, Precision::Float32) &&
+          seconds[both] > (1 - kClearGain) * seconds[weights_alone]) {
+        seconds.erase(both);
+      }
+    }
+  }
+  return layers;
+}
+
 }  // namespace
 
 bool is_as_wide(Precision a, Precision b) { return narrowness(a) <= narrowness(b); }
 
 Estimates::Estimates(std::vector<TimedLayer> layers, Measure measure)
-    : layers_(std::move(layers)),
+    : layers_(without_needless_rounding(std::move(layers))),
       measure_(std::move(measure)),
       squared_errors_(layers_.size(), {{Precision::Float32, 0}}) {}
 

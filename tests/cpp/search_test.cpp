@@ -130,6 +130,13 @@ TEST(Search, WideningLeavesNoInt8AndNarrowsNoLayer) {
   for (const auto& [label, precision] : wider.layers) EXPECT_TRUE(is_as_wide(precision, best.layers.at(label)));
 }
 
+TEST(Search, RoundsAnInputOnlyWhereThatIsClearlyFaster) {
+  Chain chain;
+  SearchProblem problem = chain.problem();
+  problem.layers = {{"0", {{Float32, 4}, {Int16, 2}, {Float16, 2.1}}}, {"1", {{Float32, 4}, {Int16, 2}, {Float16, 3}}}};
+  EXPECT_THAT(Search(problem).fastest_within(1).layers, ElementsAre(Pair("0", Float16), Pair("1", Int16)));
+}
+
 TEST(Search, ASteadyResultDoesNotHideOneThatVaries) {
   Chain chain;
   SearchProblem problem = chain.problem();
