@@ -31,18 +31,22 @@ bool only_rearranges(const Instruction& instruction) {
          (map != nullptr && map->op == prim::ScalarOp::Cast);
 }
 
+/// What lies behind any reshapes, views and casts of floats.
+const Instruction& source_of(const Program& program, ValueId value) {
+  while (is_float(program[value].type) && only_rearranges(program[value])) value = program[value].operands[0];
+  return program[value];
+}
+
 /// Whether it shows only some of the elements behind it, which may be far smaller than the rest.
 bool is_float_slice(const Program& program, ValueId value) {
   const Instruction& shown = program[value];
-  while (is_float(program[value].type) && only_rearranges(program[value])) value = program[value].operands[0];
-  return is_float(shown.type) && program[value].as<prim::Concat>() != nullptr &&
-         product(shown.shape) != product(program[value].shape);
+  const Instruction& source = source_of(program, value);
+  return is_float(shown.type) && source.as<prim::Concat>() != nullptr && product(shown.shape) != product(source.shape);
 }
 
 /// The values that are judged in place of this one; none if it is judged itself.
 std::vector<ValueId> stand_ins(const Program& program, ValueId value, bool feeds_integers) {
-  while (is_float(program[value].type) && only_rearranges(program[value])) value = program[value].operands[0];
-  const Instruction& source = program[value];
+  const Instruction& source = source_of(program, value);
   // An arg-max compares a row with its maximum, whose error says nothing that the row's does not.
   const auto* const reduce = source.as<prim::Reduce>();
   const bool is_extreme = reduce != nullptr && (reduce->op == prim::ScalarOp::Max || reduce->op == prim::ScalarOp::Min);
