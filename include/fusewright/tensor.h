@@ -37,6 +37,7 @@ enum class DType : uint8_t {
   Int2,
   UInt2,
   Complex64,
+  Complex128,
 };
 
 /// NumPy's or ml_dtypes' name for the type, such as "float32".
@@ -46,6 +47,16 @@ size_t size_of(DType type);
 
 using Shape = std::vector<int64_t>;
 
+/// Where elements lie.
+struct Device {
+  enum class Kind : uint8_t { Cpu, Cuda };
+  Kind kind = Kind::Cpu;
+  int index = 0;
+
+  bool is_cpu() const { return kind == Kind::Cpu; }
+  bool operator==(const Device&) const = default;
+};
+
 /// A dense row-major array. Copies share the elements.
 class Tensor {
  public:
@@ -53,15 +64,16 @@ class Tensor {
   /// Allocates uninitialised elements. Throws `Error` for a negative or absurdly large shape.
   Tensor(DType type, Shape shape);
   /// Wraps memory that `owner` keeps alive or, without an owner, that outlives the tensor.
-  Tensor(DType type, Shape shape, void* data, std::shared_ptr<const void> owner = {});
+  Tensor(DType type, Shape shape, void* data, std::shared_ptr<const void> owner = {}, Device device = {});
 
   DType type() const { return type_; }
   const Shape& shape() const { return shape_; }
   int64_t elements() const { return elements_; }
   size_t bytes() const { return static_cast<size_t>(elements_) * size_of(type_); }
+  Device device() const { return device_; }
   void* data() const { return data_; }
 
-  /// The elements as `T`, which must be the C++ type of `type()`.
+  /// The elements as `T`, which must be the C++ type of `type()`. Only for a tensor on the CPU.
   template <class T>
   std::span<T> as() const {
     return {static_cast<T*>(data_), static_cast<size_t>(elements_)};
@@ -69,6 +81,7 @@ class Tensor {
 
  private:
   DType type_ = DType::Float32;
+  Device device_;
   Shape shape_{0};
   int64_t elements_ = 0;
   void* data_ = nullptr;

@@ -11,7 +11,7 @@ constexpr int64_t kCacheLine = 64;
 constexpr int64_t ceil_div(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
 constexpr int64_t round_up(int64_t value, int64_t multiple) { return ceil_div(value, multiple) * multiple; }
 
-constexpr size_t kTypeCount = static_cast<size_t>(DType::Complex64) + 1;
+constexpr size_t kTypeCount = static_cast<size_t>(DType::Complex128) + 1;
 
 constexpr bool is_float(DType type) { return type >= DType::Float16 && type <= DType::Float4E2M1; }
 constexpr bool is_signed_integer(DType type) {

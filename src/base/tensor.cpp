@@ -21,7 +21,7 @@ constexpr auto kTypes = std::to_array<TypeFacts>({
     {"uint64", 8}, {"float16", 2}, {"bfloat16", 2}, {"float32", 4}, {"float64", 8},
     {"float8_e4m3fn", 1}, {"float8_e4m3fnuz", 1}, {"float8_e5m2", 1}, {"float8_e5m2fnuz", 1}, {"float8_e8m0fnu", 1},
     {"float6_e2m3fn", 1}, {"float6_e3m2fn", 1}, {"float4_e2m1fn", 1}, {"int4", 1}, {"uint4", 1}, {"int2", 1},
-    {"uint2", 1}, {"complex64", 8}});
+    {"uint2", 1}, {"complex64", 8}, {"complex128", 16}});
 // clang-format on
 static_assert(kTypes.size() == kTypeCount);
 
@@ -50,7 +50,12 @@ Tensor::Tensor(DType type, Shape shape) : Tensor(type, std::move(shape), nullptr
   owner_ = block;
 }
 
-Tensor::Tensor(DType type, Shape shape, void* data, std::shared_ptr<const void> owner)
-    : type_(type), shape_(std::move(shape)), elements_(count_elements(shape_)), data_(data), owner_(std::move(owner)) {}
+Tensor::Tensor(DType type, Shape shape, void* data, std::shared_ptr<const void> owner, Device device)
+    : type_(type),
+      device_(device),
+      shape_(std::move(shape)),
+      elements_(count_elements(shape_)),
+      data_(data),
+      owner_(std::move(owner)) {}
 
 }  // namespace fusewright

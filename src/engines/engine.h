@@ -24,6 +24,10 @@ struct EngineSettings {
   bool warm_cache = false;
   /// Never empty, and cheap. For the thread that called `compile`, which it may leave by an exception.
   std::function<void()> poll = [] {};
+  /// An engine that has no form for it runs on the CPU.
+  Device device;
+  /// If set, the GPU need not be there: plans are made for this compute capability, such as 90, and never run.
+  std::optional<int> architecture;
 };
 
 /// A cluster compiled for all sizes that pass its guards.
@@ -32,6 +36,8 @@ class Executable {
   virtual ~Executable() = default;
   /// Generates no code and is cheap beside a run. The plan must not outlive the executable.
   virtual std::unique_ptr<Plan> bind(const SizeValues& sizes) const = 0;
+  /// Where its plans' buffers lie. On a GPU they are aligned to 16 bytes, and a run is queued on the thread's stream.
+  virtual Device device() const { return {}; }
   /// Every layer whose precision can be lowered, with the one that it has.
   virtual PrecisionByLayer layers() const { return {}; }
 };

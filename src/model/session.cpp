@@ -5,6 +5,7 @@
 #include <random>
 
 #include "base/thread_pool.h"
+#include "device/device.h"
 #include "graph/content_hash.h"
 
 namespace fusewright {
@@ -14,7 +15,6 @@ constexpr auto kPollInterval = std::chrono::milliseconds(20);
 constexpr int kMostThreads = 1024;
 
 int checked_threads(const Options& options) {
-  if (options.device != "cpu") fail("unknown device '{}': only 'cpu' is supported", options.device);
   if (options.threads && (*options.threads < 1 || *options.threads > kMostThreads)) {
     fail("threads must be between 1 and {}, given {}", kMostThreads, *options.threads);
   }
@@ -31,6 +31,9 @@ Trace make_trace(const Options& options) {
 
 EngineSettings make_settings(const Options& options) {
   EngineSettings settings{checked_threads(options), options.cache, options.cache_dir, options.warm_cache};
+  const DeviceChoice choice = parse_device(options.device);
+  settings.device = choice.device;
+  settings.architecture = choice.architecture;
   if (!options.poll) return settings;
   settings.poll = [poll = options.poll] {
     thread_local std::chrono::steady_clock::time_point due;

@@ -28,6 +28,8 @@ class Plan {
   /// Runs once like `run`, timing each kernel.
   virtual std::vector<KernelProfile> profile(std::span<const void* const> inputs,
                                              std::span<void* const> outputs) const = 0;
+  /// What it is made of, such as its code, as the contents of files by name.
+  virtual std::map<std::string, std::string> files() const { return {}; }
 };
 
 }  // namespace fusewright

@@ -118,7 +118,7 @@ def test_a_wrong_input_names_the_file_and_the_fault(tmp_path, feed, message):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"device": "cuda"}, "unknown device 'cuda'"),
+        ({"device": "tpu"}, "unknown device 'tpu'"),
         ({"threads": 0}, "threads must be between 1 and"),
         ({"engines": ["native", "turbo"]}, "unknown engine 'turbo': choose from native, reference"),
         ({"engines": []}, "the list of engines is empty"),
