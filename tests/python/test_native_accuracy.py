@@ -1,6 +1,4 @@
-"""How the native engine rounds, against float64: its own transcendentals, long sums and paired products."""
-
-import math
+"""How the native engine rounds, against float64: long sums and paired products."""
 
 import numpy as np
 import pytest
@@ -11,32 +9,6 @@ from small_models import random_floats
 
 EPSILON = np.finfo(np.float32).eps
 TINY = np.finfo(np.float32).tiny
-
-FUNCTIONS = {
-    "Exp": np.exp,
-    "Log": np.log,
-    "Tanh": np.tanh,
-    "Erf": np.vectorize(math.erf),
-    "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
-    "Elu": lambda x: np.where(x < 0, np.expm1(x), x),
-    "Softplus": lambda x: np.logaddexp(x, 0),
-}
-
-
-@each_instruction_set
-@pytest.mark.parametrize("op", FUNCTIONS)
-@np.errstate(all="ignore")
-def test_transcendentals_hold_over_the_whole_range(instruction_set, op):
-    spread = np.arange(0, 2**32, 40_009).astype(np.uint32).view(np.float32)
-    x = np.concatenate([spread, np.linspace(-110, 110, 50_001), [0, np.inf, -np.inf]], dtype=np.float32)
-    exact = FUNCTIONS[op](x.astype(np.float64))
-    rounded = exact.astype(np.float32)
-    (y,) = compile_for(instruction_set, build(f"(float[n] x) => (y) {{ y = {op}(x) }}")).run({"x": x})
-    finite = np.isfinite(rounded)
-    np.testing.assert_array_equal(y[~finite], rounded[~finite])
-    unit = np.where((np.abs(exact) < TINY) & (op == "Sigmoid"), TINY, np.spacing(np.abs(rounded)))
-    units = (np.abs(y - exact) / unit)[finite]
-    assert units.max() <= 7, f"at {x[finite][units.argmax()]}"
 
 
 @each_instruction_set

@@ -126,6 +126,7 @@ const Target& target() { return current->target; }
 
 Value::Value(int64_t number) : Value(integer_constant(DType::Int64, number)) {}
 Value::Value(float number) : Value(constant(DType::Float32, number)) {}
+Value::Value(double number) : Value(constant(DType::Float64, number)) {}
 
 int Value::lanes() const {
   const auto* const vector = llvm::dyn_cast<llvm::FixedVectorType>(raw_->getType());
@@ -150,7 +151,7 @@ Value operator+(Value a, Value b) { return binary(a, b, Op::FAdd, Op::Add, Op::A
 Value operator-(Value a, Value b) { return binary(a, b, Op::FSub, Op::Sub, Op::Sub); }
 Value operator*(Value a, Value b) { return binary(a, b, Op::FMul, Op::Mul, Op::Mul); }
 Value operator/(Value a, Value b) { return binary(a, b, Op::FDiv, Op::SDiv, Op::UDiv); }
-Value operator%(Value a, Value b) { return binary(a, b, Op::FRem, Op::SRem, Op::URem); }
+Value operator%(Value a, Value b) { return binary(a, b, Op::SRem, Op::SRem, Op::URem); }
 Value operator&(Value a, Value b) { return bitwise(a, b, Op::And); }
 Value operator|(Value a, Value b) { return bitwise(a, b, Op::Or); }
 Value operator^(Value a, Value b) { return bitwise(a, b, Op::Xor); }
@@ -193,21 +194,6 @@ Value target_intrinsic(std::string_view name, DType result, std::span<const Valu
   for (const Value operand : operands)
     raw.push_back(builder().CreateBitCast(operand.raw(), callee->getArg(raw.size())->getType()));
   return {builder().CreateCall(callee, raw), result};
-}
-
-Value call_maths_library(std::string_view name, std::span<const Value> operands) {
-  const std::vector<Value> alike = spread_alike(operands);
-  const DType type = alike[0].type();
-  const int lanes = alike[0].lanes();
-  llvm::Value* result = llvm::PoisonValue::get(llvm_type(type, lanes));
-  for (int lane = 0; lane < lanes; ++lane) {
-    std::vector<llvm::Value*> scalars(alike.size());
-    std::ranges::transform(alike, scalars.begin(), [lane](Value x) { return take_lanes(x, lane, 1).raw(); });
-    llvm::Value* const scalar =
-        call(std::string(name) + (type == DType::Float32 ? "f" : ""), element_type(type), scalars);
-    result = lanes == 1 ? scalar : builder().CreateInsertElement(result, scalar, lane);
-  }
-  return {result, type};
 }
 
 Value scale_by_power_of_two(Value x, Value n) {

@@ -33,6 +33,7 @@ class Value {
   Value(int64_t number);
   Value(int number) : Value(int64_t{number}) {}
   Value(float number);
+  Value(double number);
   // NOLINTEND(google-explicit-constructor)
 
   explicit operator bool() const { return raw_ != nullptr; }
@@ -59,6 +60,7 @@ Value operator-(Value a);
 Value operator*(Value a, Value b);
 /// For integers, the caller rules out a zero divisor and overflow.
 Value operator/(Value a, Value b);
+/// For integers only.
 Value operator%(Value a, Value b);
 Value operator&(Value a, Value b);
 Value operator|(Value a, Value b);
@@ -82,8 +84,6 @@ Value multiply_add(Value a, Value b, Value c);
 Value intrinsic(std::string_view name, std::span<const Value> operands);
 /// One of a target's own intrinsics. The operands' bits are taken as whatever it expects.
 Value target_intrinsic(std::string_view name, DType result, std::span<const Value> operands);
-/// A function of C's maths library, such as "sin", called lane by lane.
-Value call_maths_library(std::string_view name, std::span<const Value> operands);
 /// x * 2^n for whole vectors of float32, n being whole. Needs `Target::has_scale_by_power_of_two`.
 Value scale_by_power_of_two(Value x, Value n);
 

@@ -39,7 +39,6 @@ class LoopGenerator {
     const Address buffers = address_argument(offsetof(LoopArguments, buffers));
     for (int index = 0; index < std::ssize(nest.ops); ++index) {
       const Op& op = nest.ops[index];
-      if (op.kind == Kind::Map && ir::works_lane_by_lane(op.scalar_op, op.type)) wide_ = ir::target().lanes;
       if (op.kind == Kind::Constant) scope_.values[index] = constant(index, parameters);
       if (op.strides.empty()) continue;
       const Value offset = parameters_[signature.parameter_of_op(index) + 1];
@@ -415,7 +414,7 @@ class LoopGenerator {
   const Value tile_pitch_ = argument(offsetof(LoopArguments, tile_pitch));
   Address tile_row_;
   std::vector<Value> parameters_;
-  int wide_ = ir::target().lanes * ir::target().interleave();
+  const int wide_ = ir::target().lanes * ir::target().interleave();
   int pass_ = 0;
   Scope scope_;
 };
