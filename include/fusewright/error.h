@@ -11,4 +11,10 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// The model or input may well be valid, but uses what Fusewright lacks.
+class Unsupported : public Error {
+ public:
+  using Error::Error;
+};
+
 }  // namespace fusewright

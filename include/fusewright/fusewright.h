@@ -51,6 +51,8 @@ struct Options {
   bool print_passes = false;
   /// Applies only this many rewrites in each compilation, to find the one that changes a result.
   std::optional<int64_t> rewrite_limit;
+  /// Whether a kernel's assignments overwrite the caller's inputs. If not, the new values follow its outputs.
+  bool in_place = true;
 
   // At most one of these. Without any, all arithmetic is as the model declares.
   std::optional<Precision> precision;  ///< For every layer that can have it, with no check of the error.
@@ -87,6 +89,7 @@ struct TensorInfo {
   /// Whether it is a sequence of such tensors, and whether it may have no value.
   bool is_sequence = false;
   bool is_optional = false;
+  bool is_assigned = false;  ///< Whether a run overwrites this input.
 };
 /// Such as "input_ids: int64[batch,128]".
 std::string to_string(const TensorInfo& info);

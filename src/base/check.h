@@ -15,6 +15,12 @@ template <class... Args>
   throw Error(fmt::format(format, std::forward<Args>(args)...));
 }
 
+/// Reports what may well be valid, but is beyond us.
+template <class... Args>
+[[noreturn]] void fail_unsupported(fmt::format_string<Args...> format, Args&&... args) {
+  throw Unsupported(fmt::format(format, std::forward<Args>(args)...));
+}
+
 /// Reports a fault of our own.
 [[noreturn]] inline void internal_error(std::string_view what) {
   throw std::logic_error(fmt::format("internal error: {}", what));
@@ -25,6 +31,8 @@ template <class Context, class Body>
 decltype(auto) in_context(const Context& context, const Body& body) {
   try {
     return body();
+  } catch (const Unsupported& error) {
+    fail_unsupported("{}: {}", context(), error.what());
   } catch (const Error& error) {
     fail("{}: {}", context(), error.what());
   }

@@ -18,6 +18,7 @@ constexpr bool is_signed_integer(DType type) {
   return type == DType::Int8 || type == DType::Int16 || type == DType::Int32 || type == DType::Int64 ||
          type == DType::Int4 || type == DType::Int2;
 }
+constexpr bool is_complex(DType type) { return type == DType::Complex64 || type == DType::Complex128; }
 /// Whether elements of the type are only moved and converted, with no arithmetic on them.
 constexpr bool is_storage_type(DType type) { return type > DType::Float64; }
 

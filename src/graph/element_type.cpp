@@ -1,5 +1,6 @@
 #include "graph/element_type.h"
 
+#include <algorithm>
 #include <array>
 #include <variant>
 
@@ -34,5 +35,7 @@ DType element_type(int64_t number) {
   if (!is_listed(number)) fail("element type {} is unknown", number);
   fail("element type {} is not supported", std::get<std::string_view>(kElementTypes.at(number)));
 }
+
+int64_t onnx_number(DType type) { return std::ranges::find(kElementTypes, TypeOrName(type)) - kElementTypes.begin(); }
 
 }  // namespace fusewright

@@ -11,5 +11,7 @@ namespace fusewright {
 std::optional<DType> find_element_type(int64_t number);
 /// The same, but throws an `Error` that names the type.
 DType element_type(int64_t number);
+/// The reverse.
+int64_t onnx_number(DType type);
 
 }  // namespace fusewright

@@ -69,6 +69,8 @@ struct Graph {
 
   // The rest is set on the top-level graph only.
   std::map<std::string, int, std::less<>> opsets;  ///< By domain.
+  /// The positions of the inputs that a run overwrites. The last outputs are their new values, in this order.
+  std::vector<size_t> assigned_inputs;
   ModelDescription about;
   std::map<std::string, std::string> metadata;
   std::vector<std::shared_ptr<const MappedFile>> files;  ///< Every file that constants point into.
