@@ -18,7 +18,7 @@ Axes = dict[int, str]
 
 BATCH_AXIS: Axes = {0: "batch"}
 
-_SCRIPT_OPSET = 17
+SCRIPT_OPSET = 17
 _TRACED_BATCH = 2  # Tracing may specialise a size of 1.
 _TOLERANCE = 1e-3  # Relative L2. Rounding stays far below it, and a shape frozen by tracing lands far above.
 
@@ -35,7 +35,7 @@ class Recipe:
     traced_feed: Feed | None = None  # For when the first feed would take a special path through the module.
 
 
-class _Flattened(torch.nn.Module):
+class Flattened(torch.nn.Module):
     """The recipe as a module from positional tensors to a tuple of tensors, which both exporters accept."""
 
     def __init__(self, recipe: Recipe) -> None:
@@ -49,12 +49,12 @@ class _Flattened(torch.nn.Module):
 
 def export(recipe: Recipe, exporter: Exporter, folder: Path) -> None:
     """Writes one self-contained file. Raises if it disagrees with PyTorch on any feed at any batch size."""
-    module = _Flattened(recipe).eval()
+    module = Flattened(recipe).eval()
     path = folder / MODEL_FILE
-    example = _arguments(recipe, first_items(recipe.traced_feed or recipe.feeds[0], _TRACED_BATCH))
+    example = arguments(recipe, first_items(recipe.traced_feed or recipe.feeds[0], _TRACED_BATCH))
     options: dict[str, Any]
     if exporter == "script":
-        options = {"dynamo": False, "opset_version": _SCRIPT_OPSET, "dynamic_axes": recipe.inputs | recipe.outputs}
+        options = {"dynamo": False, "opset_version": SCRIPT_OPSET, "dynamic_axes": recipe.inputs | recipe.outputs}
     else:
         shapes = (tuple(recipe.inputs.values()),)
         options = {"dynamo": True, "dynamic_shapes": shapes, "external_data": False, "verbose": False}
@@ -72,7 +72,7 @@ def export(recipe: Recipe, exporter: Exporter, folder: Path) -> None:
     print(f"{folder.name}: ONNX Runtime is within {error:.1e} of PyTorch", file=sys.stderr)
 
 
-def _arguments(recipe: Recipe, feed: Feed) -> tuple[torch.Tensor, ...]:
+def arguments(recipe: Recipe, feed: Feed) -> tuple[torch.Tensor, ...]:
     return tuple(torch.tensor(feed[name]) for name in recipe.inputs)
 
 
@@ -83,7 +83,7 @@ def _worst_error(recipe: Recipe, module: torch.nn.Module, path: Path) -> float:
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     errors = []
     for feed in (first_items(feed, batch) for feed in recipe.feeds for batch in BATCHES):
-        expected = [tensor.numpy() for tensor in module(*_arguments(recipe, feed))]
+        expected = [tensor.numpy() for tensor in module(*arguments(recipe, feed))]
         for got, want in zip(session.run(None, feed), expected, strict=True):
             errors.append(np.linalg.norm(got - want) / np.linalg.norm(want) if got.shape == want.shape else np.inf)
     return float(np.array(errors).max())  # Unlike the built-in max, this keeps a NaN.

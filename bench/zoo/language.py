@@ -11,22 +11,22 @@ from .layout import Feed
 from .text import bert_tokens, tokens
 
 _TOKENS: Axes = {0: "batch", 1: "sequence"}
-_PROMPT_LENGTH = 128
+PROMPT_LENGTH = 128
 
 
 def bert(repository: str) -> Recipe:
+    return encoder(transformers.AutoModel.from_pretrained(repository), bert_tokens(repository, 128))
+
+
+def encoder(module: torch.nn.Module, feed: Feed) -> Recipe:
+    """A model like BERT, with or without its pooler."""
+    outputs = {"last_hidden_state": _TOKENS} | ({"pooler_output": BATCH_AXIS} if module.pooler else {})
+
     def call(model: torch.nn.Module, ids: torch.Tensor, mask: torch.Tensor, types: torch.Tensor) -> list[torch.Tensor]:
         result = model(input_ids=ids, attention_mask=mask, token_type_ids=types)
-        return [result.last_hidden_state, result.pooler_output]
+        return [result[name] for name in outputs]
 
-    feed = bert_tokens(repository, 128)
-    return Recipe(
-        transformers.AutoModel.from_pretrained(repository),
-        call,
-        inputs=dict.fromkeys(feed, _TOKENS),
-        outputs={"last_hidden_state": _TOKENS, "pooler_output": BATCH_AXIS},
-        feeds=[feed],
-    )
+    return Recipe(module, call, inputs=dict.fromkeys(feed, _TOKENS), outputs=outputs, feeds=[feed])
 
 
 def t5_encoder(repository: str) -> Recipe:
@@ -53,13 +53,16 @@ def decoder(repository: str) -> Recipe:
 
 
 def cached_decoder(repository: str) -> Recipe:
-    """One graph with two feeds: a prompt with an empty past, and the next token with the prompt's keys and values."""
     model = transformers.AutoModelForCausalLM.from_pretrained(repository, dtype=torch.float32)
+    return with_cache(model, tokens(repository, PROMPT_LENGTH + 1))
+
+
+def with_cache(model: torch.nn.Module, text: Feed) -> Recipe:
+    """One graph with two feeds: a prompt with an empty past, and the next token with the prompt's keys and values."""
     config = model.config
     entries = [f"{layer}.{part}" for layer in range(config.num_hidden_layers) for part in ("key", "value")]
     past_names = [f"past_key_values.{entry}" for entry in entries]
 
-    text = tokens(repository, _PROMPT_LENGTH + 1)
     ids, mask = text["input_ids"], text["attention_mask"]
     positions = mask.cumsum(axis=1) - 1
     heads = config.num_attention_heads
@@ -82,7 +85,7 @@ def cached_decoder(repository: str) -> Recipe:
         inputs={"input_ids": _TOKENS, "attention_mask": {0: "batch", 1: "total_sequence"}, "position_ids": _TOKENS}
         | {name: {0: "batch", 2: "past_sequence"} for name in past_names},
         outputs={"logits": _TOKENS} | {f"present.{entry}": {0: "batch", 2: "total_sequence"} for entry in entries},
-        feeds=[feed(0, _PROMPT_LENGTH), feed(_PROMPT_LENGTH, _PROMPT_LENGTH + 1)],
+        feeds=[feed(0, PROMPT_LENGTH), feed(PROMPT_LENGTH, PROMPT_LENGTH + 1)],
         traced_feed=feed(5, 8),  # An empty past and a single token each take a shortcut.
     )
 
@@ -96,5 +99,6 @@ def _step(
         # Assign the tensors: passing them to `update` would leave a concatenation with an empty tensor in the graph.
         cache.update(keys, values, index)
         cache.layers[index].keys, cache.layers[index].values = keys, values
-    result = model(input_ids=ids, attention_mask=mask, position_ids=positions, cache=cache, use_cache=True)
-    return [result.logits, *(entry for layer in result.cache.layers for entry in (layer.keys, layer.values))]
+    # The cache goes by position, since its keyword differs between releases of transformers.
+    logits = model(ids, cache, attention_mask=mask, position_ids=positions, use_cache=True).logits
+    return [logits, *(entry for layer in cache.layers for entry in (layer.keys, layer.values))]

@@ -6,6 +6,7 @@ import subprocess
 import wave
 
 import numpy as np
+import torch
 import transformers
 from numpy.typing import NDArray
 from scipy.signal import resample_poly
@@ -17,12 +18,17 @@ _WORDS = 80  # Nearly fills Whisper's 30-second window.
 
 
 def whisper_encoder(repository: str) -> Recipe:
+    module = transformers.AutoModel.from_pretrained(repository).encoder
+    return audio_encoder(module, spoken_features(repository, passages()))
+
+
+def audio_encoder(module: torch.nn.Module, features: NDArray[np.float32]) -> Recipe:
     return Recipe(
-        transformers.AutoModel.from_pretrained(repository).encoder,
+        module,
         lambda model, mel: [model(mel).last_hidden_state],
         inputs={"input_features": BATCH_AXIS},
         outputs={"last_hidden_state": BATCH_AXIS},
-        feeds=[{"input_features": spoken_features(repository, passages())}],
+        feeds=[{"input_features": features}],
     )
 
 

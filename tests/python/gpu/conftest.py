@@ -3,10 +3,13 @@
 import ctypes
 import functools
 import os
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+
+import fusewright
 
 DRIVER = "libcuda.so.1"
 EMULATOR = Path(__file__).parents[3] / "build" / "emulator"
@@ -16,6 +19,15 @@ EMULATOR = Path(__file__).parents[3] / "build" / "emulator"
 class Gpu:
     driver: ctypes.CDLL
     is_emulated: bool
+
+    def has_faulted(self) -> bool:
+        """A real GPU fails every call of a process after one of its kernels has faulted."""
+        context = ctypes.c_void_p()
+        if self.driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) or self.driver.cuCtxPushCurrent_v2(context):
+            return True
+        status = self.driver.cuCtxSynchronize()
+        self.driver.cuCtxPopCurrent_v2(ctypes.byref(context))
+        return status != 0
 
 
 @functools.cache
@@ -39,7 +51,9 @@ def gpu(monkeypatch):
         pytest.skip("NVIDIA's driver finds no GPU")
     if found.is_emulated:
         monkeypatch.setenv("LD_LIBRARY_PATH", str(EMULATOR), prepend=os.pathsep)
-    return found
+    yield found
+    if "PYTEST_XDIST_WORKER" in os.environ and found.has_faulted():
+        os._exit(1)  # pytest-xdist starts another worker, whose tests get a sound GPU.
 
 
 @pytest.fixture
@@ -54,3 +68,27 @@ def emulator(gpu):
     if not gpu.is_emulated:
         pytest.skip("needs the emulator")
     return gpu
+
+
+@pytest.fixture
+def native_on_gpu(gpu, monkeypatch):
+    """Moves whatever a test compiles for the native engine to the GPU, so that the CPU's tests can be reused."""
+    compile_model = fusewright.compile
+
+    def compile_for_gpu(model, **options):
+        device = "cuda" if options.get("engines", ["native"]) == ["native"] else "cpu"
+        return compile_model(model, **{"device": device} | options)
+
+    for module in (fusewright, fusewright._core):
+        monkeypatch.setattr(module, "compile", compile_for_gpu)
+
+
+def pytest_collection_modifyitems(items):
+    """Keeps a seeded share of the tests that are marked `sampled`, unless FUSEWRIGHT_ALL_GPU_TESTS is set."""
+    if os.environ.get("FUSEWRIGHT_ALL_GPU_TESTS"):
+        return
+    items[:] = [
+        item
+        for item in items
+        if not (mark := item.get_closest_marker("sampled")) or zlib.crc32(item.name.encode()) % mark.args[0] == 0
+    ]

@@ -15,6 +15,8 @@ from .graph import Array, Graph, Value
 # Stands in place of an instruction set. The reference is itself compared with the values that the nodes gave one at a
 # time, which checks the canonical forms and symbolic sizes that both engines share.
 REFERENCE = "reference"
+# So does this, for the native engine on a GPU.
+CUDA = "cuda"
 
 # Of the largest element, or of one if that is more.
 TOLERANCES = {"float16": 1e-3, "float32": 1e-4, "float64": 1e-4}
@@ -41,7 +43,9 @@ def difference(value: Value, actual: Array, expected: Array) -> str | None:
 def find_fault(graph: Graph, target: str) -> str | None:
     model = graph.to_onnx().SerializeToString()
     reference = fusewright.compile(model, engines=["reference"], threads=1)
-    if target != REFERENCE:
+    if target == CUDA:
+        native = fusewright.compile(model, engines=["native"], device=CUDA)
+    elif target != REFERENCE:
         os.environ["FUSEWRIGHT_ISA"] = target
         native = fusewright.compile(model, engines=["native"], threads=2)
     for run in graph.runs:
@@ -73,7 +77,7 @@ class Checker:
         self._worker = self._start()
 
     def fault(self, graph: Graph, target: str) -> str | None:
-        """`target` is an instruction set or `REFERENCE`."""
+        """`target` is an instruction set, `CUDA` or `REFERENCE`."""
         try:
             return self._worker.submit(_find_fault_in_time, graph, target).result()
         except BrokenProcessPool:

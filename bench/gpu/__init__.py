@@ -1,0 +1,1 @@
+"""Benchmarks on an NVIDIA GPU, which need no network: `python -m bench.gpu`."""
