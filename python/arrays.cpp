@@ -54,7 +54,7 @@ DType type_of(nb::handle array) {
     const auto type = static_cast<DType>(number);
     if (name.c_str() == name_of(type) && size_of(type) == size) return type;
   }
-  fail("elements of type {} are not supported", name.c_str());
+  fail_unsupported("elements of type {} are not supported", name.c_str());
 }
 
 /// Returns a new reference.

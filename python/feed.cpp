@@ -1,5 +1,6 @@
 #include "feed.h"
 
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/string.h>
 
 #include <algorithm>
@@ -36,6 +37,12 @@ void fill(SomeFeed& feed, const std::string& context, nb::handle mapping, const 
   }
 }
 
+/// Whether writing to the tensor changes the value that it was made of.
+bool is_writable_view(const Tensor& tensor, nb::handle value) {
+  nb::ndarray<nb::c_contig> array;
+  return nb::try_cast(value, array, /*convert=*/false) && (array.data() == tensor.data() || tensor.elements() == 0);
+}
+
 bool takes_sequence(const Model& model, const std::string& name) {
   const auto input = std::ranges::find(model.inputs(), name, &TensorInfo::name);
   return input != model.inputs().end() && input->is_sequence;
@@ -45,6 +52,18 @@ bool takes_sequence(const Model& model, const std::string& name) {
 
 BorrowedFeed::BorrowedFeed(const std::string& context, nb::handle mapping) {
   fill(feed_, context, mapping, [&](const std::string&, nb::handle value) { return to_tensor(value, arrays_); });
+}
+
+void BorrowedFeed::require_assignable(const Model& model, nb::handle mapping) const {
+  for (const TensorInfo& input : model.inputs()) {
+    if (!input.is_assigned || !feed_.contains(input.name)) continue;
+    if (!is_writable_view(feed_.at(input.name), mapping[to_text(input.name)])) {
+      fail(
+          "{}: input '{}' is assigned in place, so it must be a writable, contiguous array; or compile with "
+          "in_place=False",
+          model.source(), input.name);
+    }
+  }
 }
 
 BorrowedAnyFeed::BorrowedAnyFeed(const Model& model, nb::handle mapping) {

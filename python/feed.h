@@ -16,6 +16,8 @@ class BorrowedFeed {
   BorrowedFeed(const std::string& context, nanobind::handle mapping);
 
   const Feed& feed() const { return feed_; }
+  /// Throws `Error` unless each input that the model assigns to is the memory of the mapping's own writable array.
+  void require_assignable(const Model& model, nanobind::handle mapping) const;
 
  private:
   std::vector<nanobind::object> arrays_;

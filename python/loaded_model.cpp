@@ -10,7 +10,7 @@
 #include <algorithm>
 
 #include "arrays.h"
-#include "formats/onnx.h"
+#include "formats/model_file.h"
 #include "interrupts.h"
 #include "model/open_session.h"
 
@@ -26,6 +26,7 @@ void for_each_carried(SomeOptions& options, const Visit& visit) {
   visit("engines", options.engines);
   visit("device", options.device);
   visit("rewrite_limit", options.rewrite_limit);
+  visit("in_place", options.in_place);
   visit("plan", options.plan);
   visit("seed", options.seed);
   visit("cache", options.cache);
@@ -87,14 +88,14 @@ LoadedModel::Opened LoadedModel::open(const std::string& source, const Read& rea
 LoadedModel::Opened LoadedModel::open(nb::handle source, Options options) {
   if (nb::isinstance<nb::bytes>(source)) {
     const auto name = [] { return std::string("<bytes>"); };
-    const auto parse = [bytes = view_of(source)] { return read_onnx_bytes(std::string(bytes)); };
+    const auto parse = [bytes = view_of(source)] { return read_model_bytes(std::string(bytes)); };
     return open(name(), [&] { return in_context(name, parse); }, std::move(options));
   }
   std::filesystem::path path;
   if (!nb::try_cast(source, path)) {
     throw nb::type_error(fmt::format("expected a path or bytes, given {}", nb::inst_name(source).c_str()).c_str());
   }
-  return open(path.string(), [&] { return read_onnx_file(path); }, std::move(options));
+  return open(path.string(), [&] { return read_model_file(path); }, std::move(options));
 }
 
 LoadedModel::Opened LoadedModel::open(const nb::tuple& state) {
@@ -102,7 +103,7 @@ LoadedModel::Opened LoadedModel::open(const nb::tuple& state) {
   std::vector<std::string_view> external_files;
   for (const nb::handle file : nb::cast<nb::list>(state[2])) external_files.push_back(view_of(file));
   const auto read = [&, model = view_of(state[1]), locations = nb::cast<std::map<std::string, size_t>>(state[3])] {
-    return read_onnx_bytes(std::string(model), {{external_files.begin(), external_files.end()}, locations});
+    return read_model_bytes(std::string(model), {{external_files.begin(), external_files.end()}, locations});
   };
   return open(nb::cast<std::string>(state[0]), read, to_options(nb::cast<nb::dict>(state[4])));
 }

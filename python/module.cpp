@@ -29,6 +29,7 @@ nb::list run(LoadedModel& loaded, nb::handle feed, nb::handle poll) {
   nb::list results;
   if (loaded.has_only_tensors()) {
     const BorrowedFeed inputs(model.source(), feed);
+    inputs.require_assignable(model, feed);
     for (Tensor& output : without_gil([&] { return model.run(inputs.feed()); })) {
       results.append(to_array(std::move(output)));
     }
@@ -64,19 +65,21 @@ nb::object declared_shape(const TensorInfo& info) {
   return nb::tuple(axes);
 }
 
-void bind_error(nb::module_& module) {
-  const nb::exception<Error> type(module, "Error", PyExc_RuntimeError);
+template <class Thrown>
+nb::object bind_error(nb::module_& module, const char* name, nb::handle base) {
+  const nb::exception<Thrown> type(module, name, base);
   type.attr("__module__") = "fusewright";
   // Takes the place of nanobind's own translation, which fails on a message that is not UTF-8.
   nb::register_exception_translator(
       [](const std::exception_ptr& thrown, void* python_type) {
         try {
           std::rethrow_exception(thrown);
-        } catch (const Error& error) {
+        } catch (const Thrown& error) {
           PyErr_SetObject(static_cast<PyObject*>(python_type), to_text(error.what()).ptr());
         }
       },
       type.ptr());
+  return type;
 }
 
 void bind_declarations(nb::module_& module) {
@@ -87,6 +90,7 @@ void bind_declarations(nb::module_& module) {
       .def_prop_ro("shape", declared_shape)
       .def_ro("is_sequence", &TensorInfo::is_sequence)
       .def_ro("is_optional", &TensorInfo::is_optional)
+      .def_ro("is_assigned", &TensorInfo::is_assigned)
       .def("__repr__", [](const TensorInfo& info) { return to_text(fmt::format("<{}>", to_string(info))); });
 
   const auto text = [](std::string Metadata::* member) {
@@ -141,15 +145,16 @@ nb::dict onnx_type_numbers() {
 
 LoadedModel compile_with(nb::handle source, std::optional<int> threads, std::string device,
                          std::optional<std::vector<std::string>> engines, bool print_passes,
-                         std::optional<int64_t> rewrite_limit, const std::optional<std::string>& precision,
-                         nb::handle plan, std::optional<double> tolerance, nb::handle samples, nb::handle metric,
-                         const std::optional<PinNames>& pins, std::optional<uint64_t> seed, bool cache,
-                         std::optional<std::filesystem::path> cache_dir,
+                         std::optional<int64_t> rewrite_limit, bool in_place,
+                         const std::optional<std::string>& precision, nb::handle plan, std::optional<double> tolerance,
+                         nb::handle samples, nb::handle metric, const std::optional<PinNames>& pins,
+                         std::optional<uint64_t> seed, bool cache, std::optional<std::filesystem::path> cache_dir,
                          std::optional<std::filesystem::path> calibration) {
   Options options{.threads = threads,
                   .device = std::move(device),
                   .print_passes = print_passes,
                   .rewrite_limit = rewrite_limit,
+                  .in_place = in_place,
                   .plan = to_plan(plan),
                   .tuning = to_tuning(tolerance, samples, metric, pins),
                   .seed = seed,
@@ -167,16 +172,17 @@ void bind(nb::module_& module) {
   nb::set_leak_warnings(false);  // Libraries keep their sessions until the process ends.
   import_numpy();
   register_process_hooks();
-  bind_error(module);
+  bind_error<Unsupported>(module, "Unsupported", bind_error<Error>(module, "Error", PyExc_RuntimeError));
   bind_plan(module);
   bind_declarations(module);
   bind_model(module);
   bind_calibration(module);
   module.def("compile", compile_with, "model"_a, nb::kw_only(), "threads"_a = nb::none(), "device"_a = "cpu",
-             "engines"_a = nb::none(), "print_passes"_a = false, "rewrite_limit"_a = nb::none(),
+             "engines"_a = nb::none(), "print_passes"_a = false, "rewrite_limit"_a = nb::none(), "in_place"_a = true,
              "precision"_a = nb::none(), "plan"_a = nb::none(), "tolerance"_a = nb::none(), "samples"_a = nb::none(),
              "metric"_a = nb::none(), "pins"_a = nb::none(), "seed"_a = nb::none(), "cache"_a = true,
-             "cache_dir"_a = nb::none(), "calibration"_a = nb::none(), "Loads an ONNX model from a path or bytes.");
+             "cache_dir"_a = nb::none(), "calibration"_a = nb::none(),
+             "Loads ONNX or kernel JSON from a path or bytes.");
   module.def("runnable_instruction_sets", runnable_instruction_sets,
              "The values that FUSEWRIGHT_ISA may take on this CPU, best first.");
   module.def("generated_routine_count", generated_routine_count,

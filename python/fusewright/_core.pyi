@@ -17,6 +17,9 @@ class _CalibrationDataReader(Protocol):
 class Error(RuntimeError):
     """A fault in the model, an option or an input. The message names the file, the node or input, and the cause."""
 
+class Unsupported(Error):
+    """The model or input may well be valid, but uses what Fusewright lacks."""
+
 @final
 class TensorInfo:
     """What the model file declares of an input or output."""
@@ -35,6 +38,9 @@ class TensorInfo:
     @property
     def is_optional(self) -> bool:
         """Whether it may be None."""
+    @property
+    def is_assigned(self) -> bool:
+        """Whether a run overwrites this input."""
 
 @final
 class Metadata:
@@ -116,6 +122,7 @@ def compile(
     engines: Sequence[str] | None = None,
     print_passes: bool = False,
     rewrite_limit: int | None = None,
+    in_place: bool = True,
     precision: str | None = None,
     plan: Plan | str | PathLike[str] | None = None,
     tolerance: float | None = None,
@@ -127,10 +134,11 @@ def compile(
     cache_dir: str | PathLike[str] | None = None,
     calibration: str | PathLike[str] | None = None,
 ) -> Model:
-    """Loads an ONNX model from a path or bytes.
+    """Loads ONNX or kernel JSON from a path or bytes.
 
     The first of `engines` ("native" by default, or "reference") that takes every node runs it. `print_passes` prints
-    each rewrite and pass to stderr, and `rewrite_limit` stops rewriting after that many.
+    each rewrite and pass to stderr, and `rewrite_limit` stops rewriting after that many. Without `in_place`, what a
+    kernel assigns to its inputs follows its outputs instead.
 
     With a `tolerance`, it finds the fastest precisions whose error against fp32 stays within it on inputs like the
     `samples`. The error is relative L2, or `metric(outputs, references)`; `pins` fixes precisions by node name.

@@ -6,7 +6,7 @@
 #include "base/thread_pool.h"
 #include "cli/bench_report.h"
 #include "cli/contender.h"
-#include "formats/onnx.h"
+#include "formats/model_file.h"
 #include "model/accuracy.h"
 #include "model/explain.h"
 #include "model/open_session.h"
@@ -114,7 +114,8 @@ void race(std::vector<Entry>& entries, const Feed& feed, const BenchOptions& opt
 /// Sets each entry's error, and returns the caveats.
 std::vector<std::string> check(std::vector<Entry>& entries, const Workload& workload, const Feed& feed) {
   const std::vector<Tensor> references =
-      compile(workload.model, {.threads = workload.options.threads, .engines = {"reference"}}).run(feed);
+      compile(workload.model, {.threads = workload.options.threads, .engines = {"reference"}, .in_place = false})
+          .run(feed);
   std::vector<std::string> caveats;
   for (Entry& entry : entries) {
     if (!entry.row.failure.empty()) continue;
@@ -180,7 +181,7 @@ void add_method_notes(BenchReport& report) {
 
 void bench_command(Workload workload, const BenchOptions& options) {
   workload.options.threads = workload.options.threads.value_or(available_threads());
-  const Signature signature(read_onnx_file(workload.model));
+  const Signature signature(read_model_file(workload.model));
   const Feed feed = load_inputs(workload, signature);
   const bool has_free_axes = std::ranges::any_of(signature.inputs(), [](auto& info) { return !fixed_shape(info); });
 

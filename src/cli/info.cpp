@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "formats/onnx.h"
+#include "formats/model_file.h"
 #include "model/signature.h"
 
 namespace fusewright::cli {
@@ -15,7 +15,7 @@ void print(std::string_view topic, std::string_view text) {
 }  // namespace
 
 void info_command(const std::filesystem::path& model) {
-  const Graph graph = read_onnx_file(model);
+  const Graph graph = read_model_file(model);
   const Signature signature(graph);
   for (const TensorInfo& info : signature.inputs()) print("input", to_string(info));
   for (const TensorInfo& info : signature.optional_inputs()) print("optional input", to_string(info));

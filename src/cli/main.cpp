@@ -16,7 +16,7 @@ namespace {
 CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& description, Workload& workload) {
   CLI::App& command = *app.add_subcommand(name, description);
   Options& options = workload.options;
-  command.add_option("model", workload.model, "An ONNX file")->required();
+  command.add_option("model", workload.model, "An ONNX or kernel JSON file")->required();
   command.add_option("--engines", options.engines, "native (default) or reference; the first that can runs the model")
       ->delimiter(',')
       ->allow_extra_args(false);
@@ -138,7 +138,7 @@ int dispatch(int argc, char** argv) {
 
   app.add_subcommand("info", "Print a model's inputs, outputs and metadata")
       ->callback([&] { info_command(workload.model); })
-      ->add_option("model", workload.model, "An ONNX file")
+      ->add_option("model", workload.model, "An ONNX or kernel JSON file")
       ->required();
 
   app.add_subcommand("doctor", "Say what works on this machine")->callback(doctor_command);

@@ -12,7 +12,7 @@ namespace fusewright::cli {
 /// What every command is told: the model, how to compile it and what to feed it.
 struct Workload {
   std::filesystem::path model;
-  Options options;
+  Options options{.in_place = false};
   std::vector<std::string> input_files;  ///< Each NAME=FILE.
   std::filesystem::path input_folder;    ///< Holds NAME.npy; may be empty.
   std::vector<std::string> shapes;       ///< Each NAME=1x128.

@@ -79,7 +79,7 @@ class HeaderParser {
     const std::string_view code = descriptor.substr(descriptor.find_first_of("<>|=") == 0 ? 1 : 0);
     if (code.starts_with('O')) fail("it holds pickled objects, which are never loaded");
     const auto found = std::ranges::find(kTypeCodes, code, &TypeCode::code);
-    if (found == kTypeCodes.end()) fail("elements of type '{}' are not supported", descriptor);
+    if (found == kTypeCodes.end()) fail_unsupported("elements of type '{}' are not supported", descriptor);
     return found->type;
   }
 

@@ -329,8 +329,8 @@ class ModelReader {
         return std::vector<std::string>(strings.begin(), strings.end());
       }
     }
-    fail("attribute type {} is not supported; only numbers, strings, lists of these, a tensor, type or graph are",
-         type);
+    fail_unsupported(
+        "attribute type {} is not supported; only numbers, strings, lists of these, a tensor, type or graph are", type);
   }
 
   std::string_view model_;
@@ -346,10 +346,8 @@ class ModelReader {
 }  // namespace
 }  // namespace onnx
 
-Graph read_onnx_file(const std::filesystem::path& path) {
-  const auto file = std::make_shared<const MappedFile>(path);
-  return in_context([&path] { return path.string(); },
-                    [&] { return onnx::ModelReader({onnx::Storage::of(file), path}).read(); });
+Graph read_onnx_file(const std::shared_ptr<const MappedFile>& file) {
+  return onnx::ModelReader({onnx::Storage::of(file), file->path()}).read();
 }
 
 Graph read_onnx_bytes(std::string bytes, ExternalData external) {

@@ -9,7 +9,7 @@ namespace fusewright {
 
 /// Reads an ONNX model. Weights stay views into the mapped file and its external data, which must lie in the model's
 /// folder. Throws `Error` for a damaged file.
-Graph read_onnx_file(const std::filesystem::path& path);
+Graph read_onnx_file(const std::shared_ptr<const MappedFile>& file);
 
 /// External data in memory, as `Graph::content`, less the model itself, and `Graph::external_locations` list it.
 struct ExternalData {

@@ -33,7 +33,7 @@ std::optional<DType> find_element_type(int64_t number) {
 DType element_type(int64_t number) {
   if (const std::optional<DType> type = find_element_type(number)) return *type;
   if (!is_listed(number)) fail("element type {} is unknown", number);
-  fail("element type {} is not supported", std::get<std::string_view>(kElementTypes.at(number)));
+  fail_unsupported("element type {} is not supported", std::get<std::string_view>(kElementTypes.at(number)));
 }
 
 int64_t onnx_number(DType type) { return std::ranges::find(kElementTypes, TypeOrName(type)) - kElementTypes.begin(); }

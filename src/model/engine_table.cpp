@@ -56,7 +56,7 @@ ChosenEngine choose_engine(const Graph& graph, std::span<const std::string> name
   for (const std::string& name : names) entries.push_back(&entry_named(name));
 
   const std::string unknown = list_refusals(graph, [&](const Node& node) { return ops::refusal(graph, node); });
-  if (!unknown.empty()) throw Error(unknown);
+  if (!unknown.empty()) throw Unsupported(unknown);
 
   std::vector<std::string> refusals;
   for (const EngineEntry* const entry : entries) {

@@ -54,7 +54,7 @@ std::vector<Tensor> Judge::results(const PrecisionByLayer& lowered, size_t sampl
 }
 
 void Judge::take_references() {
-  const std::vector<TensorInfo>& outputs = model_.signature().outputs();
+  const std::vector<Port>& outputs = model_.graph().outputs;
   std::set<size_t> measurable;
   std::map<size_t, std::string> unmeasurable;
   std::map<std::string, size_t> samples_by_caveat;

@@ -1,4 +1,4 @@
-#include "formats/onnx.h"
+#include "formats/model_file.h"
 #include "fusewright/fusewright.h"
 #include "model/explain.h"
 #include "model/open_session.h"
@@ -54,7 +54,7 @@ Model compile(const std::filesystem::path& path, const Options& options) { retur
 
 Model compile_bytes(std::string bytes, const Options& options) {
   const auto source = [] { return std::string("<bytes>"); };
-  return Model(open_session(source(), in_context(source, [&] { return read_onnx_bytes(std::move(bytes)); }), options));
+  return Model(open_session(source(), in_context(source, [&] { return read_model_bytes(std::move(bytes)); }), options));
 }
 
 }  // namespace fusewright

@@ -1,6 +1,6 @@
 #include "model/open_session.h"
 
-#include "formats/onnx.h"
+#include "formats/model_file.h"
 #include "graph/content_hash.h"
 #include "model/calibrator.h"
 #include "model/tuner.h"
@@ -22,6 +22,7 @@ std::shared_ptr<Session> open_session(const std::string& source, Graph graph, Op
     if ((options.precision && options.plan) || (options.tuning && (options.precision || options.plan))) {
       fail("give only one of a precision, a plan and a tolerance");
     }
+    if (!options.in_place) graph.assigned_inputs.clear();
     if (options.plan) require_own_plan(graph, *options.plan);
     if (options.calibration) {
       const Precision precision = options.precision.value_or(Precision::Int8);
@@ -39,7 +40,7 @@ std::shared_ptr<Session> open_session(const std::string& source, Graph graph, Op
 }
 
 std::shared_ptr<Session> open_session(const std::filesystem::path& path, const Options& options) {
-  return open_session(path.string(), read_onnx_file(path), options);
+  return open_session(path.string(), read_model_file(path), options);
 }
 
 }  // namespace fusewright

@@ -58,6 +58,16 @@ AnyValue value_of(const flow::Slot& slot) {
   return items;
 }
 
+void overwrite(const Tensor& to, const Tensor& from) {
+  const Device device = to.device().is_cpu() ? from.device() : to.device();
+  if (device.is_cpu()) {
+    std::copy_n(static_cast<const std::byte*>(from.data()), to.bytes(), static_cast<std::byte*>(to.data()));
+    return;
+  }
+  cuda::copy(device, to.data(), from.data(), to.bytes());
+  if (to.device() != from.device()) cuda::synchronize(device);
+}
+
 }  // namespace
 
 Session::Loaded::Loaded(std::string name, Graph whole, const Options& options)
@@ -161,6 +171,17 @@ std::vector<flow::Slot> Session::slots_of(const Call& call) const {
 }
 
 std::vector<Tensor> Session::run(const Call& call) {
+  std::vector<Tensor> tensors = all_outputs(call);
+  const size_t listed = signature().outputs().size();
+  for (size_t index = listed; index < tensors.size() && !is_trial_; ++index) {
+    const TensorInfo& input = signature().input(graph().inputs[graph().assigned_inputs[index - listed]].name);
+    overwrite(*std::ranges::find(call, &input, &FedInput::info)->tensor, tensors[index]);
+  }
+  tensors.resize(listed);
+  return tensors;
+}
+
+std::vector<Tensor> Session::all_outputs(const Call& call) {
   auto outputs = flow::Run(compiled_for(call), randomness(true)).outputs(slots_of(call));
   if (auto* const tensors = std::get_if<std::vector<Tensor>>(&outputs)) return std::move(*tensors);
   std::vector<Tensor> tensors;
@@ -175,6 +196,10 @@ std::vector<Tensor> Session::run(const Call& call) {
 }
 
 std::vector<AnyValue> Session::run_any(const Call& call) {
+  if (!graph().assigned_inputs.empty()) {
+    const std::vector<Tensor> tensors = run(call);
+    return {tensors.begin(), tensors.end()};
+  }
   const auto outputs = flow::Run(compiled_for(call), randomness(true)).outputs(slots_of(call));
   if (const auto* const tensors = std::get_if<std::vector<Tensor>>(&outputs)) return {tensors->begin(), tensors->end()};
   std::vector<AnyValue> values;

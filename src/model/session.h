@@ -78,6 +78,8 @@ class Session {
   Session(const std::shared_ptr<const Loaded>& loaded, PrecisionPlan plan);
   Session(std::shared_ptr<const Loaded> loaded, PrecisionPolicy policy, Results results, bool is_trial);
   void compile_if_static();
+  /// With the new values of assigned inputs.
+  std::vector<Tensor> all_outputs(const Call& call);
   flow::CompiledModel& compiled_for(const Call& call);
   flow::Randomness randomness(bool is_fresh);
   std::vector<flow::Slot> slots_of(const Call& call) const;

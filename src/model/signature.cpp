@@ -86,7 +86,9 @@ FedInput checked(const TensorInfo& info, const AnyValue& value) {
 
 }  // namespace
 
-std::string to_string(const TensorInfo& info) { return fmt::format("{}: {}", info.name, describe_declared(info)); }
+std::string to_string(const TensorInfo& info) {
+  return fmt::format("{}: {}{}", info.name, describe_declared(info), info.is_assigned ? ", assigned in place" : "");
+}
 
 std::optional<Shape> fixed_shape(const TensorInfo& info) {
   if (!info.shape) return std::nullopt;
@@ -106,6 +108,8 @@ Signature::Signature(const Graph& graph) {
   std::ranges::sort(positions_, {},
                     [&](size_t index) { return std::pair(graph.constants.contains(graph.inputs[index].name), index); });
   for (const Port& port : graph.outputs) outputs_.push_back(info_of(port));
+  outputs_.resize(outputs_.size() - graph.assigned_inputs.size());
+  for (const size_t position : graph.assigned_inputs) inputs_.at(position).is_assigned = true;
   for (const auto* const group : {&inputs_, &optional_inputs_}) {
     for (const TensorInfo& info : *group) inputs_by_name_.emplace(info.name, &info);
   }

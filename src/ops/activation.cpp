@@ -150,7 +150,7 @@ Value fused_activation(Call& call, Value x, const std::vector<float>& parameters
                                        "Sigmoid", "Softplus", "Softsign", "Tanh", "ThresholdedRelu"});
   const auto* const name = call.find<std::string>("activation");
   if (name == nullptr || name->empty()) return x;
-  if (std::ranges::count(kNames, *name) == 0) fail("activation '{}' is not supported", *name);
+  if (std::ranges::count(kNames, *name) == 0) fail_unsupported("activation '{}' is not supported", *name);
   std::array roles{"alpha", *name == "Selu" ? "gamma" : "beta"};
   if (*name == "Clip") roles = {"min", "max"};
   decltype(Node::attributes) attributes;

@@ -79,7 +79,7 @@ Outputs lower_attention(Call& call) {
 
   const std::vector<Value> stages{scores, capped, masked, weights};
   const int64_t stage = call.integer("qk_matmul_output_mode", 0);
-  if (stage < 0 || stage >= std::ssize(stages)) fail("qk_matmul_output_mode {} is not supported", stage);
+  if (stage < 0 || stage >= std::ssize(stages)) fail_unsupported("qk_matmul_output_mode {} is not supported", stage);
   return {laid_out_as(matmul_by_head(weights, value), call.input(0)), key, value,
           cast(stages[stage], call.input(0).type())};
 }
@@ -103,7 +103,7 @@ Outputs lower_rotary_embedding(Call& call) {
 
 Outputs lower_microsoft_rotary_embedding(Call& call) {
   call.ignore({"is_packed_batching"});  // It only lifts a check of the sequence's length.
-  if (call.real("scale", 1) != 1) fail("a 'scale' other than 1 is not supported");
+  if (call.real("scale", 1) != 1) fail_unsupported("a 'scale' other than 1 is not supported");
   require_rank(call.input(2), 2, "'cos_cache'");
   require_shape(call.input(3), call.input(2).shape(), "'sin_cache'");
   Value x = widen(call.input(0));

@@ -19,7 +19,7 @@ void Attributes::ignore(std::initializer_list<std::string_view> names) {
 
 void Attributes::require_attributes_used() const {
   for (const auto& [name, attribute] : node_->attributes) {
-    if (std::ranges::count(used_, &attribute) == 0) fail("attribute '{}' is not supported", name);
+    if (std::ranges::count(used_, &attribute) == 0) fail_unsupported("attribute '{}' is not supported", name);
   }
 }
 

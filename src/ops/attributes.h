@@ -49,7 +49,7 @@ class Attributes {
     for (const auto& [option, meaning] : options) {
       if (text == nullptr || *text == option) return meaning;
     }
-    fail("{} '{}' is not supported", name, *text);
+    fail_unsupported("{} '{}' is not supported", name, *text);
   }
 
   /// Accepts attributes that cannot change the result.

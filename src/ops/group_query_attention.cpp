@@ -107,7 +107,7 @@ Value attention_weights(Call& call, Value scores) {
 
 Outputs lower_group_query_attention(Call& call) {
   for (const char* const name : {"k_quant_type", "v_quant_type"}) call.choice<bool>(name, {{"NONE", false}});
-  if (call.flag("sliding_window_cache")) fail("'sliding_window_cache' is not supported");
+  if (call.flag("sliding_window_cache")) fail_unsupported("'sliding_window_cache' is not supported");
   call.ignore({"kv_cache_bit_width"});
   const auto [query, new_key, new_value] = unpack_heads(call);
   require_shape(new_key, {query.dim(0), new_key.dim(1), query.dim(2), query.dim(3)}, "the key, split into heads,");
@@ -125,7 +125,7 @@ Outputs lower_group_query_attention(Call& call) {
   }
   const Value weights =
       attention_weights(call, select(is_visible(call, scores, placement), scores, like(scores, -kInfinity)));
-  if (call.flag("qk_output")) fail("'qk_output' is not supported");
+  if (call.flag("qk_output")) fail_unsupported("'qk_output' is not supported");
   return {cast(merge_heads(matmul_by_head(weights, in_use(value))), type), key, value};
 }
 

@@ -85,7 +85,7 @@ std::vector<Value> Scope::lower(const Node& node) {
     results.resize(node.outputs.size());
     for (size_t index = 0; index < results.size(); ++index) {
       if (call.wants_output(index) && !results[index])
-        fail("output {} ('{}') is not supported", index, node.outputs[index]);
+        fail_unsupported("output {} ('{}') is not supported", index, node.outputs[index]);
     }
     return results;
   };

@@ -44,7 +44,7 @@ Value masked_scores(Call& call, Value query, Value key, Dim past, Value mask, Va
 /// `type`.
 Outputs attend_to_projection(Call& call, Value projected, Value mask, Value past, Value bias, DType type) {
   for (const char* const name : {"past_present_share_buffer", "do_rotary"}) {
-    if (call.flag(name)) fail("'{}' is not supported", name);
+    if (call.flag(name)) fail_unsupported("'{}' is not supported", name);
   }
   call.ignore({"rotary_embedding_dim"});
   require_rank(projected, 3, "the input");

@@ -62,7 +62,7 @@ Outputs lower_matmul_nbits(Call& call) {
   const int64_t depth = call.count("K");
   const int64_t columns = call.count("N");
   const prim::Dequantize form{1, call.count("block_size"), code_bits(call), call.integer("accuracy_level", 0) == 4};
-  if (call.flag("weight_prepacked")) fail("weights that are packed for a GPU are not supported");
+  if (call.flag("weight_prepacked")) fail_unsupported("weights that are packed for a GPU are not supported");
   const Value bytes = call.input(1);
   if (bytes.type() != DType::UInt8 || form.block * form.bits % 8 != 0)
     fail("B must be whole bytes of uint8, not {}", describe(bytes));

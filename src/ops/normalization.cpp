@@ -53,7 +53,7 @@ Value per_element(Call& call, size_t index, Value x) {
 Outputs lower_batch_normalization(Call& call) {
   const double momentum = call.real("momentum", 0.9F);
   const bool training = call.flag("training_mode");
-  if (!training && call.wants_output(1)) fail("training mode is not supported before opset 14");
+  if (!training && call.wants_output(1)) fail_unsupported("training mode is not supported before opset 14");
   const Value input = call.input(0);
   require_min_rank(input, 1, "X");
   Value x = widen(input);

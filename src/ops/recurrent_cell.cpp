@@ -35,7 +35,7 @@ const ActivationKind& activation_named(std::string_view name) {
   const auto lower = [](unsigned char letter) { return std::tolower(letter); };
   const auto found = std::ranges::find_if(
       kActivations, [&](const ActivationKind& kind) { return std::ranges::equal(kind.name, name, {}, lower, lower); });
-  if (found == kActivations.end()) fail("activation '{}' is not supported", name);
+  if (found == kActivations.end()) fail_unsupported("activation '{}' is not supported", name);
   return *found;
 }
 

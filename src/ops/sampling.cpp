@@ -76,7 +76,7 @@ Value mix(Value data, std::span<const std::vector<Tap>> axes, const std::vector<
 int spatial_rank(Value x) {
   constexpr int kMaxSpatial = 4;  // The taps multiply with each axis.
   require_min_rank(x, 3, "X");
-  if (x.rank() - 2 > kMaxSpatial) fail("more than {} spatial axes are not supported", kMaxSpatial);
+  if (x.rank() - 2 > kMaxSpatial) fail_unsupported("more than {} spatial axes are not supported", kMaxSpatial);
   return x.rank() - 2;
 }
 

@@ -3,11 +3,11 @@
 #include <charconv>
 #include <cmath>
 #include <limits>
-#include <nlohmann/json.hpp>
 
 #include "base/atomic_file.h"
 #include "base/check.h"
 #include "base/mapped_file.h"
+#include "formats/json_field.h"
 #include "fusewright/precision_plan.h"
 
 // Every later release must open what this writes. New keys need no new version, since readers skip those that they do
@@ -21,91 +21,26 @@ constexpr int64_t kVersion = 2;
 constexpr std::string_view kOwnMetric = "relative-l2";
 constexpr size_t kShortDigits = 4;
 
-/// A value in the file. Each accessor throws `Error`, saying where, if it holds anything else.
-class Field {
- public:
-  Field(const nlohmann::json& value, std::string place) : value_(value), place_(std::move(place)) {}
+std::vector<float> read_short_numbers(const JsonField& field) {
+  constexpr std::string_view kExpected = "finite bfloat16 numbers of four hexadecimal digits each";
+  const std::string digits = field.text();
+  field.require(digits.size() % kShortDigits == 0, kExpected);
+  std::vector<float> numbers;
+  for (const char* next = digits.data(); next != digits.data() + digits.size(); next += kShortDigits) {
+    uint32_t bits = 0;
+    const char* const end = std::from_chars(next, next + kShortDigits, bits, 16).ptr;
+    field.require(end == next + kShortDigits && std::isfinite(numbers.emplace_back(std::bit_cast<float>(bits << 16))),
+                  kExpected);
+  }
+  return numbers;
+}
 
-  std::optional<Field> find(const std::string& key) const {
-    require(value_.is_object(), "an object");
-    if (!value_.contains(key)) return std::nullopt;
-    return Field(value_.at(key), place_of(key));
-  }
-  Field operator[](const std::string& key) const {
-    const std::optional<Field> found = find(key);
-    if (!found) fail("it is damaged: {} is missing", place_of(key));
-    return *found;
-  }
-  std::vector<std::string> keys() const {
-    require(value_.is_object(), "an object");
-    std::vector<std::string> keys;
-    for (const auto& member : value_.items()) keys.push_back(member.key());
-    return keys;
-  }
-  std::vector<Field> elements() const {
-    require(value_.is_array(), "a list");
-    std::vector<Field> elements;
-    for (const nlohmann::json& element : value_)
-      elements.emplace_back(element, place_of(fmt::to_string(elements.size())));
-    return elements;
-  }
+Precision read_precision(const JsonField& field) {
+  const std::string name = field.text();
+  return in_context([&] { return "it is damaged: " + field.place(); }, [&] { return parse_precision(name); });
+}
 
-  std::string text() const {
-    require(value_.is_string(), "a string");
-    return value_.get<std::string>();
-  }
-  bool flag() const {
-    require(value_.is_boolean(), "true or false");
-    return value_.get<bool>();
-  }
-  float number() const {
-    require(value_.is_number() && std::isfinite(value_.get<float>()), "a number");
-    return value_.get<float>();
-  }
-  std::vector<float> short_numbers() const {
-    constexpr std::string_view kExpected = "finite bfloat16 numbers of four hexadecimal digits each";
-    const std::string digits = text();
-    require(digits.size() % kShortDigits == 0, kExpected);
-    std::vector<float> numbers;
-    for (const char* next = digits.data(); next != digits.data() + digits.size(); next += kShortDigits) {
-      uint32_t bits = 0;
-      const char* const end = std::from_chars(next, next + kShortDigits, bits, 16).ptr;
-      require(end == next + kShortDigits && std::isfinite(numbers.emplace_back(std::bit_cast<float>(bits << 16))),
-              kExpected);
-    }
-    return numbers;
-  }
-  double amount() const {
-    require(value_.is_number() && value_.get<double>() >= 0, "a number that is not negative");
-    return value_.get<double>();
-  }
-  template <class Integer = int64_t>
-  Integer count() const {
-    require(value_.is_number_unsigned() && std::in_range<Integer>(value_.get<uint64_t>()), "a count");
-    return value_.get<Integer>();
-  }
-  Precision precision() const {
-    const std::string name = text();
-    return in_context([&] { return "it is damaged: " + place_; }, [&] { return parse_precision(name); });
-  }
-  Shape shape() const {
-    Shape shape;
-    for (const Field& size : elements()) shape.push_back(size.count());
-    return shape;
-  }
-
-  void require(bool holds, std::string_view expected) const {
-    if (!holds) fail("it is damaged: {} must be {}", place_, expected);
-  }
-
- private:
-  std::string place_of(const std::string& key) const { return place_.empty() ? key : place_ + "." + key; }
-
-  const nlohmann::json& value_;
-  std::string place_;
-};
-
-PrecisionPlan::Check read_check(const Field& field) {
+PrecisionPlan::Check read_check(const JsonField& field) {
   PrecisionPlan::Check check{.tolerance = field["tolerance"].amount(),
                              .custom_metric = field["metric"].text() != kOwnMetric,
                              .error = field["error"].amount(),
@@ -114,60 +49,53 @@ PrecisionPlan::Check read_check(const Field& field) {
                              .held_out = field["held_out"].count(),
                              .instruction_set = field["instruction_set"].text(),
                              .threads = field["threads"].count<int>()};
-  const Field inputs = field["inputs"];
+  const JsonField inputs = field["inputs"];
   for (const std::string& name : inputs.keys()) {
-    const Field input = inputs[name];
+    const JsonField input = inputs[name];
     const PrecisionPlan::Sizes sizes{input["least"].shape(), input["most"].shape()};
     input.require(std::ranges::equal(sizes.least, sizes.most, std::less_equal()), "a range of shapes of one rank");
     check.inputs.emplace(name, sizes);
   }
-  for (const Field& warning : field["warnings"].elements()) check.warnings.push_back(warning.text());
+  for (const JsonField& warning : field["warnings"].elements()) check.warnings.push_back(warning.text());
   return check;
 }
 
-PrecisionPlan::Layer read_layer(const Field& field) {
-  PrecisionPlan::Layer layer{field["precision"].precision()};
-  if (const std::optional<Field> widened = field.find("widened")) layer.widened = widened->precision();
-  if (const std::optional<Field> pinned = field.find("pinned")) layer.pinned = pinned->flag();
+PrecisionPlan::Layer read_layer(const JsonField& field) {
+  PrecisionPlan::Layer layer{read_precision(field["precision"])};
+  if (const std::optional<JsonField> widened = field.find("widened")) layer.widened = read_precision(*widened);
+  if (const std::optional<JsonField> pinned = field.find("pinned")) layer.pinned = pinned->flag();
   return layer;
 }
 
-StatisticsByLayer read_statistics(const Field& field) {
+StatisticsByLayer read_statistics(const JsonField& field) {
   StatisticsByLayer statistics;
   for (const std::string& label : field.keys()) {
-    const Field layer = field[label];
-    InputStatistics& input = statistics[label] = {layer["low"].number(), layer["high"].number(),
-                                                  layer["mean"].short_numbers(), layer["deviation"].short_numbers()};
+    const JsonField layer = field[label];
+    InputStatistics& input =
+        statistics[label] = {layer["low"].number(), layer["high"].number(), read_short_numbers(layer["mean"]),
+                             read_short_numbers(layer["deviation"])};
     layer.require(input.low <= 0 && input.high >= 0, "a range that holds zero");
     layer.require(input.mean.size() == input.deviation.size(), "as many means as deviations");
   }
   return statistics;
 }
 
-nlohmann::json parse_json(std::string_view text) {
-  try {
-    return nlohmann::json::parse(text);
-  } catch (const nlohmann::json::exception& error) {
-    fail("it is damaged or is not JSON: {:.200}", error.what());
-  }
-}
-
 PrecisionPlan read_plan(std::string_view text) {
   const nlohmann::json whole = parse_json(text);
   if (!whole.contains("format") || whole.at("format") != kFormat) fail("it is not a Fusewright plan");
-  const Field root(whole, "");
+  const JsonField root(whole, "");
   const int64_t version = root["version"].count();
   root["version"].require(version > 0, "at least 1");
   if (version > kVersion) {
     fail("its version {} is newer than this release reads ({}): upgrade Fusewright, or tune again", version, kVersion);
   }
 
-  PrecisionPlan plan{.model_hash = root["model"]["hash"].text(), .other_layers = root["other_layers"].precision()};
-  if (const std::optional<Field> check = root.find("check")) plan.check = read_check(*check);
-  if (const std::optional<Field> statistics = root.find("statistics")) {
+  PrecisionPlan plan{.model_hash = root["model"]["hash"].text(), .other_layers = read_precision(root["other_layers"])};
+  if (const std::optional<JsonField> check = root.find("check")) plan.check = read_check(*check);
+  if (const std::optional<JsonField> statistics = root.find("statistics")) {
     plan.statistics = std::make_shared<StatisticsByLayer>(read_statistics(*statistics));
   }
-  const Field layers = root["layers"];
+  const JsonField layers = root["layers"];
   for (const std::string& label : layers.keys()) plan.layers.emplace(label, read_layer(layers[label]));
   return plan;
 }

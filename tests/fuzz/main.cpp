@@ -74,18 +74,22 @@ class Fuzzer {
 
   /// Whether the mutated file was accepted.
   bool run(int64_t number) const {
-    constexpr std::array kKinds{".npy", ".npz", ".json"};
+    constexpr std::array kKinds{".npy", ".npz", ".json", ".info", ".info"};
     Random random(number);
     const size_t draw = kChecksRaces ? kKinds.size() : random() % 16;
     const std::string kind = draw < kKinds.size() ? kKinds.at(draw) : ".onnx";
     const std::vector<fs::path>& seeds = seeds_.at(kind);
     std::string bytes(MappedFile(seeds[random() % seeds.size()]).bytes());
     for (size_t changes = kChecksRaces ? 0 : 1 + random() % 2; changes > 0; --changes) {
-      bytes = kind == ".onnx" && random() % 8 != 0 ? mutate_message(bytes, random) : mutate_bytes(bytes, random);
+      if (random() % 8 == 0 || (kind != ".onnx" && kind != ".info")) {
+        bytes = mutate_bytes(bytes, random);
+      } else {
+        bytes = (kind == ".onnx" ? mutate_message : mutate_json)(bytes, random);
+      }
     }
     std::ofstream(scratch_, std::ios::binary) << bytes;
     try {
-      if (kind == ".onnx") run_model(scratch_, random);
+      if (kind == ".onnx" || kind == ".info") run_model(scratch_, random);
       if (kind == ".npy") read_npy(scratch_);
       if (kind == ".npz") read_npz(scratch_);
       if (kind == ".json") PrecisionPlan::load(scratch_).json();

@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <nlohmann/json.hpp>
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 #include <vector>
@@ -138,6 +139,29 @@ std::string mutate_message(const std::string& message, Random& random) {
   std::string joined;
   for (const Field& field : fields) joined += field.stored;
   return joined;
+}
+
+std::string mutate_json(const std::string& text, Random& random) {
+  using nlohmann::json;
+  json whole = json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (!whole.is_structured() || whole.empty()) return text;
+  std::vector<json*> values{&whole};
+  for (size_t next = 0; next < values.size(); ++next) {
+    if (!values[next]->is_structured()) continue;
+    for (json& inner : *values[next]) values.push_back(&inner);
+  }
+  json* value = pick(values, random);
+  // Most values are names, whose faults are found early.
+  for (int tries = 0; tries < 3 && (value->is_string() || value->is_object()); ++tries) value = pick(values, random);
+  if (random() % 8 == 0) {
+    *value = json(*pick(values, random));
+  } else if (value->is_array() && !value->empty()) {
+    const size_t index = random() % value->size();
+    random() % 2 == 0 ? value->erase(index) : value->push_back(json(value->at(index)));
+  } else {
+    *value = random() % 8 == 0 ? json(awkward_float(random)) : json(awkward_integer(random));
+  }
+  return whole.dump();
 }
 
 }  // namespace fusewright::fuzz

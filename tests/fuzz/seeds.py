@@ -1,5 +1,6 @@
-"""Writes the files that the fuzzer starts from into a folder: models, arrays and a plan."""
+"""Writes the files that the fuzzer starts from into a folder: models, kernels, arrays and a plan."""
 
+import json
 import shutil
 import sys
 from pathlib import Path
@@ -7,7 +8,10 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from kernel_cases import single
 from onnx_cases import build
+from test_kernel_json import UPDATE
+from test_kernel_operators import CASES as KERNEL_CASES
 from test_microsoft_ops import CASES as MICROSOFT_CASES
 from test_onnx_node_tests import CASES as NODE_CASES
 from test_onnx_node_tests import as_value, refused_names
@@ -50,6 +54,9 @@ def main(folder):
     for name, model in models():
         if model.ByteSize() < LARGEST:
             onnx.save(model, folder / f"{name}.onnx")
+    kernels = [single(name, operands, result, **attributes)[0] for name, operands, result, attributes in KERNEL_CASES]
+    for number, kernel in enumerate([UPDATE, *kernels]):
+        (folder / f"kernel-{number}.info").write_text(json.dumps(kernel))
     array = np.arange(24).reshape(2, 3, 4)
     np.save(folder / "plain.npy", array.astype("f4"))
     np.save(folder / "fortran.npy", np.asfortranarray(array.astype(">i2")))

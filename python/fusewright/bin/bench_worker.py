@@ -68,6 +68,7 @@ def import_fusewright(setting: Setting) -> Runtime:
             engines=setting.engines,
             print_passes=setting.print_passes,
             rewrite_limit=setting.rewrite_limit,
+            in_place=False,
             precision=setting.precision,
             plan=setting.plan,
             calibration=setting.calibration,

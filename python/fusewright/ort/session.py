@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Error, Model, Plan
+from .._core import Error, Model, Plan, Unsupported
 from . import errors, settings
 from .binding import IOBinding
 from .errors import error_of
@@ -27,7 +27,6 @@ Names = Sequence[str] | None
 REAL_MODULE = "onnxruntime.capi.onnxruntime_inference_collection"
 """Where ONNX Runtime defines its session."""
 
-_REFUSAL = "not supported"  # How an error says that the fault is ours.
 _CPU_LIKE_PROVIDERS = {CPU_PROVIDER, "AzureExecutionProvider"}  # The second runs no node of an ordinary model.
 
 
@@ -80,7 +79,7 @@ class InferenceSession:
 
     def _compile(self, source: str | bytes, own: settings.Options) -> Model:
         if replaces_weights(self._sess_options):
-            raise Error("initializers in the session's options: they are not supported")
+            raise Unsupported("initializers in the session's options: they are not supported")
         threads = self._sess_options.intra_op_num_threads
         return settings.current.compile(source, {"threads": threads} | own if threads > 0 else own)
 
@@ -145,7 +144,7 @@ class InferenceSession:
         if scalars:
             return self._run(names, {**feed, **scalars}, run_options)
         # Some forms of an op show only when it is lowered, which for free axes or a branch is during a run.
-        if self._fallback and _REFUSAL in str(error):
+        if self._fallback and isinstance(error, Unsupported):
             real = self._fallback[0]
             self._leave_to_real_runtime(str(error))
             return list(real.run(self, names, feed, run_options))  # type: ignore[attr-defined]

@@ -15,7 +15,7 @@ const Tensor& scalar_input(const HostCall& call, size_t index) {
 
 void HostNode::require_at_most(size_t inputs, size_t outputs) const {
   if (input_count() > inputs) fail("input {} ('{}') is not expected", inputs, node().inputs[inputs]);
-  if (output_count() > outputs) fail("output {} ('{}') is not supported", outputs, node().outputs[outputs]);
+  if (output_count() > outputs) fail_unsupported("output {} ('{}') is not supported", outputs, node().outputs[outputs]);
 }
 
 const Region& HostNode::body(std::string_view name, size_t inputs, Region::Runs runs) {

@@ -22,7 +22,7 @@ decltype(auto) with_word(size_t bytes, const Body& body) {
 
 /// The first input, whose elements are to be compared.
 const Tensor& comparable_input(const HostCall& call) {
-  if (is_storage_type(call.tensor(0).type())) fail("{} is not supported", name_of(call.tensor(0).type()));
+  if (is_storage_type(call.tensor(0).type())) fail_unsupported("{} is not supported", name_of(call.tensor(0).type()));
   return call.tensor(0);
 }
 
