@@ -1,4 +1,4 @@
-// Loads, stores and atomics.
+// Loads, stores atomics and asynchronous copies.
 
 #include <cstring>
 
@@ -19,6 +19,10 @@ Space take_space(Statement& statement) {
   return static_cast<Space>(statement.take_one_of({"shared", "local", "param", "global", "const"}));
 }
 
+void check_alignment(uint64_t address, size_t bytes) {
+  if ((address & (bytes - 1)) != 0) fail("{:#x} is misaligned for {} bytes", address, bytes);
+}
+
 /// The memory operand of an instruction.
 struct Address {
   Space space;
@@ -28,7 +32,7 @@ struct Address {
 
   std::byte* locate(const Warp& warp, int lane) const {
     uint64_t address = warp[base][lane] + offset;
-    if ((address & (bytes - 1)) != 0) fail("{:#x} is misaligned for {} bytes", address, bytes);
+    check_alignment(address, bytes);
     Space actual = space;
     if (space == Space::Generic && address >= kWindow && address < 4 * kWindow) {
       actual = static_cast<Space>(address / kWindow - 1);
@@ -54,7 +58,7 @@ template <class Word>
 Step transfer(const Statement& statement, Space space, int count) {
   statement.expect_operands(count + 1);
   const bool loads = statement.name == "ld";
-  const Address address{space, statement.operands[loads ? count : 0], statement.address_offset, count * sizeof(Word)};
+  const Address address{space, statement.operands[loads ? count : 0], statement.address_offset(), count * sizeof(Word)};
   std::array<int, 4> values{};
   std::copy_n(statement.operands.begin() + (loads ? 0 : 1), count, values.begin());
   return [=](const Warp& warp, Mask mask) {
@@ -101,7 +105,7 @@ Step decode_atomic(Statement& statement, Space space, Type type) {
   if (statement.name == "red") statement.operands.insert(statement.operands.begin(), kSink);
   if (statement.operands.size() == 3) statement.operands.push_back(kSink);
   const auto operands = statement.registers<4>();
-  const Address address{space, operands[1], statement.address_offset, static_cast<size_t>(type.bytes())};
+  const Address address{space, operands[1], statement.address_offset(), static_cast<size_t>(type.bytes())};
   return [=, update = take_update(statement, type)](const Warp& warp, Mask mask) {
     for_each_lane(mask, [&](int lane) {
       std::byte* place = address.locate(warp, lane);
@@ -117,7 +121,7 @@ Step decode_atomic(Statement& statement, Space space, Type type) {
 /// Only the address is checked: a bulk prefetch must be aligned, and stay inside its allocation.
 Step decode_bulk_prefetch(Statement& statement) {
   statement.ignore({"async", "bulk", "L2", "global"});
-  return [operands = statement.registers<2>(), offset = statement.address_offset](const Warp& warp, Mask mask) {
+  return [operands = statement.registers<2>(), offset = statement.address_offset()](const Warp& warp, Mask mask) {
     for_each_lane(mask, [&](int lane) {
       const uint64_t address = warp[operands[0]][lane] + offset;
       const auto bytes = static_cast<uint32_t>(warp[operands[1]][lane]);
@@ -127,16 +131,59 @@ Step decode_bulk_prefetch(Statement& statement) {
   };
 }
 
+/// The target holds poison until a wait covers the copy, so that reading it early, or reusing it late, shows.
+Step decode_asynchronous_copy(Statement& statement) {
+  if (take_space(statement) != Space::Shared || !statement.take("global")) return nullptr;
+  if (statement.operands.size() == 3) statement.operands.push_back(statement.operands.back());
+  const auto operands = statement.registers<4>();
+  const std::array offsets{statement.address_offset(0), statement.address_offset(1)};
+  return [=](const Warp& warp, Mask mask) {
+    for_each_lane(mask, [&](int lane) {
+      const size_t bytes = warp[operands[2]][lane];
+      const auto read = static_cast<uint32_t>(warp[operands[3]][lane]);
+      if (bytes > 16 || read > bytes) fail("cannot fill {} bytes from {}", bytes, read);
+      std::byte* target = Address{Space::Shared, operands[0], offsets[0], bytes}.locate(warp, lane);
+      PendingCopies& pending = warp.pending[lane];
+      PendingCopies::Copy copy{target, {}, bytes, pending.committed_groups};
+      const uint64_t source = warp[operands[1]][lane] + offsets[1];
+      check_alignment(source, bytes);
+      if (read > 0) std::copy_n(warp.global->at(source, read), read, copy.data.data());
+      std::fill_n(target, bytes, kPoison);
+      pending.copies.push_back(copy);
+    });
+  };
+}
+
+Step decode_asynchronous(Statement& statement) {
+  const int kind = statement.take_one_of({"commit_group", "wait_group", "wait_all"});
+  if (kind < 0) return decode_asynchronous_copy(statement);
+  const int allowed = kind == 1 ? statement.registers<1>()[0] : -1;
+  return [=](const Warp& warp, Mask mask) {
+    for_each_lane(mask, [&](int lane) {
+      auto& [copies, committed] = warp.pending[lane];
+      if (kind != 1) ++committed;
+      if (kind == 0) return;
+      const uint64_t left = allowed < 0 ? 0 : warp[allowed][lane];
+      auto copy = copies.begin();
+      for (; copy != copies.end() && copy->group + left < committed; ++copy) {
+        std::copy_n(copy->data.data(), copy->bytes, copy->target);
+      }
+      copies.erase(copies.begin(), copy);
+    });
+  };
+}
+
 }  // namespace
 
 Step decode_access(Statement& statement) {
   const std::string_view name = statement.name;
   if (name == "cp" && statement.take("prefetch")) return decode_bulk_prefetch(statement);
-  if (name != "ld" && name != "st" && name != "atom" && name != "red" && name != "cvta") return nullptr;
+  if (name != "ld" && name != "st" && name != "cp" && name != "atom" && name != "red" && name != "cvta") return nullptr;
   // One thread runs at a time and there is no cache, so neither orders nor hints matter.
   statement.ignore({"volatile", "weak", "relaxed", "acquire", "release", "acq_rel", "cta", "gpu", "sys"});
   statement.ignore({"nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt"});
   std::erase_if(statement.modifiers, [](auto word) { return word.starts_with("L1::") || word.starts_with("L2::"); });
+  if (name == "cp") return statement.take("async") ? decode_asynchronous(statement) : nullptr;
   const Space space = take_space(statement);
   const Type type = statement.take_type();
   if (name == "ld" || name == "st") return decode_transfer(statement, space, type);

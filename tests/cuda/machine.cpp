@@ -26,6 +26,7 @@ class WarpRunner {
 
   void start(uint64_t block) {
     warp_[kBlock].fill(block);
+    for (PendingCopies& lane : warp_.pending) lane.copies.clear();
     paths_ = {{0, kAllLanes}};
   }
 
@@ -126,11 +127,16 @@ void run(Launch launch, DeviceMemory& memory) {
   registers.resize(std::max(registers.size(), launch.threads / kLanes * kernel.registers.size()));
   std::vector<std::byte> shared(launch.shared_bytes);
   std::vector<std::byte> local(launch.threads * kernel.local_bytes);
+  std::vector<PendingCopies> pending(launch.threads);
 
   std::vector<WarpRunner> warps;
   for (unsigned thread = 0; thread < launch.threads; thread += kLanes) {
-    const Warp warp{&registers[thread / kLanes * kernel.registers.size()], launch.parameters, shared,
-                    std::span(local).subspan(thread * kernel.local_bytes, kLanes * kernel.local_bytes), &memory};
+    const Warp warp{&registers[thread / kLanes * kernel.registers.size()],
+                    launch.parameters,
+                    shared,
+                    std::span(local).subspan(thread * kernel.local_bytes, kLanes * kernel.local_bytes),
+                    &memory,
+                    std::span(pending).subspan(thread, kLanes)};
     initialise(warp, launch, thread);
     warps.emplace_back(kernel, warp);
   }

@@ -30,6 +30,19 @@ void for_each_lane(Mask mask, const Visit& visit) {
   for (; mask != 0; mask &= mask - 1) visit(std::countr_zero(mask));
 }
 
+/// One thread's copies to shared memory that no wait has covered yet, oldest first.
+struct PendingCopies {
+  struct Copy {
+    std::byte* target;
+    std::array<std::byte, 16> data;
+    size_t bytes;
+    uint64_t group;
+  };
+
+  std::vector<Copy> copies;
+  uint64_t committed_groups = 0;
+};
+
 /// All that an instruction can reach.
 struct Warp {
   Lanes* registers = nullptr;
@@ -37,6 +50,7 @@ struct Warp {
   std::span<std::byte> shared;
   std::span<std::byte> local;  ///< An equal part for each lane.
   DeviceMemory* global = nullptr;
+  std::span<PendingCopies> pending;  ///< By lane.
 
   Lanes& operator[](int index) const { return registers[index]; }
 

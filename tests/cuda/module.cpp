@@ -246,8 +246,9 @@ class Parser {
     for (bool in_first = tokens_.peek() == "{"; tokens_.peek() != ";";) {
       const std::string_view word = tokens_.word();
       if (word == "}" && std::exchange(in_first, false)) statement.first_operand_size = statement.operands.size();
-      if (word == "+")
-        statement.address_offset = static_cast<int64_t>(number(tokens_.word()));
+      if (word == "[") statement.address_offsets.push_back(0);
+      if (word == "+" && !statement.address_offsets.empty())
+        statement.address_offsets.back() = static_cast<int64_t>(number(tokens_.word()));
       else if (word.find_first_of("{}[],|") != 0)
         statement.operands.push_back(register_for(word));
     }

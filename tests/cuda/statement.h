@@ -20,7 +20,12 @@ struct Statement {
   /// Registers, with vectors spread out and an address as its base.
   std::vector<int> operands;
   size_t first_operand_size = 1;
-  int64_t address_offset = 0;
+  std::vector<int64_t> address_offsets;
+
+  int64_t address_offset(size_t index = 0) const {
+    if (index >= address_offsets.size()) fail("an address is missing");
+    return address_offsets[index];
+  }
 
   bool take(std::string_view modifier) { return std::erase(modifiers, modifier) > 0; }
 

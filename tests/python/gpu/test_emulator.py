@@ -58,7 +58,7 @@ def run(gpu):
         call("cuModuleGetFunction", byref(function := c_void_p()), module, b"probe")
         call("cuMemAlloc_v2", byref(device := c_uint64()), size)
         call("cuMemcpyAsync", device, host, size, None)
-        config = LaunchConfig((1, 1, 1, THREADS, 1, 1, 4 * THREADS))
+        config = LaunchConfig((1, 1, 1, THREADS, 1, 1, 8 * THREADS))
         call("cuLaunchKernelEx", byref(config), function, (c_void_p * 1)(ctypes.addressof(device)), None)
         call("cuMemcpyAsync", host, device, size, None)
         call("cuStreamSynchronize", None)
@@ -169,6 +169,17 @@ def test_one_thread_draws_the_last_ticket(run):
     assert sorted(tickets) == list(range(THREADS))
 
 
+def test_a_copy_lands_at_the_wait_for_its_group(gpu, run):
+    body = """mov.u32 %a5, scratch; mad.lo.s32 %a5, %t, 8, %a5;
+    cp.async.ca.shared.global [%a5], [%row+4], 4; cp.async.commit_group;
+    cp.async.ca.shared.global [%a5+4], [%row+4], 4, %a0; cp.async.commit_group;
+    cp.async.wait_group 1; ld.shared.v2.b32 {%a2, %a3}, [%a5]; cp.async.wait_all; ld.shared.b32 %a4, [%a5+4];"""
+    result = run(body, np.uint32([0, 4]), np.uint32(7))
+    assert result[2, :2].tolist() == [7, 7]
+    assert result[4, :2].tolist() == [0, 7]
+    assert not gpu.is_emulated or np.isnan(result[3].view(np.float32)).all()
+
+
 def test_fresh_shared_memory_holds_nan(emulator, run):
     assert np.isnan(run("ld.shared.f32 %a0, [scratch];")[0].view(np.float32)).all()
 
@@ -179,7 +190,7 @@ def test_fresh_shared_memory_holds_nan(emulator, run):
         ("ld.global.b32 %a0, [%row+64];", "kernel probe, block 0: line 13: 4 bytes at offset 16384 are outside"),
         ("st.global.b32 [%row+-4], %a0;", "offset -4 are outside an allocation of 16384"),
         ("ld.global.v2.b32 {%a0, %a1}, [%row+4];", "line 13: .* is misaligned for 8 bytes"),
-        ("ld.shared.b32 %a0, [scratch+1024];", "outside the 1024 of shared memory"),
+        ("ld.shared.b32 %a0, [scratch+2048];", "outside the 2048 of shared memory"),
         ("setp.lt.u32 %p0, %t, 32; @%p0 ret; bar.sync 0;", "line 13: not all warps reach the barrier"),
         ("setp.eq.u32 %p0, %t, 1; @%p0 ret; shfl.sync.idx.b32 %a0, %a0, 0, 31, -1;", "only the lanes 0xfffffffd"),
         ("sad.u32 %a0, %a0, %a1, %a2;", "line 13: 'sad.u32 .*': the instruction is unknown"),
