@@ -93,7 +93,6 @@ Owner allocate_lasting(Device device, size_t bytes) {
                [&] { driver().allocate(&address, bytes); });
   }
   return own(device, std::bit_cast<void*>(address), [](void* memory) {
-    driver().synchronize_context.unchecked();
     driver().free.unchecked(address_of(memory));
   });
 }

@@ -73,11 +73,10 @@ struct Use {
   std::optional<Dim> most_elements;
 };
 
-/// One step of a program, for all sizes of a variant.
-class Kernel {
+/// One step of a program, for all sizes of a variant, as far as it is the same on any processor.
+class KernelOutline {
  public:
-  virtual ~Kernel() = default;
-  virtual std::unique_ptr<BoundKernel> bind(const SizeValues& sizes) const = 0;
+  virtual ~KernelOutline() = default;
   virtual std::string describe(const SizeValues& sizes) const = 0;
 
   template <class Visit>
@@ -87,8 +86,6 @@ class Kernel {
   }
 
   Dim rows = 1;
-  /// A buffer that it reads only through a window, which moves forward as its own rows do.
-  std::optional<BufferId> window;
   std::vector<Use> reads;
   std::vector<Use> writes;
   std::set<int> origins;  ///< Indices into `KernelGraph::origins`.
@@ -96,11 +93,22 @@ class Kernel {
   std::optional<int> layer;
 };
 
+/// One that runs on the CPU.
+class Kernel : public KernelOutline {
+ public:
+  virtual std::unique_ptr<BoundKernel> bind(const SizeValues& sizes) const = 0;
+
+  /// A buffer that it reads only through a window, which moves forward as its own rows do.
+  std::optional<BufferId> window;
+};
+
 /// Kernels in an order that respects their uses. Several may write one buffer, each its own part.
-struct KernelGraph {
+template <class SomeKernel>
+struct GraphOf {
   std::vector<Buffer> buffers;
-  std::vector<std::unique_ptr<Kernel>> kernels;
+  std::vector<std::unique_ptr<SomeKernel>> kernels;
   std::vector<std::string> origins;
 };
+using KernelGraph = GraphOf<Kernel>;
 
 }  // namespace fusewright::runtime

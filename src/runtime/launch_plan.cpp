@@ -7,6 +7,7 @@
 #include "base/thread_pool.h"
 #include "runtime/launch_planner.h"
 #include "runtime/packing.h"
+#include "runtime/profile.h"
 
 namespace fusewright::runtime {
 namespace {
@@ -115,33 +116,11 @@ class LaunchPlan final : public Plan {
   }
 
   KernelProfile describe(const Launch& launch) const {
-    KernelProfile profile;
-    std::set<int> origins;
-    for (const Launch::Step& step : launch.steps) {
-      profile.description += (profile.description.empty() ? "" : " | ") + step.kernel->describe(sizes_);
-      profile.operations += step.bound->operations;
-      origins.insert(step.kernel->origins.begin(), step.kernel->origins.end());
-    }
-    for (const int origin : origins) {
-      if (origin >= 0) profile.nodes.push_back(graph_.origins[origin]);
-    }
-    const std::vector<BufferId> buffers = shared_buffers(launch);
-    for (const BufferId buffer : std::set(buffers.begin(), buffers.end())) {
-      const bool constant = graph_.buffers[buffer].kind == Buffer::Kind::Constant;
-      (constant ? profile.weight_bytes : profile.activation_bytes) +=
-          static_cast<double>(touched_bytes(launch, buffer));
-    }
+    std::vector<const KernelOutline*> kernels(launch.steps.size());
+    std::ranges::transform(launch.steps, kernels.begin(), &Launch::Step::kernel);
+    KernelProfile profile = describe_kernels(kernels, graph_.buffers, graph_.origins, sizes_, [&](BufferId buffer) { return launch.find_local(buffer) == nullptr; });
+    for (const Launch::Step& step : launch.steps) profile.operations += step.bound->operations;
     return profile;
-  }
-
-  int64_t touched_bytes(const Launch& launch, BufferId buffer) const {
-    int64_t elements = 0;
-    for (const Launch::Step& step : launch.steps) {
-      step.kernel->for_each_use([&](const Use& use) {
-        if (use.buffer == buffer) elements += sizes_(use.most_elements.value_or(graph_.buffers[buffer].elements));
-      });
-    }
-    return std::min(bytes_of(buffer), elements * static_cast<int64_t>(size_of(graph_.buffers[buffer].type)));
   }
 
   const KernelGraph& graph_;

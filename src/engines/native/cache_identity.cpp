@@ -2,14 +2,12 @@
 
 #include <algorithm>
 
-#include "engines/native/codegen/object_code.h"
-
 namespace fusewright::native {
 
-std::string cache_identity(const Graph& graph, const Target& target) {
+std::string cache_identity(const Graph& graph, const std::string& machine) {
   constexpr size_t kSampledConstants = 16;
   constexpr size_t kSampledBytes = 64;
-  std::string identity = describe_machine(target) + '\n';
+  std::string identity = machine + '\n';
   for (const Node& node : graph.nodes) identity += node.op;
   const size_t interval = graph.constants.size() / kSampledConstants + 1;
   for (size_t index = 0; const auto& [name, constant] : graph.constants) {

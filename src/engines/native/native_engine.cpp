@@ -4,24 +4,27 @@
 
 #include "cache/model_cache.h"
 #include "engines/native/cache_identity.h"
+#include "engines/native/codegen/object_code.h"
+#include "engines/native/gpu/gpu_engine.h"
 #include "engines/native/kernels/products.h"
-#include "engines/native/lowering/lower.h"
-#include "engines/native/lowering/make_kernels.h"
+#include "engines/native/lowering/cpu_backend.h"
+#include "engines/native/lowering/pipeline.h"
 #include "ops/lower.h"
-#include "primitives/rewrite.h"
 #include "runtime/launch_plan.h"
 
 namespace fusewright {
 namespace native {
 namespace {
 
-std::string describe(const StageGraph& graph, std::span<const FusedGroup> groups) {
-  std::string text;
-  for (const FusedGroup& group : groups) {
-    text += fmt::format("loop over {}\n", fusewright::to_string(group.count));
-    for (const int stage : group.stages) text += "  " + to_string(graph, graph.stages[stage]);
+/// What the last cache can be counted on to hold.
+constexpr size_t kCachedModelBytes = size_t{8} << 20;
+
+size_t literal_bytes(const prim::Program& program) {
+  size_t bytes = 0;
+  for (const prim::Instruction& instruction : program.instructions) {
+    if (const auto* const literal = instruction.as<prim::Literal>()) bytes += literal->value.tensor.bytes();
   }
-  return text;
+  return bytes;
 }
 
 class NativeExecutable final : public Executable {
@@ -66,29 +69,16 @@ class NativeEngine final : public Engine {
 
   std::unique_ptr<Executable> compile(Cluster cluster, Trace& trace) override {
     if (std::exchange(settings_.cache, false)) {
-      cache_ = {cache::Folder(settings_.cache_dir), cache_identity(cluster.graph, target_), settings_.warm_cache,
-                threads_};
+      cache_ = {cache::Folder(settings_.cache_dir), cache_identity(cluster.graph, describe_machine(target_)),
+                settings_.warm_cache, threads_};
     }
-    weights_.begin_compilation();
     CodeLibrary code(target_);
-    Compilation compilation{code, weights_, trace, cluster.precisions, threads_, settings_.poll};
-
-    const prim::Program program = prim::rewrite(cluster.program, trace);
-    trace.after_pass("rewriting", [&] { return prim::to_string(program); });
-    StageGraph stages = lower(program, cluster.is_in_loop, compilation);
-    trace.after_pass("layout", [&] {
-      std::string text;
-      for (const Stage& stage : stages.stages) text += to_string(stages, stage);
-      return text;
-    });
-    const std::vector<FusedGroup> groups = fuse(stages, trace);
-    trace.after_pass("fusion", [&] { return describe(stages, groups); });
-    PrecisionByLayer layers = stages.layers;
-    runtime::KernelGraph kernels = make_kernels(std::move(stages), groups, compilation);
-    weights_.release_sources();
+    CpuBackend backend(code, cluster.is_in_loop && literal_bytes(cluster.program) <= kCachedModelBytes);
+    Compilation compilation{backend, weights_, trace, cluster.precisions, threads_, settings_.poll};
+    Compiled compiled = compile_to_kernels(cluster.program, compilation);
     cache_.save_during([&] { code.compile(cache_, threads_, settings_.poll); });
-    return std::make_unique<NativeExecutable>(std::move(kernels), std::move(layers), weights_.take_passing(), trace,
-                                              threads_, arenas_);
+    return std::make_unique<NativeExecutable>(compiled.take_graph<runtime::Kernel>(), std::move(compiled.layers),
+                                              weights_.take_passing(), trace, threads_, arenas_);
   }
 
  private:
@@ -104,6 +94,7 @@ class NativeEngine final : public Engine {
 }  // namespace native
 
 std::unique_ptr<Engine> make_native_engine(const EngineSettings& settings) {
+  if (!settings.device.is_cpu()) return native::gpu::make_gpu_engine(settings);
   return std::make_unique<native::NativeEngine>(settings);
 }
 

@@ -9,6 +9,7 @@
 #include <llvm/Transforms/Utils/PromoteMemToReg.h>
 
 #include "base/numbers.h"
+#include "engines/native/codegen/ir_builder.h"
 
 namespace fusewright::native::ir {
 namespace {
@@ -22,18 +23,12 @@ struct Routine {
 
 thread_local Routine* current = nullptr;
 
-llvm::IRBuilder<>& builder() { return current->builder; }
-
 llvm::Type* element_type(DType type) {
   if (type == DType::Bool) return builder().getInt1Ty();
   if (type == DType::Float16) return builder().getHalfTy();
   if (type == DType::Float32) return builder().getFloatTy();
   if (type == DType::Float64) return builder().getDoubleTy();
   return builder().getIntNTy(8 * size_of(type));
-}
-
-llvm::Type* llvm_type(DType type, int lanes) {
-  return lanes == 1 ? element_type(type) : llvm::FixedVectorType::get(element_type(type), lanes);
 }
 
 llvm::BasicBlock* new_block() { return llvm::BasicBlock::Create(builder().getContext(), "", current->function); }
@@ -92,6 +87,10 @@ int known_lanes(Value mask) {
   return count;
 }
 
+llvm::Align alignment_of(Address address, DType type) {
+  return llvm::Align(std::max(address.alignment(), size_of(type)));
+}
+
 std::vector<Value> spread_alike(std::span<const Value> operands) {
   Value widest = operands[0];
   for (Value operand : operands) unify(widest, operand);
@@ -102,24 +101,36 @@ std::vector<Value> spread_alike(std::span<const Value> operands) {
 
 }  // namespace
 
+llvm::IRBuilder<>& builder() { return current->builder; }
+
+llvm::Type* llvm_type(DType type, int lanes) {
+  return lanes == 1 ? element_type(type) : llvm::FixedVectorType::get(element_type(type), lanes);
+}
+
+void build_function(llvm::Function& function, const Target& target, const std::function<void()>& body) {
+  Routine routine{llvm::IRBuilder<>(function.getContext()), &function, target};
+  current = &routine;
+  builder().SetInsertPoint(new_block());
+  body();
+  current = nullptr;
+  llvm::DominatorTree dominators(function);
+  llvm::PromoteMemToReg(routine.variables, dominators);
+}
+
 void define_routine(llvm::Module& module, const Target& target, const std::function<void()>& body) {
   llvm::LLVMContext& context = module.getContext();
   auto* const type =
       llvm::FunctionType::get(llvm::Type::getInt64Ty(context), {llvm::PointerType::get(context, 0)}, false);
-  Routine routine{llvm::IRBuilder<>(context),
-                  llvm::Function::Create(type, llvm::Function::ExternalLinkage, kRoutineName, module), target};
-  routine.function->addFnAttr(llvm::Attribute::NoUnwind);
+  llvm::Function& function = *llvm::Function::Create(type, llvm::Function::ExternalLinkage, kRoutineName, module);
+  function.addFnAttr(llvm::Attribute::NoUnwind);
   static const llvm::StringRef kHostCpu = llvm::sys::getHostCPUName();
-  routine.function->addFnAttr("tune-cpu", kHostCpu);
-  routine.function->addFnAttr("prefer-vector-width", std::to_string(32 * target.lanes));
-  routine.function->addFnAttr("min-legal-vector-width", std::to_string(32 * target.lanes));
-  current = &routine;
-  builder().SetInsertPoint(new_block());
-  body();
-  builder().CreateRet(builder().getInt64(0));
-  current = nullptr;
-  llvm::DominatorTree dominators(*routine.function);
-  llvm::PromoteMemToReg(routine.variables, dominators);
+  function.addFnAttr("tune-cpu", kHostCpu);
+  function.addFnAttr("prefer-vector-width", std::to_string(32 * target.lanes));
+  function.addFnAttr("min-legal-vector-width", std::to_string(32 * target.lanes));
+  build_function(function, target, [&] {
+    body();
+    builder().CreateRet(builder().getInt64(0));
+  });
 }
 
 const Target& target() { return current->target; }
@@ -245,7 +256,17 @@ Value spread(Value x, int lanes) {
   return {copies.size() == 1 ? copies[0] : llvm::concatenateVectors(builder(), copies), x.type()};
 }
 
-Value lane_numbers(DType type, int lanes) { return {builder().CreateStepVector(llvm_type(type, lanes)), type}; }
+Value lane_numbers(DType type, int lanes) {
+  return lanes == 1 ? constant(type, 0) : Value(builder().CreateStepVector(llvm_type(type, lanes)), type);
+}
+
+Value join_lanes(std::span<const Value> scalars) {
+  Value joined = spread(scalars[0], static_cast<int>(scalars.size()));
+  for (size_t lane = 1; lane < scalars.size(); ++lane) {
+    joined = {builder().CreateInsertElement(joined.raw(), scalars[lane].raw(), lane), joined.type()};
+  }
+  return joined;
+}
 
 Value take_lanes(Value x, int first, int count) {
   if (count == x.lanes()) return x;
@@ -267,7 +288,7 @@ Value load(Address address, DType type, int lanes, Value mask) {
   if (type == DType::Bool) return convert(load(address, DType::UInt8, lanes, mask), DType::Bool);
   llvm::Type* const result = llvm_type(type, lanes);
   llvm::Value* const zeros = llvm::Constant::getNullValue(result);
-  const llvm::Align alignment(size_of(type));
+  const llvm::Align alignment = alignment_of(address, type);
   if (address.raw()->getType()->isVectorTy()) {
     return {builder().CreateMaskedGather(result, address.raw(), alignment, mask.raw(), zeros), type};
   }
@@ -289,7 +310,7 @@ Address load_address(Address address) { return Address(builder().CreateLoad(buil
 
 void store(Address address, Value value, Value mask) {
   if (value.type() == DType::Bool) value = convert(value, DType::UInt8);
-  const llvm::Align alignment(size_of(value.type()));
+  const llvm::Align alignment = alignment_of(address, value.type());
   if (address.raw()->getType()->isVectorTy()) {
     builder().CreateMaskedScatter(value.raw(), address.raw(), alignment, mask.raw());
   } else if (const int lanes = known_lanes(mask); lanes % 2 == 1 && value.type() != DType::Float32) {

@@ -95,6 +95,7 @@ Value reinterpret(Value x, DType type);
 Value spread(Value x, int lanes);
 /// 0, 1, 2, ...
 Value lane_numbers(DType type, int lanes);
+Value join_lanes(std::span<const Value> scalars);
 /// `count` lanes from `first` on; a scalar if `count` is one.
 Value take_lanes(Value x, int first, int count);
 Value any_lane(Value mask);
@@ -103,13 +104,17 @@ Value any_lane(Value mask);
 class Address {
  public:
   Address() = default;
-  explicit Address(llvm::Value* raw) : raw_(raw) {}
+  explicit Address(llvm::Value* raw, size_t alignment = 1) : raw_(raw), alignment_(alignment) {}
   llvm::Value* raw() const { return raw_; }
   /// With a vector of offsets this gives one address for each lane, which loads gather and stores scatter.
   Address operator+(Value bytes) const;
+  /// Promises more than the alignment of an element, which a GPU needs to move a vector at once.
+  Address aligned_to(size_t bytes) const { return Address(raw_, bytes); }
+  size_t alignment() const { return alignment_; }
 
  private:
   llvm::Value* raw_ = nullptr;
+  size_t alignment_ = 1;
 };
 
 /// What the routine was given.

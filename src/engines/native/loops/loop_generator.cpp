@@ -5,7 +5,7 @@
 #include <map>
 
 #include "engines/native/codegen/maths.h"
-#include "engines/native/loops/loop_passes.h"
+#include "engines/native/loops/nest_arithmetic.h"
 
 namespace fusewright::native {
 namespace {
@@ -25,10 +25,10 @@ constexpr int64_t kStepsPerSumBlock = 256;
 int64_t bytes_of(DType type) { return static_cast<int64_t>(size_of(type)); }
 
 /// Ops that do not vary along the lanes are scalars, computed outside the loops that they do not depend on.
-class LoopGenerator {
+class LoopGenerator final : NestArithmetic {
  public:
-  LoopGenerator(const LoopNest& nest, const LoopSignature& signature)
-      : nest_(nest), signature_(signature), plan_(nest) {
+  LoopGenerator(const LoopNest& nest, const LoopPasses& plan, const LoopSignature& signature)
+      : NestArithmetic(nest, plan), nest_(nest), signature_(signature), plan_(plan) {
     const Address parameters = address_argument(offsetof(LoopArguments, parameters));
     for (int64_t index = 0; index < std::ssize(signature.parameters()); ++index) {
       parameters_.push_back(ir::load(parameters + 8 * index, DType::Int64));
@@ -271,11 +271,8 @@ class LoopGenerator {
   void run_pass_body(std::span<const Accumulator> accumulators) {
     for (const Accumulator& accumulator : accumulators) {
       const Variable& partial = accumulator.by_lanes.at(scope_.lanes);
-      const Op& op = nest_.ops[accumulator.op];
       const Value before = partial.get();
-      const Value after = op.scalar_op == ScalarOp::Add && is_fusable_product(op.operands[0])
-                              ? fused_product(op.operands[0], false, before)
-                              : combine(accumulator.op, before, value(op.operands[0]));
+      const Value after = accumulate(accumulator.op, before);
       partial.set(scope_.mask && nest_.reduces_lanes() ? ir::select(scope_.mask, after, before) : after);
     }
     for (const int target : plan_.passes[pass_]) {
@@ -296,20 +293,7 @@ class LoopGenerator {
     }
   }
 
-  Value identity(int reduction) const {
-    return ir::identity(nest_.ops[reduction].scalar_op, nest_.ops[reduction].type);
-  }
-  Value combine(int reduction, Value a, Value b) const {
-    return ir::apply(nest_.ops[reduction].scalar_op, nest_.ops[reduction].type, {{a, b}});
-  }
-  Value fold(int reduction, Value x, int lanes) const {
-    for (int half = x.lanes() / 2; half >= lanes; half /= 2) {
-      x = combine(reduction, ir::take_lanes(x, 0, half), ir::take_lanes(x, half, half));
-    }
-    return x;
-  }
-
-  Value value(int index) {
+  Value value(int index) override {
     if (scope_.values[index]) return scope_.values[index];
     const LoopPasses::Facts& facts = plan_.facts[index];
     const auto kept_at = [&] {
@@ -328,32 +312,7 @@ class LoopGenerator {
     if (op.kind == Kind::Tile) {
       return ir::load(tile_row_ + scope_.position * kWord, op.type, scope_.lanes, scope_.mask);
     }
-    if (op.kind == Kind::Load) return load(index);
-    if (op.scalar_op == ScalarOp::Add || op.scalar_op == ScalarOp::Sub) {
-      const int a = op.operands[0];
-      const int b = op.operands[1];
-      const bool subtract = op.scalar_op == ScalarOp::Sub;
-      if (is_fusable_product(b)) return fused_product(b, subtract, value(a));
-      if (is_fusable_product(a)) return fused_product(a, false, subtract ? -value(b) : value(b));
-    }
-    std::vector<Value> operands;
-    operands.reserve(op.operands.size());
-    for (const int operand : op.operands) operands.push_back(value(operand));
-    if (op.scalar_op == ScalarOp::Bitcast) return ir::bitcast(operands[0], nest_.ops[op.operands[0]].type, op.type);
-    return ir::apply(op.scalar_op, op.type, operands);
-  }
-
-  /// Only a product with one use skips its rounding: two uses, such as x and max(x), must see the same bits.
-  bool is_fusable_product(int index) const {
-    const Op& op = nest_.ops[index];
-    const LoopPasses::Facts& facts = plan_.facts[index];
-    return op.kind == Kind::Map && op.scalar_op == ScalarOp::Mul && is_float(op.type) && facts.uses == 1 &&
-           facts.kept_from_pass < 0;
-  }
-  Value fused_product(int product, bool negate, Value addend) {
-    const Value a = value(nest_.ops[product].operands[0]);
-    const Value b = value(nest_.ops[product].operands[1]);
-    return ir::multiply_add(negate ? -a : a, b, addend);
+    return op.kind == Kind::Load ? load(index) : map(index);
   }
 
   /// In elements: a vector if the lanes are not side by side, or if `each_lane` asks for one.
@@ -385,11 +344,7 @@ class LoopGenerator {
     if (scope_.mask && index.lanes() > 1) index = ir::select(scope_.mask, index, 0);
     const Value bad = (index < -extent) | (index >= extent);
     ir::when(ir::any_lane(bad), [&] {
-      Value culprit = 0;
-      for (int lane = index.lanes() - 1; lane >= 0; --lane) {
-        culprit = ir::select(ir::take_lanes(bad, lane, 1), ir::take_lanes(index, lane, 1), culprit);
-      }
-      ir::store(scratch_ + int64_t{offsetof(BadIndex, index)}, culprit);
+      ir::store(scratch_ + int64_t{offsetof(BadIndex, index)}, first_bad(bad, index));
       ir::store(scratch_ + int64_t{offsetof(BadIndex, extent)}, extent);
       ir::leave(gather + 1);
     });
@@ -406,7 +361,7 @@ class LoopGenerator {
 
   const LoopNest& nest_;
   const LoopSignature& signature_;
-  const LoopPasses plan_;
+  const LoopPasses& plan_;
   const Value rows_begin_ = argument(offsetof(LoopArguments, rows.begin));
   const Value columns_begin_ = argument(offsetof(LoopArguments, columns.begin));
   const Address scratch_ = address_argument(offsetof(LoopArguments, scratch));
@@ -421,6 +376,8 @@ class LoopGenerator {
 
 }  // namespace
 
-void generate_loop(const LoopNest& nest, const LoopSignature& signature) { LoopGenerator(nest, signature).generate(); }
+void generate_loop(const LoopNest& nest, const LoopSignature& signature) {
+  LoopGenerator(nest, LoopPasses(nest), signature).generate();
+}
 
 }  // namespace fusewright::native

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/check.h"
+
 namespace fusewright::native {
 
 using Kind = LoopNest::Op::Kind;
@@ -32,7 +34,17 @@ std::string summarize(const LoopNest& nest) {
   return names.empty() ? "copy" : fmt::format("{}", fmt::join(names, ","));
 }
 
-void record_uses(const LoopNest& nest, std::span<const runtime::Buffer> buffers, runtime::Kernel& kernel) {
+std::string describe_loop(const LoopNest& nest, const SizeValues& sizes) {
+  std::vector<int64_t> extents;
+  for (const LoopNest::Axis& axis : nest.axes) extents.push_back(sizes(axis.extent));
+  return fmt::format("loop {} {}", fmt::join(extents, "x"), summarize(nest));
+}
+
+void fail_bad_index(const std::string& origin, int64_t index, int64_t extent) {
+  fail("{}: index {} is out of range for an axis of size {}", origin, index, extent);
+}
+
+void record_uses(const LoopNest& nest, std::span<const runtime::Buffer> buffers, runtime::KernelOutline& kernel) {
   for (const LoopNest::Op& op : nest.ops) {
     if (!op.touches_memory()) continue;
     Layout rows;

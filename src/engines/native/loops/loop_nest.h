@@ -57,8 +57,12 @@ struct LoopNest {
 
 /// The names of the operations, such as "add, max"; "copy" if there are none.
 std::string summarize(const LoopNest& nest);
+/// Such as "loop 128x768 add,max".
+std::string describe_loop(const LoopNest& nest, const SizeValues& sizes);
+/// Throws the `Error` of a gather at this node.
+[[noreturn]] void fail_bad_index(const std::string& origin, int64_t index, int64_t extent);
 /// Adds the nest's loads and stores to the kernel's uses.
-void record_uses(const LoopNest& nest, std::span<const runtime::Buffer> buffers, runtime::Kernel& kernel);
+void record_uses(const LoopNest& nest, std::span<const runtime::Buffer> buffers, runtime::KernelOutline& kernel);
 /// A rough count of the cycles that one vector of points takes.
 double cycles_per_vector(const LoopNest& nest);
 

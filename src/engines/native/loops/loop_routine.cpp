@@ -2,7 +2,6 @@
 
 #include <cstring>
 
-#include "base/check.h"
 #include "engines/native/loops/loop_generator.h"
 #include "engines/native/loops/loop_passes.h"
 
@@ -45,9 +44,7 @@ class LoopKernel final : public runtime::Kernel {
   }
 
   std::string describe(const SizeValues& sizes) const override {
-    std::vector<int64_t> extents;
-    for (const LoopNest::Axis& axis : routine_.nest().axes) extents.push_back(sizes(axis.extent));
-    return fmt::format("loop {} {}", fmt::join(extents, "x"), summarize(routine_.nest()));
+    return describe_loop(routine_.nest(), sizes);
   }
 
  private:
@@ -66,7 +63,7 @@ void BoundLoop::run(const runtime::Frame& frame, Range rows, Range columns, Tile
 void BoundLoop::report_bad_index(int64_t fault, const runtime::Frame& frame) const {
   BadIndex bad{};
   std::memcpy(&bad, frame.scratch, sizeof bad);
-  fail("{}: index {} is out of range for an axis of size {}", nest_->ops[fault - 1].origin, bad.index, bad.extent);
+  fail_bad_index(nest_->ops[fault - 1].origin, bad.index, bad.extent);
 }
 
 LoopRoutine::LoopRoutine(LoopNest nest, CodeLibrary& code)

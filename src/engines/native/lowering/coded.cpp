@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/check.h"
+#include "engines/native/lowering/backend.h"
 #include "engines/native/lowering/term.h"
 
 namespace fusewright::native {
@@ -26,7 +27,7 @@ Coded make_coded(StageBuilder& builder, const prim::Dequantize& form, std::span<
   }
   // The dot product takes activations unsigned. If all that reads them does too, they are stored only once.
   if (x.codes.type == DType::Int8 && builder.static_constant(x.codes) == nullptr &&
-      builder.compilation.code.target().has_integer_dot) {
+      builder.compilation.backend.needs_unsigned_codes()) {
     x.codes = made_unsigned(builder, x.codes);
     x.zero_points = made_unsigned(builder, x.zero_points);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engines/native/lowering/cpu_backend.h"
 #include "engines/native/lowering/lower_contractions.h"
 #include "engines/native/lowering/term.h"
 
@@ -73,8 +74,7 @@ class CodedContraction {
 
   /// sum (a - za)(b - zb) = sum a b - za sum b - zb (sum a - K za), with b moved into int8.
   std::optional<Term> sum_bytes() const {
-    if (!builder_.compilation.code.target().has_integer_dot || a_.codes.type != DType::UInt8 ||
-        !is_constant(builder_, b_))
+    if (!cpu_of(builder_).code.target().has_integer_dot || a_.codes.type != DType::UInt8 || !is_constant(builder_, b_))
       return std::nullopt;
     const Term b_zero = term(b_.zero_points).cast(DType::Int32);
     const DType type = b_.codes.type;

@@ -7,6 +7,7 @@
 #include "cache/digest.h"
 #include "engines/native/kernels/winograd.h"
 #include "engines/native/kernels/winograd_matrices.h"
+#include "engines/native/lowering/cpu_backend.h"
 #include "engines/native/lowering/grouped_operand.h"
 
 namespace fusewright::native {
@@ -63,7 +64,7 @@ bool can_scale(const StageBuilder& builder, const Contraction& contraction, cons
 Products asked_products(StageBuilder& builder) {
   const std::string layer = builder.origin_label();
   Precision precision = builder.compilation.precisions.of(layer);
-  if (!has_precision(builder.compilation.code.target(), precision)) precision = Precision::Float32;
+  if (!has_precision(cpu_of(builder).code.target(), precision)) precision = Precision::Float32;
   // A layer with a calibrated range does not come here.
   if (precision == Precision::Int8Static) precision = Precision::Int8;
   return {builder.graph.layers[layer] = precision};
@@ -74,7 +75,7 @@ Products choose_products(StageBuilder& builder, const Contraction& contraction, 
   Products products = b.coded != nullptr ? grouped_products(builder, *b.coded) : asked_products(builder);
   const bool can_pair =
       products.precision == Precision::Int16 || (products.precision == Precision::Float32 && !products.is_grouped());
-  products.paired = can_pair && builder.compilation.code.target().has_spare_adders && !contraction.rereads_weights &&
+  products.paired = can_pair && cpu_of(builder).code.target().has_spare_adders && !contraction.rereads_weights &&
                     contraction.columns.hint() >= kColumnsWorthPairing &&
                     contraction.depth.back().extent.hint() >= kPairedChunk * products.elements_per_word() &&
                     builder.compilation.trace.allow_rewrite("pair-products", builder.origin_label());
@@ -145,7 +146,7 @@ bool scale_operands(StageBuilder& builder, Contraction& contraction, const Right
       builder.temporary(DType::Float32, {contraction.rows_per_batch, format.matrices * format.row_words}, {0, 1});
   builder.add(make_row_scaling_kernel(
       {contraction.a, contraction.groups, contraction.depth, contraction.b, scaled.buffer, format},
-      builder.graph.buffers, builder.compilation.code));
+      builder.graph.buffers, cpu_of(builder).code));
   contraction.a = scaled.access({0});
   contraction.groups.stride = format.row_words;
   contraction.depth = dense_layout(format.panel_depth());
@@ -168,8 +169,8 @@ BufferId pack(StageBuilder& builder, const RightOperand& b) {
 
 void add_contraction(StageBuilder& builder, Contraction contraction, RightOperand b, const Strided& result,
                      const AxisOrder& order) {
-  CodeLibrary& code = builder.compilation.code;
-  contraction.rereads_weights = builder.compilation.weights_stay_cached && contraction.rows_per_batch.is_static() &&
+  CodeLibrary& code = cpu_of(builder).code;
+  contraction.rereads_weights = cpu_of(builder).weights_stay_cached && contraction.rows_per_batch.is_static() &&
                                 contraction.rows_per_batch.hint() <= kLoadBoundRows;
   Products& products = contraction.products;
   if (result.type == DType::Int32) {

@@ -28,7 +28,8 @@ std::optional<Layout> lift(Layout layout, const Layout& reduction) {
 
 class Fuser {
  public:
-  Fuser(StageGraph& graph, Trace& trace) : graph_(graph), trace_(trace), writers_(graph.buffers.size()) {}
+  Fuser(StageGraph& graph, const Backend& backend, Trace& trace)
+      : graph_(graph), backend_(backend), trace_(trace), writers_(graph.buffers.size()) {}
 
   std::vector<FusedGroup> run() {
     for (int index = 0; index < std::ssize(graph_.stages); ++index) {
@@ -91,14 +92,21 @@ class Fuser {
     const Access write = stage.write;
     std::vector<int> stages = grouping_.items(group);
     stages.push_back(index);
-    if (adopt_index(stage, joined) && reads_in_step(stage, group) && can_share_loop(stages, joined) &&
-        (stage.kind != Kind::Copy || is_cheap_store(stage, stages)) && allow(stage)) {
+    if (!needs_unwanted_pass(stage, group) && adopt_index(stage, joined) && reads_in_step(stage, group) &&
+        can_share_loop(stages, joined) && (stage.kind != Kind::Copy || is_cheap_store(stage, stages)) && allow(stage)) {
       groups_[group] = joined;
       return true;
     }
     stage.reads = reads;
     stage.write = write;
     return false;
+  }
+
+  /// Whether the stage walks all of the group's index with the results of its reductions, against the backend's wish.
+  bool needs_unwanted_pass(const Stage& stage, int group) const {
+    const std::optional<Layout>& reduction = groups_[group].reduction;
+    return reduction && stage.count == groups_[group].count && !backend_.stitches(*reduction) &&
+           std::ranges::count(stage.reads, *reduction, &Access::layout) > 0;
   }
 
   static bool adopt_index(Stage& stage, FusedGroup& group) {
@@ -138,8 +146,8 @@ class Fuser {
 
   bool is_cheap_store(const Stage& copy, std::span<const int> stages) const {
     const auto copies = std::ranges::count(stages, Kind::Copy, [&](int index) { return graph_.stages[index].kind; });
-    return copies <= kMaxCopies &&
-           (copy.write.layout.empty() || copy.write.layout.back().stride == 1 || copy.write.layout.back().stride == 0);
+    return copies <= kMaxCopies && (backend_.walks_crosswise() || copy.write.layout.empty() ||
+                                    copy.write.layout.back().stride == 1 || copy.write.layout.back().stride == 0);
   }
 
   void absorb_plain_producers(int group, int index, std::vector<int>& producers) {
@@ -163,6 +171,7 @@ class Fuser {
   }
 
   StageGraph& graph_;
+  const Backend& backend_;
   Trace& trace_;
   std::vector<std::vector<int>> writers_;  // By buffer.
   runtime::Grouping grouping_;
@@ -171,7 +180,9 @@ class Fuser {
 
 }  // namespace
 
-std::vector<FusedGroup> fuse(StageGraph& graph, Trace& trace) { return Fuser(graph, trace).run(); }
+std::vector<FusedGroup> fuse(StageGraph& graph, const Backend& backend, Trace& trace) {
+  return Fuser(graph, backend, trace).run();
+}
 
 std::optional<Dims> loop_axes(const StageGraph& graph, std::span<const int> stages, const Stage* epilogue_of) {
   std::vector<Layout> layouts;

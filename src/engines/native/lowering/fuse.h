@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engines/native/lowering/stages.h"
+#include "engines/native/lowering/backend.h"
 #include "primitives/trace.h"
 
 namespace fusewright::native {
@@ -16,7 +16,7 @@ struct FusedGroup {
 /// Groups the stages, and returns the groups in topological order. There is no list of patterns: a stage joins a
 /// producer whenever it walks that producer's result as it was written. A stage that works on the results of a group's
 /// reductions joins too, and its accesses are rewritten onto the group's index.
-std::vector<FusedGroup> fuse(StageGraph& graph, Trace& trace);
+std::vector<FusedGroup> fuse(StageGraph& graph, const Backend& backend, Trace& trace);
 
 /// The axes of a loop that does these stages; nothing if their accesses have none in common. For an `epilogue`, the
 /// last axis is that kernel's columns.

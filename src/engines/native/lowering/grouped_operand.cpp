@@ -6,6 +6,7 @@
 
 #include "base/number_formats.h"
 #include "engines/native/kernels/grouped_weights.h"
+#include "engines/native/lowering/cpu_backend.h"
 #include "engines/native/lowering/term.h"
 
 namespace fusewright::native {
@@ -83,7 +84,7 @@ bool can_group(const StageBuilder& builder, const Coded& b) {
 }
 
 Products grouped_products(StageBuilder& builder, const Coded& b) {
-  const Target& target = builder.compilation.code.target();
+  const Target& target = cpu_of(builder).code.target();
   const std::string layer = builder.origin_label();
   const Precision asked = builder.compilation.precisions.of(layer);
   // Eight-bit codes leave int16 too few bits for the ratios between several scales.

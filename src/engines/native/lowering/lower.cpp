@@ -3,9 +3,8 @@
 #include <algorithm>
 
 #include "base/check.h"
-#include "engines/native/kernels/serial.h"
+#include "engines/native/lowering/backend.h"
 #include "engines/native/lowering/concat_growth.h"
-#include "engines/native/lowering/lower_layers.h"
 #include "primitives/signs.h"
 
 namespace fusewright::native {
@@ -13,23 +12,12 @@ namespace {
 
 using runtime::Buffer;
 
-/// What the last cache can be counted on to hold.
-constexpr size_t kCachedModelBytes = size_t{8} << 20;
-
-size_t literal_bytes(const prim::Program& program) {
-  size_t bytes = 0;
-  for (const prim::Instruction& instruction : program.instructions) {
-    if (const auto* const literal = instruction.as<prim::Literal>()) bytes += literal->value.tensor.bytes();
-  }
-  return bytes;
-}
-
 class Lowering {
  public:
   Lowering(const prim::Program& program, StageGraph& graph, Compilation& compilation)
       : program_(program),
         builder_(graph, compilation),
-        layers_(builder_),
+        backend_(compilation.backend),
         is_output_(program.instructions.size()),
         is_non_negative_(prim::find_non_negative(program)),
         values_(program.instructions.size()),
@@ -93,7 +81,20 @@ class Lowering {
 
   LayerOperand layer_operand(size_t index) {
     const prim::ValueId id = program_[id_].operands[index];
-    return {[this, id] { return value_of(id); }, coded_of(id), is_non_negative_[id]};
+    return {[this, id] { return value_of(id); }, coded_of(id), narrow_form_of(id), is_non_negative_[id]};
+  }
+
+  std::optional<Strided> narrow_form_of(prim::ValueId id) {
+    const prim::Instruction& instruction = program_[id];
+    if (const auto* const view = instruction.as<prim::View>()) {
+      const std::optional<Strided> whole = narrow_form_of(instruction.operands[0]);
+      return whole ? std::optional(viewed(*whole, *view, instruction.shape)) : std::nullopt;
+    }
+    const auto* const map = instruction.as<prim::Map>();
+    if (map == nullptr || map->op != prim::ScalarOp::Cast || instruction.type != DType::Float32) return std::nullopt;
+    const DType from = program_[instruction.operands[0]].type;
+    return from == DType::Float16 || from == DType::BFloat16 ? std::optional(value_of(instruction.operands[0]))
+                                                             : std::nullopt;
   }
 
   /// A temporary that is exactly the output is computed in the caller's memory.
@@ -198,27 +199,26 @@ class Lowering {
     return result;
   }
 
-  Strided lower(const prim::MatMul& /*matmul*/) { return layers_.matmul(layer_operand(0), layer_operand(1)); }
-  Strided lower(const prim::Conv& conv) { return layers_.conv(conv, layer_operand(0), layer_operand(1), shape_); }
-  Strided lower(const prim::Scatter& scatter) { return lower_serial(scatter); }
-  Strided lower(const prim::Scan& scan) { return lower_serial(scan); }
-  Strided lower(const prim::Sort& sort) { return lower_serial(sort); }
+  Strided lower(const prim::MatMul& /*matmul*/) {
+    return backend_.matmul(builder_, layer_operand(0), layer_operand(1));
+  }
+  Strided lower(const prim::Conv& conv) {
+    return backend_.conv(builder_, conv, layer_operand(0), layer_operand(1), shape_);
+  }
+  Strided lower(const prim::Scatter& scatter) { return lower_ordered(scatter); }
+  Strided lower(const prim::Scan& scan) { return lower_ordered(scan); }
+  Strided lower(const prim::Sort& sort) { return lower_ordered(sort); }
 
-  Strided lower_serial(prim::Operation operation) {
-    const auto as_operand = [](const Strided& x) { return DenseOperand{x.buffer, x.offset, x.type, x.shape}; };
-    std::vector<DenseOperand> operands;
-    operands.reserve(operands_.size());
-    for (const Strided& operand : operands_)
-      operands.push_back(as_operand(builder_.dense(operand, row_major(operand.rank()))));
+  Strided lower_ordered(const prim::Operation& operation) {
+    for (Strided& operand : operands_) operand = builder_.dense(operand, row_major(operand.rank()));
     Strided result = builder_.temporary(type_, shape_, row_major(shape_.size()));
-    builder_.add(
-        make_serial_kernel(std::move(operation), std::move(operands), as_operand(result), builder_.origin_label()));
+    backend_.add_ordered(builder_, operation, operands_, result);
     return result;
   }
 
   const prim::Program& program_;
   StageBuilder builder_;
-  LayerLowering layers_;
+  Backend& backend_;
   std::vector<bool> is_output_;
   std::vector<bool> is_non_negative_;
   std::vector<std::optional<Strided>> values_;
@@ -234,8 +234,7 @@ class Lowering {
 
 }  // namespace
 
-StageGraph lower(const prim::Program& program, bool is_in_loop, Compilation& compilation) {
-  compilation.weights_stay_cached = is_in_loop && literal_bytes(program) <= kCachedModelBytes;
+StageGraph lower(const prim::Program& program, Compilation& compilation) {
   StageGraph graph{.origins = program.origins};
   Lowering(program, graph, compilation).run();
   return graph;

@@ -6,6 +6,6 @@ namespace fusewright::native {
 
 /// Gives every value a place and an axis order, and turns each primitive that computes into stages. A value follows
 /// its operands' order, so the channels-last order of a convolution's result spreads through what comes after it.
-StageGraph lower(const prim::Program& program, bool is_in_loop, Compilation& compilation);
+StageGraph lower(const prim::Program& program, Compilation& compilation);
 
 }  // namespace fusewright::native

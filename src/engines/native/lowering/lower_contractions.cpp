@@ -5,6 +5,8 @@
 #include "engines/native/kernels/depthwise.h"
 #include "engines/native/kernels/winograd.h"
 #include "engines/native/lowering/contraction_stages.h"
+#include "engines/native/lowering/contraction_views.h"
+#include "engines/native/lowering/cpu_backend.h"
 #include "engines/native/lowering/term.h"
 
 namespace fusewright::native {
@@ -12,42 +14,12 @@ namespace {
 
 using runtime::Buffer;
 
-/// With fewer channels than this, an image is convolved in whatever layout it has.
-constexpr int64_t kChannelsWorthMoving = 8;
 /// With fewer channels than this, Winograd's transforms cost more than they save.
 constexpr int64_t kWinogradChannels = 16;
 /// F(4,3) does the least arithmetic but has the most weights, which few pixels do not pay for fetching. These are
 /// where fetching and arithmetic balance on a machine that does about eight operations for each byte from memory.
 constexpr int64_t kPixelsForLargeTiles = 128;
 constexpr int64_t kPixelsForSmallTiles = 16;
-
-Strided with_axis(Strided x, size_t axis, Dim extent, Dim stride) {
-  x.shape.insert(x.shape.begin() + static_cast<int>(axis), extent);
-  x.strides.insert(x.strides.begin() + static_cast<int>(axis), stride);
-  return x;
-}
-
-/// A product of broadcasts summed in an ordinary loop: for other types, and where a tile would be mostly empty or
-/// packing would cost as much as the product.
-Strided matmul_by_loop(StageBuilder& builder, const Strided& a, const Strided& b) {
-  const int m = static_cast<int>(a.rank()) - 2;
-  const std::array factors{with_axis(a, m + 2, b.shape.back(), 0), with_axis(b, m, a.shape[m], 0)};
-  AxisOrder order = row_major(m + 3);
-  if (b.shape.back() != 1 && b.strides[m] == 1 && b.strides.back() != 1) std::swap(order[m + 1], order[m + 2]);
-  Strided result = builder.reduce(prim::ScalarOp::Add, factors, std::array{m + 1}, order);
-  result.shape.erase(result.shape.begin() + m + 1);
-  result.strides.erase(result.strides.begin() + m + 1);
-  return result;
-}
-
-/// A batch axis along which B stays the same only adds rows. Gives A's other axes than its depth, and how many lead.
-std::pair<AxisOrder, int> batches_and_rows(const Strided& b) {
-  const int m = static_cast<int>(b.rank()) - 2;
-  AxisOrder order = row_major(m + 1);
-  const auto rows = std::ranges::stable_partition(order, [&](int axis) { return axis < m && b.moves(axis); });
-  const auto batches = static_cast<int>(rows.begin() - order.begin());
-  return {std::move(order), batches};
-}
 
 Dim rows_per_batch(const Strided& a, const Strided& b) {
   const auto [order, batches] = batches_and_rows(b);
@@ -86,12 +58,10 @@ class ConvLowering {
   ConvLowering(StageBuilder& builder, const prim::Conv& conv, Strided x, Strided weights, Dims shape)
       : builder_(builder), conv_(conv), x_(std::move(x)), weights_(std::move(weights)), shape_(std::move(shape)) {
     x_.shape[1] = pin(x_.shape[1]);
-    channels_last_ = row_major(x_.rank());
-    std::rotate(channels_last_.begin() + 1, channels_last_.begin() + 2, channels_last_.end());
   }
 
   Strided lower() {
-    if (x_.type != DType::Float32) return by_loop();
+    if (x_.type != DType::Float32) return conv_by_loop(builder_, views(), shape_);
     if (!is_tiled(conv_, weights_)) return depthwise();
     const int m = winograd_tile();
     return m > 0 ? winograd(m) : direct();
@@ -106,60 +76,21 @@ class ConvLowering {
   int spatial_rank() const { return static_cast<int>(x_.rank()) - 2; }
   int64_t group_channels() const { return weights_.shape[1].hint(); }
   int64_t results() const { return weights_.shape[0].hint(); }
-  const Target& target() const { return builder_.compilation.code.target(); }
+  const Target& target() const { return cpu_of(builder_).code.target(); }
 
-  /// The input as (image, group, position.., channel, tap..) and the weights as (group, result, channel, tap..).
-  std::pair<Strided, Strided> windows_and_filters() {
+  ConvViews views() {
     const bool keep_layout =
         x_.strides[1] == 1 || (!code_padding_ && x_.strides.back() == 1 && x_.shape[1].hint() < kChannelsWorthMoving);
     const AxisOrder order = keep_layout && !x_.is_broadcast() ? x_.order() : channels_last_;
-    Dims before{0, 0};
-    Dims after{0, 0};
-    before.insert(before.end(), conv_.before.begin(), conv_.before.end());
-    after.insert(after.end(), conv_.after.begin(), conv_.after.end());
     // The last word of a run of codes may reach beyond the last pixel.
-    if (code_padding_ && group_channels() % elements_per_word(x_.type) != 0) after.back() = after.back() + (kWord - 1);
-    Strided x = x_;
-    if (before != Dims(x.rank()) || after != Dims(x.rank())) {
-      x = builder_.padded(x, before, after, code_padding_ ? *code_padding_ : Term(builder_, x).like(0).value(), order);
-    } else if (!keep_layout) {
-      x = builder_.dense(x, order);
-    }
-
-    Strided windows{
-        x.buffer, x.type, x.offset, {x.shape[0], conv_.groups}, {x.strides[0], x.strides[1] * group_channels()}};
-    for (int axis = 0; axis < spatial_rank(); ++axis) {
-      windows = with_axis(windows, windows.rank(), shape_[axis + 2], x.strides[axis + 2] * conv_.strides[axis]);
-    }
-    windows = with_axis(windows, windows.rank(), group_channels(), x.strides[1]);
-    for (int axis = 0; axis < spatial_rank(); ++axis) {
-      windows =
-          with_axis(windows, windows.rank(), weights_.shape[axis + 2], x.strides[axis + 2] * conv_.dilations[axis]);
-    }
-    const int64_t per_group = results() / conv_.groups;
-    return {windows, with_axis(part_of(weights_, 0, 0, per_group), 0, conv_.groups, weights_.strides[0] * per_group)};
-  }
-
-  Strided by_loop() {
-    auto [windows, filters] = windows_and_filters();
-    windows = with_axis(windows, 2, filters.shape[1], 0);
-    filters = with_axis(filters, 0, shape_[0], 0);
-    for (int axis = 0; axis < spatial_rank(); ++axis) filters = with_axis(filters, 3 + axis, shape_[axis + 2], 0);
-    const AxisOrder order = row_major(windows.rank());
-    const auto depth = std::span(order).subspan(3 + spatial_rank());
-    return builder_.reshape(builder_.reduce(prim::ScalarOp::Add, std::array{windows, filters}, depth, order), shape_);
+    const int64_t beyond = code_padding_ && group_channels() % elements_per_word(x_.type) != 0 ? kWord - 1 : 0;
+    const std::optional<Strided> padded = padded_image(
+        builder_, conv_, x_, code_padding_ ? *code_padding_ : Term(builder_, x_).like(0).value(), order, beyond);
+    return {conv_, padded ? *padded : keep_layout ? x_ : builder_.dense(x_, order), weights_, shape_};
   }
 
   Strided direct() {
-    const auto [windows, filters] = windows_and_filters();
-    AxisOrder row_axes{0};
-    for (int axis = 0; axis < spatial_rank(); ++axis) row_axes.push_back(axis + 2);
-    // The depth follows the input's memory, so that its runs are as long as they can be.
-    AxisOrder depth_axes = windows.order();
-    std::erase_if(depth_axes, [&](int axis) { return axis < 2 + spatial_rank(); });
-    AxisOrder filter_axes = depth_axes;
-    for (int& axis : filter_axes) axis -= spatial_rank();
-
+    const auto [windows, filters, row_axes, depth_axes, filter_axes] = views();
     const Dim columns = filters.shape[1];
     const Access rows = windows.access(row_axes);
     Strided channels{.shape = filters.shape, .strides = Dims(filters.rank())};
@@ -214,7 +145,7 @@ class ConvLowering {
     Strided result = builder_.temporary(DType::Float32, shape_, channels_last_);
     builder_.add_tiles(
         result, channels_last_, results(), {image.buffer, packed},
-        [spec, &code = builder_.compilation.code](const LoopNest& epilogue, std::span<const Buffer> buffers) {
+        [spec, &code = cpu_of(builder_).code](const LoopNest& epilogue, std::span<const Buffer> buffers) {
           return make_depthwise_kernel(spec, epilogue, buffers, code);
         });
     return result;
@@ -247,7 +178,7 @@ class ConvLowering {
     };
     const Strided transformed = tile_rows(channels);
     const Strided products = tile_rows(results());
-    CodeLibrary& code = builder_.compilation.code;
+    CodeLibrary& code = cpu_of(builder_).code;
     builder_.add(make_winograd_input_kernel(spec, transformed.buffer, code));
     add_contraction(builder_,
                     {"products",
@@ -275,7 +206,7 @@ class ConvLowering {
   Strided x_;
   Strided weights_;
   Dims shape_;
-  AxisOrder channels_last_;
+  AxisOrder channels_last_ = channels_last(x_.rank());
   std::optional<Strided> code_padding_;  // Set if the operands are codes.
 };
 

@@ -5,6 +5,7 @@
 #include "engines/native/kernels/observation.h"
 #include "engines/native/kernels/products.h"
 #include "engines/native/lowering/coded_contractions.h"
+#include "engines/native/lowering/cpu_backend.h"
 #include "engines/native/lowering/grouped_operand.h"
 #include "engines/native/lowering/int16_matmul.h"
 #include "engines/native/lowering/lower_contractions.h"
@@ -71,9 +72,9 @@ const InputStatistics* LayerLowering::calibration(const Strided& weights) const 
   const std::string layer = builder_.origin_label();
   const InputStatistics* const statistics = compilation.precisions.statistics_of(layer);
   const bool is_static = compilation.precisions.of(layer) == Precision::Int8Static &&
-                         has_precision(compilation.code.target(), Precision::Int8Static) && statistics != nullptr &&
-                         statistics->low < statistics->high && weights.type == DType::Float32 &&
-                         builder_.static_constant(weights) != nullptr;
+                         has_precision(cpu_of(builder_).code.target(), Precision::Int8Static) &&
+                         statistics != nullptr && statistics->low < statistics->high &&
+                         weights.type == DType::Float32 && builder_.static_constant(weights) != nullptr;
   return is_static ? statistics : nullptr;
 }
 
@@ -106,7 +107,8 @@ std::optional<Strided> LayerLowering::finish_static(const std::optional<Strided>
 
 std::optional<Strided> LayerLowering::varying_matmul(const LayerOperand& a, const Strided& b) {
   const Compilation& compilation = builder_.compilation;
-  if (builder_.static_constant(a.values()) != nullptr || !has_precision(compilation.code.target(), Precision::Int16) ||
+  if (builder_.static_constant(a.values()) != nullptr ||
+      !has_precision(cpu_of(builder_).code.target(), Precision::Int16) ||
       !suits_int16(a.values(), b, a.is_non_negative)) {
     return std::nullopt;
   }

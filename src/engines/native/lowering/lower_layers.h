@@ -1,16 +1,9 @@
 #pragma once
 
+#include "engines/native/lowering/backend.h"
 #include "engines/native/lowering/static_int8.h"
 
 namespace fusewright::native {
-
-/// An operand of a matmul or convolution.
-struct LayerOperand {
-  /// Adds the stages that make its values, unless they are there.
-  std::function<Strided()> values;
-  const Coded* coded;  ///< Null unless the model has it quantised.
-  bool is_non_negative;
-};
 
 /// Gives each contraction its arithmetic: that of the model's own codes, or else the precision asked for its layer.
 class LayerLowering {

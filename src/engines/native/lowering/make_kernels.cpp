@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engines/native/loops/loop_routine.h"
+#include "engines/native/lowering/backend.h"
 #include "primitives/elements.h"
 
 namespace fusewright::native {
@@ -132,7 +132,7 @@ class KernelMaker {
     }
   }
 
-  std::vector<std::unique_ptr<runtime::Kernel>> kernels;
+  std::vector<std::unique_ptr<runtime::KernelOutline>> kernels;
 
  private:
   void add(const FusedGroup& group) {
@@ -154,7 +154,11 @@ class KernelMaker {
       finish(kernel.make_kernel(make_nest({{index}}, nullptr, &kernel), graph_.buffers), {{index}});
       stages.erase(found);
     }
-    finish(make_loop_kernel(make_nest(stages, &group, nullptr), graph_.buffers, compilation_.code), stages);
+    LoopNest nest = make_nest(stages, &group, nullptr);
+    const auto has_effect = [](const Op& op) { return op.kind == Op::Kind::Store; };
+    // A contraction may have read narrower values in place of a loop's.
+    if (std::ranges::any_of(nest.ops, has_effect))
+      finish(compilation_.backend.make_loop(std::move(nest), graph_.buffers), stages);
   }
 
   /// Without a group, everything is stored.
@@ -174,7 +178,7 @@ class KernelMaker {
     return nest.take();
   }
 
-  void finish(std::unique_ptr<runtime::Kernel> kernel, std::span<const int> stages) {
+  void finish(std::unique_ptr<runtime::KernelOutline> kernel, std::span<const int> stages) {
     for (const int index : stages) {
       const Stage& stage = graph_.stages[index];
       kernel->origins.insert(stage.origin);
@@ -199,7 +203,8 @@ class KernelMaker {
 
 }  // namespace
 
-runtime::KernelGraph make_kernels(StageGraph graph, std::span<const FusedGroup> groups, Compilation& compilation) {
+runtime::GraphOf<runtime::KernelOutline> make_kernels(StageGraph graph, std::span<const FusedGroup> groups,
+                                                      Compilation& compilation) {
   KernelMaker maker(graph, groups, compilation);
   return {std::move(graph.buffers), std::move(maker.kernels), std::move(graph.origins)};
 }

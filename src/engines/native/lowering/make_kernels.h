@@ -6,6 +6,7 @@
 namespace fusewright::native {
 
 /// Turns each group into a kernel, storing only what is read outside it, and requests the code.
-runtime::KernelGraph make_kernels(StageGraph graph, std::span<const FusedGroup> groups, Compilation& compilation);
+runtime::GraphOf<runtime::KernelOutline> make_kernels(StageGraph graph, std::span<const FusedGroup> groups,
+                                                      Compilation& compilation);
 
 }  // namespace fusewright::native

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "engines/native/kernels/transpose.h"
+#include "engines/native/codegen/target.h"
+#include "engines/native/lowering/backend.h"
 
 namespace fusewright::native {
 
@@ -59,7 +60,7 @@ void StageBuilder::add(Stage stage) {
   graph.stages.push_back(std::move(stage));
 }
 
-void StageBuilder::add(std::unique_ptr<runtime::Kernel> kernel) {
+void StageBuilder::add(std::unique_ptr<runtime::KernelOutline> kernel) {
   Stage stage{.kind = Stage::Kind::Opaque, .write = {kernel->writes[0].buffer}};
   for (const runtime::Use& read : kernel->reads) stage.reads.push_back({read.buffer});
   stage.kernel = std::move(kernel);
@@ -92,7 +93,8 @@ Strided StageBuilder::map(prim::ScalarOp op, DType type, std::span<const Strided
   Stage stage{.kind = Stage::Kind::Map, .count = product(shape), .op = op};
   for (const Strided& operand : operands) {
     const bool crosswise = innermost_axis(shape, operand.order()) != lane_axis && operand.moves(lane_axis);
-    stage.reads.push_back((crosswise ? reordered(operand, order) : operand).access(order));
+    const bool stays = compilation.backend.walks_crosswise() && static_constant(operand) == nullptr;
+    stage.reads.push_back((crosswise && !stays ? reordered(operand, order) : operand).access(order));
   }
   Strided result = temporary(type, shape, order);
   stage.write = result.access(order);
@@ -109,6 +111,7 @@ void StageBuilder::copy(const Strided& from, const Strided& to) {
   AxisOrder order = to.order();
   if (innermost_axis(from.shape, from.order()) != innermost_axis(to.shape, order)) {
     if (try_transpose(from, to)) return;
+    if (compilation.backend.walks_crosswise() && !from.is_broadcast()) order = from.order();
   } else if (!from.is_broadcast()) {
     // Walking the source as it was written lets the copy become a store of its producer.
     order = from.order();
@@ -137,11 +140,14 @@ bool StageBuilder::try_transpose(const Strided& from, const Strided& to) {
   if (columns == rows || std::max(columns, rows) == std::ssize(*axes)) return false;
   AxisOrder others = row_major(axes->size());
   std::erase_if(others, [&](int axis) { return axis == rows || axis == columns; });
-  add(make_transpose_kernel({merged_from.access(others),
-                             merged_to.access(others),
-                             {(*axes)[rows], merged_from.strides[rows]},
-                             {(*axes)[columns], merged_to.strides[columns]},
-                             bytes}));
+  std::unique_ptr<runtime::KernelOutline> kernel =
+      compilation.backend.make_transposition({merged_from.access(others),
+                                              merged_to.access(others),
+                                              {(*axes)[rows], merged_from.strides[rows]},
+                                              {(*axes)[columns], merged_to.strides[columns]},
+                                              bytes});
+  if (!kernel) return false;
+  add(std::move(kernel));
   return true;
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "engines/native/codegen/code_library.h"
 #include "engines/native/lowering/stages.h"
 #include "engines/native/lowering/strided.h"
 #include "engines/native/lowering/weight_store.h"
@@ -8,17 +7,17 @@
 
 namespace fusewright::native {
 
+class Backend;
+
 /// What one compilation works with.
 struct Compilation {
-  CodeLibrary& code;
+  Backend& backend;
   WeightStore& weights;
   Trace& trace;
   const LayerPrecisions& precisions;
   int threads;
   /// Call often; it may throw to stop the compilation.
   const std::function<void()>& poll;
-  /// Whether the program runs again before its weights have left the caches.
-  bool weights_stay_cached = false;
 };
 
 /// Appends buffers and stages, and moves elements between layouts.
@@ -46,7 +45,7 @@ class StageBuilder {
   Strided stored_literal(DType type, const Dims& shape, const std::byte* elements);
 
   void add(Stage stage);
-  void add(std::unique_ptr<runtime::Kernel> kernel);
+  void add(std::unique_ptr<runtime::KernelOutline> kernel);
   /// Adds a kernel that makes `result`, walked in `order`, in rows of `columns` from the buffers in `reads`.
   void add_tiles(const Strided& result, const AxisOrder& order, Dim columns, const std::vector<BufferId>& reads,
                  decltype(Stage::make_kernel) make_kernel);

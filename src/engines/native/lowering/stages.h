@@ -26,9 +26,9 @@ struct Stage {
   prim::ScalarOp op = prim::ScalarOp::Cast;
   std::vector<LoopNest::IndexedAxis> indexed;
   Dim columns;
-  std::function<std::unique_ptr<runtime::Kernel>(const LoopNest& epilogue, std::span<const runtime::Buffer>)>
+  std::function<std::unique_ptr<runtime::KernelOutline>(const LoopNest& epilogue, std::span<const runtime::Buffer>)>
       make_kernel;
-  std::unique_ptr<runtime::Kernel> kernel;
+  std::unique_ptr<runtime::KernelOutline> kernel;
   int origin = -1;
 };
 

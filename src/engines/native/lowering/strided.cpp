@@ -76,6 +76,12 @@ Strided expanded(Strided x, const Dims& shape) {
   return x;
 }
 
+Strided with_axis(Strided x, size_t axis, Dim extent, Dim stride) {
+  x.shape.insert(x.shape.begin() + static_cast<int>(axis), extent);
+  x.strides.insert(x.strides.begin() + static_cast<int>(axis), stride);
+  return x;
+}
+
 Strided with_axes_swapped(Strided x, size_t a, size_t b) {
   std::swap(x.shape[a], x.shape[b]);
   std::swap(x.strides[a], x.strides[b]);

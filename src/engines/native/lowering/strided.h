@@ -39,6 +39,7 @@ Strided part_of(Strided x, size_t axis, Dim start, Dim count);
 Strided compacted(Strided x);
 /// The reverse: x's axes of size one are broadcast.
 Strided expanded(Strided x, const Dims& shape);
+Strided with_axis(Strided x, size_t axis, Dim extent, Dim stride);
 Strided with_axes_swapped(Strided x, size_t a, size_t b);
 /// Nothing if the elements would have to move.
 std::optional<Strided> reshaped(const Strided& x, const Dims& shape);

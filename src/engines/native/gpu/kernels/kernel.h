@@ -1,0 +1,38 @@
+#pragma once
+
+#include "engines/native/gpu/codegen/emitter.h"
+
+namespace fusewright::native::gpu {
+
+/// How a kernel runs at one set of sizes.
+struct Schedule {
+  /// Equal for the schedules of one kernel that emit the same code. Sizes reach that code only as a `Number`.
+  std::string key;
+  std::function<void(Emitter&)> emit;
+  int64_t blocks = 0;
+  int64_t shared_bytes = 0;
+  int64_t scratch_bytes = 0;  ///< In global memory, for all blocks.
+  int64_t counters = 0;
+  /// How many blocks its registers should let a multiprocessor hold; zero leaves that to the assembler.
+  int resident_blocks = 0;
+  /// The greatest index that it counts to, if that may pass the size of its buffers.
+  int64_t greatest_index = 0;
+};
+
+/// A grid of blocks that computes one step of a program.
+class Kernel : public runtime::KernelOutline {
+ public:
+  /// `machine` is the share of the GPU that it can count on. The schedule must not outlive the kernel.
+  virtual Schedule schedule(const SizeValues& sizes, const Machine& machine) const = 0;
+  /// Floating-point operations in its contraction, if it has one.
+  virtual double operations(const SizeValues& /*sizes*/) const { return 0; }
+
+  /// Whether its threads need most of the registers that there are.
+  bool is_heavy = false;
+  /// About how many points or operations it has at the sizes that it was compiled for.
+  double typical_work = 0;
+  /// A constant that it reads in full, and that is worth fetching ahead.
+  std::optional<BufferId> weights;
+};
+
+}  // namespace fusewright::native::gpu

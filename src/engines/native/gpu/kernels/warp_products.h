@@ -1,0 +1,36 @@
+#pragma once
+
+#include "engines/native/gpu/kernels/fragments.h"
+
+namespace fusewright::native::gpu {
+
+/// A warp's sums for some squares of rows by some of columns, on the tensor cores.
+///
+/// In float32 each operand is split into a high and a low TF32 number, which together keep 22 of its 24 bits or more,
+/// and three products are summed: high by high, and each low by the other's high. The tensor cores truncate their sums,
+/// so they sum only one step, which is then added with proper rounding.
+class WarpProducts {
+ public:
+  WarpProducts(const Contraction& contraction, int row_squares, int column_squares);
+
+  /// Takes what a `FragmentReader` gave for each operand.
+  void add(std::span<const Value> a, std::span<const Value> b) const;
+  /// Whether `add` may give infinity or NaN where the plain sum does not, as when an infinity is split or an operand
+  /// overflows float16.
+  bool may_overflow() const;
+  Value has_overflowed() const;
+  /// A slower form that does neither.
+  void add_with_care(std::span<const Value> a, std::span<const Value> b) const;
+  void clear() const;
+
+  /// Thread 4g + t has four columns from 4t on, for each of its lines of A and each square of B.
+  Value sums(int line, int column_square) const;
+
+ private:
+  const Contraction& contraction_;
+  int column_lines_;
+  /// By square of A and line of B, as `multiply_tiles` has them.
+  std::vector<ir::Variable> sums_;
+};
+
+}  // namespace fusewright::native::gpu

@@ -1,0 +1,101 @@
+#include "engines/native/gpu/runtime/code_store.h"
+
+#include <atomic>
+#include <bit>
+#include <cstdlib>
+
+#include "base/check.h"
+#include "base/thread_pool.h"
+#include "engines/native/gpu/codegen/ptx.h"
+
+namespace fusewright::native::gpu {
+namespace {
+
+/// What every GPU that we run on allows a block.
+constexpr int kMostSharedBytes = 99 << 10;
+/// About what the driver takes to compile one.
+constexpr double kSecondsPerKernel = 0.2;
+
+std::string assemble(std::string ptx) {
+  const cuda::Driver& driver = cuda::driver();
+  std::array<char, 2048> log{};
+  std::array options{cuda::kErrorLogBuffer, cuda::kErrorLogBytes};
+  std::array<void*, 2> values{log.data(), std::bit_cast<void*>(log.size())};
+  cuda::Handle link = nullptr;
+  driver.create_link(options.size(), options.data(), values.data(), &link);
+  const std::unique_ptr<void, int (*)(void*)> owner(link, driver.destroy_link.unchecked);
+  void* binary = nullptr;
+  size_t bytes = 0;
+  in_context([&] { return fmt::format("cannot compile a kernel: {}", log.data()); },
+             [&] {
+               driver.add_to_link(link, cuda::kPtxInput, ptx.data(), ptx.size() + 1, KernelSource::kName, 0, nullptr, nullptr);
+               driver.complete_link(link, &binary, &bytes);
+             });
+  return {static_cast<const char*>(binary), bytes};
+}
+
+void load_module(Device device, Module& module) {
+  const cuda::Driver& driver = cuda::driver();
+  cuda::Handle loaded = nullptr;
+  driver.load_module(&loaded, module.binary.c_str());
+  module.loaded = cuda::own(device, loaded, [](cuda::Handle done) { cuda::driver().unload_module.unchecked(done); });
+  cuda::Handle function = nullptr;
+  driver.find_function(&function, loaded, KernelSource::kName);
+  driver.set_function_attribute(function, cuda::kMostDynamicSharedBytes, kMostSharedBytes);
+  if (const char* k = getenv("FW_CARVE")) driver.set_function_attribute(function, cuda::kSharedMemoryCarveout, atoi(k));  // KNOB
+  module.function = function;
+}
+
+}  // namespace
+
+std::string generate_ptx(const ScheduledLaunch& launch, const Machine& machine) {
+  return KernelSource(machine, launch.resident_blocks(), [&] { launch.emit(); }).to_ptx();
+}
+
+std::vector<LaunchCode> CodeStore::load(std::span<const ScheduledLaunch* const> launches, const std::function<void()>& poll) {
+  std::vector<LaunchCode> codes(launches.size());
+  std::map<cache::Digest, std::shared_ptr<Module>> added;  // They join the store only if all are loaded.
+  std::vector<cache::Digest> compiled;
+  std::mutex mutex;
+  const auto load_one = [&](size_t index) {
+    KernelSource source(machine_, launches[index]->resident_blocks(), [&] { codes[index].signature = launches[index]->emit(); });
+    const cache::Digest digest = source.digest();
+    std::shared_ptr<Module> module;
+    {
+      const std::scoped_lock lock(mutex);
+      std::shared_ptr<Module>& known = (modules_.contains(digest) ? modules_ : added)[digest];
+      if (!known) known = module = std::make_shared<Module>();
+      codes[index].module = known;
+      if (!module) return;
+      if (const std::optional<cache::Bytes> stored = cache_.find(digest)) {
+        module->binary.assign(reinterpret_cast<const char*>(stored->data()), stored->size());
+      } else {
+        compiled.push_back(digest);
+      }
+    }
+    if (module->binary.empty()) module->binary = assemble(source.to_ptx());
+    load_module(device_, *module);
+  };
+
+  const auto members = static_cast<int>(std::min<int64_t>(threads_, std::ssize(launches)));
+  std::atomic<size_t> next = 0;
+  Team(members).parallel_for(members, [&](int64_t, int member) {
+    try {
+      const cuda::ContextScope scope(device_);
+      for (size_t index = next++; index < launches.size(); index = next++) {
+        if (member == 0) poll();
+        load_one(index);
+      }
+    } catch (...) {
+      next = launches.size();  // The others stop too.
+      throw;
+    }
+  });
+  modules_.merge(added);
+  cache_.save_during([&] {
+    for (const cache::Digest digest : compiled) cache_.add(digest, std::as_bytes(std::span(modules_.at(digest)->binary)), kSecondsPerKernel);
+  });
+  return codes;
+}
+
+}  // namespace fusewright::native::gpu

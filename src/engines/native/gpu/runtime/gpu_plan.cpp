@@ -1,0 +1,107 @@
+#include "engines/native/gpu/runtime/gpu_plan.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <list>
+
+#include "base/check.h"
+#include "runtime/profile.h"
+
+namespace fusewright::native::gpu {
+namespace {
+
+/// Fewer launches than this are queued as quickly one by one.
+constexpr size_t kLeastReplayed = 3;
+/// A caller who holds one run's outputs during the next makes their addresses take turns.
+constexpr size_t kMostReplays = 4;
+
+class GpuPlan final : public Plan {
+ public:
+  GpuPlan(const KernelGraph& graph, std::vector<ScheduledLaunch> launches, std::optional<CommandList> commands, SizeValues sizes,
+          const Machine& machine, Workspaces& workspaces)
+      : graph_(graph), launches_(std::move(launches)), commands_(std::move(commands)), sizes_(std::move(sizes)), machine_(machine), workspaces_(workspaces) {}
+
+  void run(std::span<const void* const> inputs, std::span<void* const> outputs) const override {
+    execute(inputs, outputs, [this](const Bases& bases) {
+      const std::scoped_lock lock(replays_mutex_);
+      // Sizes that come only once, as in decoding, would not repay the recording.
+      if (std::exchange(has_run_, true) && launches_.size() >= kLeastReplayed) {
+        replay_for(bases).queue();
+      } else {
+        queue(commands_->commands, bases, overlap_);
+      }
+    });
+  }
+
+  std::vector<KernelProfile> profile(std::span<const void* const> inputs, std::span<void* const> outputs) const override {
+    std::vector<KernelProfile> profiles;
+    execute(inputs, outputs, [&](const Bases& bases) {
+      for (const double seconds : time_commands(workspaces_.device(), commands_->commands, bases, overlap_)) {
+        profiles.push_back(describe(launches_[profiles.size()], seconds));
+      }
+    });
+    return profiles;
+  }
+
+  std::map<std::string, std::string> files() const override {
+    std::map<std::string, std::string> files;
+    for (const ScheduledLaunch& launch : launches_) files.emplace(fmt::format("kernel_{:04}.ptx", files.size() + 1), generate_ptx(launch, machine_));
+    return files;
+  }
+
+ private:
+  template <class Start>
+  void execute(std::span<const void* const> inputs, std::span<void* const> outputs, const Start& start) const {
+    if (!commands_) fail("a model for cuda:sm_{} is only compiled; to run it, name a GPU, such as cuda:0", machine_.architecture);
+    const cuda::ContextScope scope(workspaces_.device());
+    const std::shared_ptr<Workspace> workspace = workspaces_.current();
+    const std::scoped_lock lock(workspace->mutex);
+    start(commands_->bases(*workspace, inputs, outputs));
+    commands_->check_indices(workspaces_.device(), *workspace);
+  }
+
+  const Replay& replay_for(const Bases& bases) const {
+    auto found = std::ranges::find(replays_, bases, &Replay::bases);
+    if (found == replays_.end() && replays_.size() < kMostReplays) {
+      found = replays_.emplace(found, workspaces_.device(), commands_->commands, bases, overlap_);
+    } else if (found == replays_.end()) {
+      (--found)->move_to(bases);
+    }
+    replays_.splice(replays_.begin(), replays_, found);
+    return replays_.front();
+  }
+
+  KernelProfile describe(const ScheduledLaunch& scheduled, double seconds) const {
+    const std::vector<const Kernel*>& kernels = scheduled.launch().kernels;
+    KernelProfile profile = runtime::describe_kernels({kernels.begin(), kernels.end()}, graph_.buffers, graph_.origins, sizes_,
+                                                      [](BufferId) { return true; });
+    profile.seconds = seconds;
+    if (getenv("FW_KEYS")) profile.description += " {" + scheduled.key() + "}";  // KNOB
+    for (const Kernel* const kernel : kernels) profile.operations += kernel->operations(sizes_);
+    for (const Kernel* const kernel : kernels) {
+      const double share = profile.operations > 0 ? kernel->operations(sizes_) / profile.operations : 1.0 / static_cast<double>(kernels.size());
+      if (kernel->layer) profile.layer_seconds[graph_.origins[*kernel->layer]] += seconds * share;
+    }
+    return profile;
+  }
+
+  const KernelGraph& graph_;
+  std::vector<ScheduledLaunch> launches_;
+  std::optional<CommandList> commands_;
+  SizeValues sizes_;
+  Machine machine_;
+  Workspaces& workspaces_;
+  bool overlap_ = machine_.overlaps_launches() && !getenv("FW_NOPDL");  // KNOB
+  mutable std::mutex replays_mutex_;
+  mutable bool has_run_ = false;
+  mutable std::list<Replay> replays_;  // Last used first.
+};
+
+}  // namespace
+
+std::unique_ptr<Plan> make_gpu_plan(const KernelGraph& graph, std::vector<ScheduledLaunch> launches, std::optional<CommandList> commands,
+                                    const SizeValues& sizes, const Machine& machine, Workspaces& workspaces) {
+  return std::make_unique<GpuPlan>(graph, std::move(launches), std::move(commands), sizes, machine, workspaces);
+}
+
+}  // namespace fusewright::native::gpu

@@ -1,0 +1,101 @@
+#include "engines/native/gpu/runtime/replay.h"
+
+#include <algorithm>
+
+namespace fusewright::native::gpu {
+namespace {
+
+using cuda::driver;
+using cuda::Handle;
+
+/// A command's parameters as the driver takes them.
+struct Arguments {
+  Arguments(const Command& command, const Bases& bases) : pointers(command.words.size()) {
+    words.reserve(command.words.size());
+    for (size_t index = 0; const auto& [base, offset] : command.words) pointers[index++] = &words.emplace_back(bases[base] + offset);
+  }
+
+  std::vector<uint64_t> words;
+  std::vector<void*> pointers;
+};
+
+void launch(const Command& command, const Bases& bases, bool overlap, Handle stream) {
+  cuda::LaunchAttribute early{cuda::kProgrammaticSerialization, {1}};
+  const cuda::LaunchConfig config{command.shape, stream, &early, overlap ? 1U : 0U};
+  driver().launch(&config, command.function, Arguments(command, bases).pointers.data(), nullptr);
+}
+
+}  // namespace
+
+void queue(std::span<const Command> commands, const Bases& bases, bool overlap) {
+  for (const Command& command : commands) launch(command, bases, overlap && &command != commands.data(), cuda::current_stream());
+}
+
+Replay::Replay(Device device, std::span<const Command> commands, Bases bases, bool overlap)
+    : commands_(commands), bases_(std::move(bases)) {
+  Handle stream = nullptr;
+  driver().create_stream(&stream, cuda::kNonBlockingStream);
+  const cuda::Owner stream_owner = cuda::own(device, stream, [](Handle done) {
+    Handle unfinished = nullptr;
+    if (driver().end_capture.unchecked(done, &unfinished) == 0) driver().destroy_graph.unchecked(unfinished);
+    driver().destroy_stream.unchecked(done);
+  });
+  driver().begin_capture(stream, cuda::kRelaxedCapture);
+  for (const Command& command : commands) {
+    launch(command, bases_, overlap && !nodes_.empty(), stream);
+    int status = 0;
+    const Handle* last_nodes = nullptr;
+    const void* edges = nullptr;
+    size_t count = 0;
+    driver().capture_state(stream, &status, nullptr, nullptr, &last_nodes, &edges, &count);
+    nodes_.push_back(last_nodes[count - 1]);
+  }
+  Handle graph = nullptr;
+  driver().end_capture(stream, &graph);
+  graph_ = cuda::own(device, graph, [](Handle done) { driver().destroy_graph.unchecked(done); });
+  Handle executable = nullptr;
+  driver().instantiate(&executable, graph, 0);
+  executable_ = cuda::own(device, executable, [](Handle done) { driver().destroy_executable.unchecked(done); });
+}
+
+void Replay::move_to(const Bases& bases) {
+  const Bases before = std::exchange(bases_, Bases(bases.size(), 1));  // Matches nothing, should an update fail.
+  for (size_t index = 0; const Command& command : commands_) {
+    const Handle node = nodes_[index++];
+    if (std::ranges::all_of(command.words, [&](const Command::Word& word) { return bases[word.base] == before[word.base]; })) continue;
+    Arguments arguments(command, bases);
+    const cuda::KernelNode parameters{command.function, command.shape, arguments.pointers.data()};
+    driver().update_node(executable_.get(), node, &parameters);
+  }
+  bases_ = bases;
+}
+
+void Replay::queue() const { driver().launch_graph(executable_.get(), cuda::current_stream()); }
+
+std::vector<double> time_commands(Device device, std::span<const Command> commands, const Bases& bases, bool overlap) {
+  // Enough that the gaps around a graph hardly count.
+  constexpr size_t kRepeats = 16;
+  const auto mark = [&] {
+    Handle event = nullptr;
+    driver().create_event(&event, 0);
+    cuda::Owner owner = cuda::own(device, event, [](Handle done) { driver().destroy_event.unchecked(done); });
+    driver().record_event(event, cuda::current_stream());
+    return owner;
+  };
+  std::vector<double> seconds;
+  for (const Command& command : commands) {
+    const std::vector<Command> repeated(kRepeats, command);
+    const Replay replay(device, repeated, bases, overlap);
+    replay.queue();
+    const cuda::Owner start = mark();
+    replay.queue();
+    const cuda::Owner end = mark();
+    cuda::synchronize(device);
+    float milliseconds = 0;
+    driver().elapsed_milliseconds(&milliseconds, start.get(), end.get());
+    seconds.push_back(milliseconds / 1e3 / kRepeats);
+  }
+  return seconds;
+}
+
+}  // namespace fusewright::native::gpu

@@ -1,0 +1,74 @@
+#include "engines/native/lowering/contraction_views.h"
+
+#include <algorithm>
+
+namespace fusewright::native {
+
+AxisOrder channels_last(size_t rank) {
+  AxisOrder order = row_major(rank);
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
+}
+
+std::pair<AxisOrder, int> batches_and_rows(const Strided& b) {
+  const int m = static_cast<int>(b.rank()) - 2;
+  AxisOrder order = row_major(m + 1);
+  const auto rows = std::ranges::stable_partition(order, [&](int axis) { return axis < m && b.moves(axis); });
+  const auto batches = static_cast<int>(rows.begin() - order.begin());
+  return {std::move(order), batches};
+}
+
+Strided matmul_by_loop(StageBuilder& builder, const Strided& a, const Strided& b) {
+  const int m = static_cast<int>(a.rank()) - 2;
+  const std::array factors{with_axis(a, m + 2, b.shape.back(), 0), with_axis(b, m, a.shape[m], 0)};
+  AxisOrder order = row_major(m + 3);
+  if (b.shape.back() != 1 && b.strides[m] == 1 && b.strides.back() != 1) std::swap(order[m + 1], order[m + 2]);
+  Strided result = builder.reduce(prim::ScalarOp::Add, factors, std::array{m + 1}, order);
+  result.shape.erase(result.shape.begin() + m + 1);
+  result.strides.erase(result.strides.begin() + m + 1);
+  return result;
+}
+
+std::optional<Strided> padded_image(StageBuilder& builder, const prim::Conv& conv, const Strided& x,
+                                    const Strided& fill, const AxisOrder& order, int64_t beyond) {
+  Dims before{0, 0};
+  Dims after{0, 0};
+  before.insert(before.end(), conv.before.begin(), conv.before.end());
+  after.insert(after.end(), conv.after.begin(), conv.after.end());
+  after.back() = after.back() + beyond;
+  if (before == Dims(x.rank()) && after == Dims(x.rank())) return std::nullopt;
+  return builder.padded(x, before, after, fill, order);
+}
+
+ConvViews::ConvViews(const prim::Conv& conv, const Strided& x, const Strided& weights, const Dims& shape) {
+  const int spatial_rank = static_cast<int>(x.rank()) - 2;
+  const Dim channels = weights.shape[1];
+  windows = {x.buffer, x.type, x.offset, {x.shape[0], conv.groups}, {x.strides[0], x.strides[1] * channels}};
+  row_axes = {0};
+  for (int axis = 0; axis < spatial_rank; ++axis) {
+    windows = with_axis(windows, windows.rank(), shape[axis + 2], x.strides[axis + 2] * conv.strides[axis]);
+    row_axes.push_back(axis + 2);
+  }
+  windows = with_axis(windows, windows.rank(), channels, x.strides[1]);
+  for (int axis = 0; axis < spatial_rank; ++axis) {
+    windows = with_axis(windows, windows.rank(), weights.shape[axis + 2], x.strides[axis + 2] * conv.dilations[axis]);
+  }
+  const int64_t per_group = weights.shape[0].hint() / conv.groups;
+  filters = with_axis(part_of(weights, 0, 0, per_group), 0, conv.groups, weights.strides[0] * per_group);
+
+  depth_axes = windows.order();
+  std::erase_if(depth_axes, [&](int axis) { return axis < 2 + spatial_rank; });
+  for (const int axis : depth_axes) filter_depth_axes.push_back(axis - spatial_rank);
+}
+
+Strided conv_by_loop(StageBuilder& builder, ConvViews views, const Dims& shape) {
+  const size_t spatial_rank = shape.size() - 2;
+  const Strided windows = with_axis(views.windows, 2, views.filters.shape[1], 0);
+  Strided filters = with_axis(std::move(views.filters), 0, shape[0], 0);
+  for (size_t axis = 0; axis < spatial_rank; ++axis) filters = with_axis(filters, 3 + axis, shape[axis + 2], 0);
+  const AxisOrder order = row_major(windows.rank());
+  const auto depth = std::span(order).subspan(3 + spatial_rank);
+  return builder.reshape(builder.reduce(prim::ScalarOp::Add, std::array{windows, filters}, depth, order), shape);
+}
+
+}  // namespace fusewright::native

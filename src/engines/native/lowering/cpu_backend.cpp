@@ -1,0 +1,22 @@
+#include "engines/native/lowering/cpu_backend.h"
+
+#include <algorithm>
+
+#include "engines/native/kernels/serial.h"
+#include "engines/native/loops/loop_routine.h"
+
+namespace fusewright::native {
+
+void CpuBackend::add_ordered(StageBuilder& builder, const prim::Operation& operation, std::span<const Strided> operands,
+                             const Strided& result) {
+  const auto as_operand = [](const Strided& x) { return DenseOperand{x.buffer, x.offset, x.type, x.shape}; };
+  std::vector<DenseOperand> dense(operands.size());
+  std::ranges::transform(operands, dense.begin(), as_operand);
+  builder.add(make_serial_kernel(operation, std::move(dense), as_operand(result), builder.origin_label()));
+}
+
+std::unique_ptr<runtime::KernelOutline> CpuBackend::make_loop(LoopNest nest, std::span<const runtime::Buffer> buffers) {
+  return make_loop_kernel(std::move(nest), buffers, code);
+}
+
+}  // namespace fusewright::native

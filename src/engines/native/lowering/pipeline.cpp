@@ -1,0 +1,40 @@
+#include "engines/native/lowering/pipeline.h"
+
+#include "engines/native/lowering/lower.h"
+#include "engines/native/lowering/make_kernels.h"
+#include "primitives/rewrite.h"
+
+namespace fusewright::native {
+namespace {
+
+std::string describe(const StageGraph& graph, std::span<const FusedGroup> groups) {
+  std::string text;
+  for (const FusedGroup& group : groups) {
+    text += fmt::format("loop over {}\n", fusewright::to_string(group.count));
+    for (const int stage : group.stages) text += "  " + to_string(graph, graph.stages[stage]);
+  }
+  return text;
+}
+
+}  // namespace
+
+Compiled compile_to_kernels(const prim::Program& program, Compilation& compilation) {
+  Trace& trace = compilation.trace;
+  compilation.weights.begin_compilation();
+  const prim::Program rewritten = prim::rewrite(program, trace);
+  trace.after_pass("rewriting", [&] { return prim::to_string(rewritten); });
+  StageGraph stages = lower(rewritten, compilation);
+  trace.after_pass("layout", [&] {
+    std::string text;
+    for (const Stage& stage : stages.stages) text += to_string(stages, stage);
+    return text;
+  });
+  const std::vector<FusedGroup> groups = fuse(stages, compilation.backend, trace);
+  trace.after_pass("fusion", [&] { return describe(stages, groups); });
+  Compiled compiled{.layers = stages.layers};
+  compiled.graph = make_kernels(std::move(stages), groups, compilation);
+  compilation.weights.release_sources();
+  return compiled;
+}
+
+}  // namespace fusewright::native
