@@ -7,6 +7,7 @@
 
 #include "base/check.h"
 #include "base/numbers.h"
+#include "device_arrays.h"
 
 namespace nb = nanobind;
 
@@ -87,13 +88,17 @@ void import_numpy() {
   if (_import_array() < 0) throw nb::python_error();
 }
 
+bool is_numpy_array(nb::handle value) { return PyArray_Check(value.ptr()); }
+
 Tensor to_tensor(nb::handle value, std::vector<nb::object>& keep_alive) {
+  if (std::optional<Tensor> on_gpu = to_device_tensor(value, keep_alive)) return std::move(*on_gpu);
   const nb::handle dense = keep_alive.emplace_back(dense_array(value));
   PyArrayObject* const array = as_array(dense);
   return {type_of(dense), Shape(PyArray_DIMS(array), PyArray_DIMS(array) + PyArray_NDIM(array)), PyArray_DATA(array)};
 }
 
 nb::object to_array(Tensor tensor) {
+  if (!tensor.device().is_cpu()) return to_device_array(std::move(tensor));
   const auto* const kept = new Tensor(std::move(tensor));
   nb::capsule owner(kept, [](void* pointer) noexcept { delete static_cast<Tensor*>(pointer); });
   nb::object array =

@@ -12,11 +12,13 @@ namespace fusewright::python {
 /// Loads NumPy's C interface. Call before anything else here.
 void import_numpy();
 
+bool is_numpy_array(nanobind::handle value);
+
 /// A view of a NumPy array or DLPack tensor, or of a dense copy if it is strided, unaligned or byte-swapped. The
 /// object that holds the elements is added to `keep_alive`. Throws `Error` for what is not an array of numbers.
 Tensor to_tensor(nanobind::handle value, std::vector<nanobind::object>& keep_alive);
 
-/// A NumPy array that shares the tensor's elements.
+/// A NumPy array, or on a GPU a `DeviceArray`, that shares the tensor's elements.
 nanobind::object to_array(Tensor tensor);
 
 /// Names in a damaged file need not be UTF-8; such bytes are escaped.

@@ -9,6 +9,7 @@
 #include "arrays.h"
 #include "base/check.h"
 #include "calibration.h"
+#include "device_arrays.h"
 #include "engines/native/native_engine.h"
 #include "feed.h"
 #include "fusewright/fusewright.h"
@@ -23,9 +24,10 @@ using namespace nb::literals;
 namespace fusewright::python {
 namespace {
 
-nb::list run(LoadedModel& loaded, nb::handle feed, nb::handle poll) {
+nb::list run(LoadedModel& loaded, nb::handle feed, nb::handle poll, std::optional<uintptr_t> stream) {
   const Model model = model_to_run(loaded);
   const CallPoll polling(poll);
+  const CallStream call_stream(feed, stream);
   nb::list results;
   if (loaded.has_only_tensors()) {
     const BorrowedFeed inputs(model.source(), feed);
@@ -33,11 +35,13 @@ nb::list run(LoadedModel& loaded, nb::handle feed, nb::handle poll) {
     for (Tensor& output : without_gil([&] { return model.run(inputs.feed()); })) {
       results.append(to_array(std::move(output)));
     }
+    call_stream.protect_inputs();
   } else {
     const BorrowedAnyFeed inputs(model, feed);
     for (AnyValue& output : without_gil([&] { return model.run_any(inputs.feed()); })) {
       results.append(to_object(std::move(output)));
     }
+    call_stream.protect_inputs();
   }
   return results;
 }
@@ -120,7 +124,7 @@ auto from_model(Getter getter) {
 
 void bind_model(nb::module_& module) {
   nb::class_<LoadedModel>(module, "Model", "A compiled model. Any number of threads may use it at once.")
-      .def("run", run, "feed"_a, nb::kw_only(), "poll"_a = nb::none(),
+      .def("run", run, "feed"_a, nb::kw_only(), "poll"_a = nb::none(), "stream"_a = nb::none(),
            "Returns the outputs in order, as arrays that belong to the caller.")
       .def("explain", explain, "feed"_a = nb::none(), "Tabulates each kernel with its nodes, its time and its floor.")
       .def_prop_ro("inputs", from_model(&Model::inputs))
@@ -175,6 +179,7 @@ void bind(nb::module_& module) {
   bind_error<Unsupported>(module, "Unsupported", bind_error<Error>(module, "Error", PyExc_RuntimeError));
   bind_plan(module);
   bind_declarations(module);
+  bind_device_arrays(module);
   bind_model(module);
   bind_calibration(module);
   module.def("compile", compile_with, "model"_a, nb::kw_only(), "threads"_a = nb::none(), "device"_a = "cpu",

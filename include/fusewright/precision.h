@@ -13,14 +13,15 @@ enum class Precision : uint8_t {
   Float32,
   Int16,            ///< Both operands, scaled so that the int32 sums cannot overflow.
   BFloat16,         ///< Both operands, with float32 sums.
-  Float16,          ///< The stored weights alone.
+  Float16,          ///< The stored weights alone; on a GPU, both operands.
   Int8,             ///< Both operands, with a scale for each block of a row or column.
   Int8Static,       ///< Both operands, with one calibrated scale for the input and one for each column of weights.
   Int8Weights,      ///< The stored weights alone, with a scale for each block of a column.
   BFloat16Weights,  ///< The stored weights alone.
+  TensorFloat32,  ///< Both operands, rounded to float16's digits within float32's range. Only on a GPU.
 };
 
-/// "fp32", "int16", "bf16", "fp16", "int8", "int8-static", "int8-weights" or "bf16-weights".
+/// "fp32", "int16", "bf16", "fp16", "int8", "int8-static", "int8-weights", "bf16-weights" or "tf32".
 std::string_view name_of(Precision precision);
 /// The reverse. Throws `Error`, listing the names, for any other.
 Precision parse_precision(std::string_view name);

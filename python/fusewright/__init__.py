@@ -5,6 +5,7 @@
 """
 
 from ._core import (
+    DeviceArray,
     Error,
     Metadata,
     Model,
@@ -32,6 +33,7 @@ from .ort.installation import install, real_session, uninstall
 from .ort.settings import record_samples
 
 __all__ = [
+    "DeviceArray",
     "Error",
     "ExecutionMode",
     "GraphOptimizationLevel",

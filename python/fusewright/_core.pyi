@@ -21,6 +21,25 @@ class Unsupported(Error):
     """The model or input may well be valid, but uses what Fusewright lacks."""
 
 @final
+class DeviceArray:
+    """An array on a GPU, which other libraries take by DLPack without a copy."""
+
+    def __init__(self, array: ArrayLike | _SupportsDLPack, device: str = "cuda") -> None:
+        """Copies the array to the GPU."""
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> str:
+        """NumPy's name for the type, such as "float32"."""
+    @property
+    def device(self) -> str:
+        """Such as "cuda:0"."""
+    def numpy(self) -> NDArray[Any]:
+        """Waits for the elements, and copies them to the CPU."""
+    def __dlpack__(self, stream: int | None = None, **options: Any) -> Any: ...
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+
+@final
 class TensorInfo:
     """What the model file declares of an input or output."""
 

@@ -63,6 +63,9 @@ void Frame::run_stage(Stage& stage, Memo& memo) {
 }
 
 void Frame::run_on_host(const Region::Step& step) {
+  for (const int input : step.inputs) {
+    if (input != Region::kNone) slots_[input].tensor = on_device({}, std::move(slots_[input].tensor));
+  }
   HostCall call(*this, step);
   run_.on_host(region_, step, slots_,
                [&step, &call] { in_context([&step] { return step.node->label(); }, [&] { step.host(call); }); });

@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "fusewright/device.h"
 
 namespace fusewright::flow {
 namespace {
@@ -40,7 +41,11 @@ std::vector<Tensor> OutputPool::allocate(std::span<const TensorType> outputs) {
   std::vector<Tensor> tensors;
   tensors.reserve(outputs.size());
   size_t pooled_bytes = 0;
-  for (const auto& [type, shape] : outputs) {
+  for (const auto& [type, shape, device] : outputs) {
+    if (!device.is_cpu()) {
+      tensors.push_back(allocate_on(device, type, shape));
+      continue;
+    }
     const size_t bytes = count_elements(shape) * size_of(type);
     if (bytes < kLeastPooledBytes) {
       tensors.emplace_back(type, shape);

@@ -14,6 +14,7 @@ namespace fusewright::flow {
 struct TensorType {
   DType element;
   Shape shape;
+  Device device;
 };
 
 /// Allocates outputs. Large blocks that callers have released are used again, since fresh ones fault on every page.

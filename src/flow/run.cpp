@@ -8,29 +8,40 @@
 #include "base/fork.h"
 #include "base/numbers.h"
 #include "flow/frame.h"
+#include "fusewright/device.h"
 #include "ops/random.h"
 
 namespace fusewright::flow {
 namespace {
 
-/// Makes the pointer the only one to its tensor. An input, a constant or an output given twice is copied.
-void make_exclusive(SharedTensor& tensor) {
-  if (tensor.use_count() != 1) tensor = std::make_shared<const Tensor>(copy_of(*tensor));
+/// What `Executable::device` promises on a GPU.
+constexpr uintptr_t kGpuAlignment = 16;
+
+/// Makes the pointer the only one to its tensor, on the device. An input, a constant or an output given twice is copied.
+void make_exclusive(SharedTensor& tensor, Device device) {
+  if (tensor.use_count() != 1 || tensor->device() != device) tensor = std::make_shared<const Tensor>(copy_to(device, *tensor));
 }
 
-void make_exclusive(Slot& slot) {
-  if (slot.tensor) make_exclusive(slot.tensor);
+void make_exclusive(Slot& slot, Device device) {
+  if (slot.tensor) make_exclusive(slot.tensor, device);
   if (!slot.sequence) return;
   std::vector<SharedTensor> items(slot.sequence->items().begin(), slot.sequence->items().end());
   slot.sequence.reset();
-  for (SharedTensor& item : items) make_exclusive(item);
+  for (SharedTensor& item : items) make_exclusive(item, device);
   slot.sequence = std::make_shared<const Sequence>(std::move(items));
+}
+
+/// Outputs go to the GPU of the first input that lies on one.
+Device device_of_caller(std::span<const Slot> inputs) {
+  const auto found = std::ranges::find_if(inputs, [](const Slot& input) { return input.tensor && !input.tensor->device().is_cpu(); });
+  return found == inputs.end() ? Device() : found->tensor->device();
 }
 
 }  // namespace
 
 std::variant<std::vector<Tensor>, std::vector<Slot>> Run::outputs(std::vector<Slot> inputs) {
   const Region& region = model_.region();
+  const Device device = device_of_caller(inputs);
   if (const std::shared_ptr<const Binding> first = model_.stage(region, 0).binding_for(inputs);
       first->variant->stage().is_whole) {
     std::vector<Tensor> tensors = model_.pool().allocate(first->outputs);
@@ -38,6 +49,9 @@ std::variant<std::vector<Tensor>, std::vector<Slot>> Run::outputs(std::vector<Sl
     const std::vector<Origin>& origins = first->variant->judged();
     for (size_t index = 0; index < origins.size(); ++index)
       judge(std::make_shared<const Tensor>(tensors[index]), origins[index]);
+    for (Tensor& tensor : tensors) {
+      if (tensor.device() != device) tensor = copy_to(device, tensor);
+    }
     return tensors;
   }
 
@@ -49,7 +63,7 @@ std::variant<std::vector<Tensor>, std::vector<Slot>> Run::outputs(std::vector<Sl
   }
   for (size_t index = 0; index < outputs.size(); ++index) {
     Slot& output = outputs[index];
-    make_exclusive(output);
+    make_exclusive(output, device);
     if (output.tensor) judge(output.tensor, {index, false});
     if (!output.sequence) continue;
     for (const SharedTensor& item : output.sequence->items()) judge(item, {index, true});
@@ -60,11 +74,17 @@ std::variant<std::vector<Tensor>, std::vector<Slot>> Run::outputs(std::vector<Sl
 void Run::launch(const std::shared_ptr<const Binding>& binding, std::span<const Slot> slots,
                  std::span<void*> addresses) {
   const std::vector<LoweredStage::Input>& inputs = binding->variant->stage().inputs;
+  const Device device = binding->outputs.empty() ? Device() : binding->outputs[0].device;
+  std::forward_list<Tensor> copies;
+  const auto address_on_device = [&](const Tensor& tensor) {
+    const bool serves = tensor.device() == device && (device.is_cpu() || reinterpret_cast<uintptr_t>(tensor.data()) % kGpuAlignment == 0);
+    return serves || tensor.elements() == 0 || !binding->plan ? tensor.data() : copies.emplace_front(copy_to(device, tensor)).data();
+  };
   std::forward_list<uint64_t> keys;
   for (size_t index = 0; index < inputs.size(); ++index) {
     const auto& [variable, random_node] = inputs[index];
-    addresses[index] =
-        random_node != nullptr ? &keys.emplace_front(draw_key(*random_node)) : slots[variable].tensor->data();
+    addresses[index] = random_node != nullptr ? address_on_device({DType::UInt64, {}, &keys.emplace_front(draw_key(*random_node))})
+                                              : address_on_device(*slots[variable].tensor);
   }
   const Plan* const plan = binding->plan.get();
   const std::span<const void* const> from(addresses.data(), inputs.size());
@@ -115,7 +135,8 @@ void Run::judge(const Variant& variant, std::span<const std::shared_ptr<Tensor>>
 void Run::judge(const SharedTensor& tensor, Origin origin) {
   // Owning the pointer keeps a loop from using the elements again.
   if (judged_ != nullptr && is_float(tensor->type())) {
-    judged_->push_back({{tensor->type(), tensor->shape(), tensor->data(), tensor}, origin});
+    const SharedTensor kept = on_device({}, tensor);
+    judged_->push_back({{kept->type(), kept->shape(), kept->data(), kept}, origin});
   }
 }
 

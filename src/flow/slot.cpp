@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "fusewright/device.h"
+
 namespace fusewright::flow {
 
 Sequence Sequence::with(size_t position, SharedTensor item) const {
@@ -28,11 +30,12 @@ Slot slot_of(Sequence sequence, Bits free_axes) {
   return {.sequence = std::make_shared<const Sequence>(std::move(sequence)), .free_axes = free_axes};
 }
 
-Tensor copy_of(const Tensor& tensor) {
-  Tensor copy(tensor.type(), tensor.shape());
-  std::copy_n(static_cast<const std::byte*>(tensor.data()), tensor.bytes(), static_cast<std::byte*>(copy.data()));
-  return copy;
+SharedTensor on_device(Device device, SharedTensor tensor) {
+  if (!tensor || tensor->device() == device) return tensor;
+  return std::make_shared<const Tensor>(copy_to(device, *tensor));
 }
+
+Tensor copy_of(const Tensor& tensor) { return copy_to({}, tensor); }
 
 std::string describe(const Tensor& tensor) {
   return fmt::format("{}[{}]", name_of(tensor.type()), fmt::join(tensor.shape(), ","));

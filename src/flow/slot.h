@@ -56,7 +56,9 @@ Slot slot_of(Tensor tensor, Bits free_axes = 0);
 Slot slot_of(Sequence sequence, Bits free_axes);
 /// The tensor must outlive the result.
 inline SharedTensor borrow(const Tensor& tensor) { return {SharedTensor(), &tensor}; }
-/// A tensor with elements of its own, aligned whatever the original's are.
+/// The tensor itself if it lies there, and otherwise a copy that does.
+SharedTensor on_device(Device device, SharedTensor tensor);
+/// A tensor on the CPU with elements of its own, aligned whatever the original's are.
 Tensor copy_of(const Tensor& tensor);
 /// Such as "float32[1,128]".
 std::string describe(const Tensor& tensor);

@@ -2,11 +2,15 @@
 
 #include <cstring>
 
+#include "fusewright/device.h"
 #include "primitives/elements.h"
 
 namespace fusewright::flow {
 
 int64_t element_number(const Tensor& tensor, size_t index) {
+  if (!tensor.device().is_cpu()) {
+    return element_number(copy_to({}, {tensor.type(), {}, prim::element_address(tensor, static_cast<int64_t>(index)), {}, tensor.device()}), 0);
+  }
   if (tensor.type() == DType::Int32) return tensor.as<int32_t>()[index];
   int64_t bits = 0;
   std::memcpy(&bits, prim::element_address(tensor, static_cast<int64_t>(index)), size_of(tensor.type()));

@@ -10,7 +10,7 @@ namespace fusewright {
 namespace {
 
 constexpr std::array kWidestFirst{
-    Precision::Float32,  Precision::Int16,       Precision::Float16, Precision::BFloat16Weights,
+    Precision::Float32,  Precision::Int16, Precision::TensorFloat32,       Precision::Float16, Precision::BFloat16Weights,
     Precision::BFloat16, Precision::Int8Weights, Precision::Int8,    Precision::Int8Static};
 /// A smaller gain, as a share of the layer's time, may be noise and is not worth any error.
 constexpr double kLeastGain = 0.03;

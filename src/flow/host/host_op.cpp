@@ -68,7 +68,7 @@ bool condition_in(const Slot& slot, std::string_view role) {
   const Tensor& given = tensor_in(slot, role);
   if (given.type() != DType::Bool || given.elements() != 1)
     fail("{} must be one bool, but is {}", role, describe(given));
-  return given.as<uint8_t>()[0] != 0;
+  return element_number(given, 0) != 0;
 }
 
 const HostOp* find_host_op(const Node& node) {

@@ -87,6 +87,10 @@ void Stack::make_room(int64_t rows) {
 
 void Stack::push(const Slot& row) {
   const Tensor& tensor = tensor_in(row, "a scan output");
+  if (!tensor.device().is_cpu()) {
+    push({.tensor = on_device({}, row.tensor), .free_axes = row.free_axes});
+    return;
+  }
   if (!row_type_) begin({tensor.type(), tensor.shape()});
   if (tensor.type() != row_type_->element || tensor.shape() != row_type_->shape) {
     fail("scan output '{}' is {} in iteration {}, but was {}[{}] before", declared_->name, describe(tensor), pushed_,
