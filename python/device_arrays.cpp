@@ -27,13 +27,26 @@ constexpr int kCuda = nb::device::cuda::value;
 /// DLPack's name for the default stream, which is also one of the driver's.
 constexpr uintptr_t kDefaultStream = 1;
 
-constexpr auto kTypes = std::to_array<std::pair<DType, Code>>(
-    {{DType::Float32, Code::Float}, {DType::Float16, Code::Float}, {DType::Float64, Code::Float}, {DType::BFloat16, Code::Bfloat},
-     {DType::Int8, Code::Int}, {DType::Int16, Code::Int}, {DType::Int32, Code::Int}, {DType::Int64, Code::Int},
-     {DType::UInt8, Code::UInt}, {DType::UInt16, Code::UInt}, {DType::UInt32, Code::UInt}, {DType::UInt64, Code::UInt},
-     {DType::Bool, Code::Bool}, {DType::Complex64, Code::Complex}, {DType::Complex128, Code::Complex},
-     {DType::Float8E4M3FN, Code::Float8_E4M3FN}, {DType::Float8E4M3FNUZ, Code::Float8_E4M3FNUZ}, {DType::Float8E5M2, Code::Float8_E5M2},
-     {DType::Float8E5M2FNUZ, Code::Float8_E5M2FNUZ}, {DType::Float8E8M0, Code::Float8_E8M0FNU}});
+constexpr auto kTypes = std::to_array<std::pair<DType, Code>>({{DType::Float32, Code::Float},
+                                                               {DType::Float16, Code::Float},
+                                                               {DType::Float64, Code::Float},
+                                                               {DType::BFloat16, Code::Bfloat},
+                                                               {DType::Int8, Code::Int},
+                                                               {DType::Int16, Code::Int},
+                                                               {DType::Int32, Code::Int},
+                                                               {DType::Int64, Code::Int},
+                                                               {DType::UInt8, Code::UInt},
+                                                               {DType::UInt16, Code::UInt},
+                                                               {DType::UInt32, Code::UInt},
+                                                               {DType::UInt64, Code::UInt},
+                                                               {DType::Bool, Code::Bool},
+                                                               {DType::Complex64, Code::Complex},
+                                                               {DType::Complex128, Code::Complex},
+                                                               {DType::Float8E4M3FN, Code::Float8_E4M3FN},
+                                                               {DType::Float8E4M3FNUZ, Code::Float8_E4M3FNUZ},
+                                                               {DType::Float8E5M2, Code::Float8_E5M2},
+                                                               {DType::Float8E5M2FNUZ, Code::Float8_E5M2FNUZ},
+                                                               {DType::Float8E8M0, Code::Float8_E8M0FNU}});
 
 nb::dlpack::dtype dlpack_type(const std::pair<DType, Code>& type) {
   return {static_cast<uint8_t>(type.second), static_cast<uint8_t>(8 * size_of(type.first)), 1};
@@ -44,7 +57,9 @@ struct DeviceArray {
   cuda::Handle stream;  ///< The one that makes it.
 };
 
-cuda::Handle to_stream(uintptr_t number) { return number == kDefaultStream ? nullptr : std::bit_cast<cuda::Handle>(number); }
+cuda::Handle to_stream(uintptr_t number) {
+  return number == kDefaultStream ? nullptr : std::bit_cast<cuda::Handle>(number);
+}
 
 /// The table through which a class such as PyTorch's shows its tensors and its stream, since DLPack 1.3.
 struct ExchangeFunctions {
@@ -64,8 +79,10 @@ struct Glance {
 
 std::optional<Glance> glance_at(nb::handle value) {
   if (is_numpy_array(value)) return std::nullopt;
-  if (const DeviceArray* own = nullptr; !value.is_none() && nb::try_cast(value, own)) return Glance{own->tensor.device(), own->stream};
-  if (const nb::object table = nb::getattr(value.type(), "__dlpack_c_exchange_api__", nb::none()); nb::isinstance<nb::capsule>(table)) {
+  if (const DeviceArray* own = nullptr; !value.is_none() && nb::try_cast(value, own))
+    return Glance{own->tensor.device(), own->stream};
+  if (const nb::object table = nb::getattr(value.type(), "__dlpack_c_exchange_api__", nb::none());
+      nb::isinstance<nb::capsule>(table)) {
     const auto& functions = *static_cast<const ExchangeFunctions*>(nb::borrow<nb::capsule>(table).data());
     if (dltensor view; functions.major_version == nb::dlpack::major_version && functions.view != nullptr) {
       if (functions.view(value.ptr(), &view) != 0) {
@@ -94,15 +111,19 @@ bool is_dense(const dltensor& view) {
 nb::object export_array(const DeviceArray& array, std::optional<intptr_t> stream, const nb::kwargs& options) {
   const Tensor& tensor = array.tensor;
   const auto* const type = std::ranges::find(kTypes, tensor.type(), &std::pair<DType, Code>::first);
-  if (type == kTypes.end()) throw nb::buffer_error(fmt::format("DLPack cannot carry {}", name_of(tensor.type())).c_str());
+  if (type == kTypes.end())
+    throw nb::buffer_error(fmt::format("DLPack cannot carry {}", name_of(tensor.type())).c_str());
   const cuda::Handle consumer = to_stream(stream.value_or(kDefaultStream));
   if (stream != -1) cuda::order_streams(tensor.device(), array.stream, consumer);
   // Released memory serves its own stream again at once, so work on any other must be over by then.
-  const cuda::Owner wait = consumer == array.stream ? nullptr : cuda::own(tensor.device(), nullptr, [](void*) { cuda::driver().synchronize_context.unchecked(); });
+  const cuda::Owner wait = consumer == array.stream ? nullptr : cuda::own(tensor.device(), nullptr, [](void*) {
+    cuda::driver().synchronize_context.unchecked();
+  });
   using Held = std::pair<Tensor, cuda::Owner>;
   const nb::capsule owner(new Held(tensor, wait), [](void* held) noexcept { delete static_cast<Held*>(held); });
   const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
-  return nb::ndarray<nb::array_api>(tensor.data(), shape.size(), shape.data(), owner, nullptr, dlpack_type(*type), kCuda, tensor.device().index)
+  return nb::ndarray<nb::array_api>(tensor.data(), shape.size(), shape.data(), owner, nullptr, dlpack_type(*type),
+                                    kCuda, tensor.device().index)
       .cast()
       .attr("__dlpack__")(**options);
 }
@@ -123,7 +144,8 @@ void copy_from(DeviceArray* array, nb::handle value, std::string_view device_nam
 }  // namespace
 
 void bind_device_arrays(nb::module_& module) {
-  nb::class_<DeviceArray>(module, "DeviceArray", "An array on a GPU, which other libraries take by DLPack without a copy.")
+  nb::class_<DeviceArray>(module, "DeviceArray",
+                          "An array on a GPU, which other libraries take by DLPack without a copy.")
       .def("__init__", copy_from, "array"_a, "device"_a = "cuda")
       .def_prop_ro("shape",
                    [](const DeviceArray& array) {
@@ -152,10 +174,13 @@ std::optional<Tensor> to_device_tensor(nb::handle value, std::vector<nb::object>
     glance->view = *static_cast<const dltensor*>(nb::cast<nb::capsule>(capsule).data("dltensor"));
   }
   const dltensor& view = *glance->view;
-  if (!is_dense(view)) return to_device_tensor(value.attr(nb::hasattr(value, "contiguous") ? "contiguous" : "copy")(), keep_alive);
+  if (!is_dense(view))
+    return to_device_tensor(value.attr(nb::hasattr(value, "contiguous") ? "contiguous" : "copy")(), keep_alive);
   const auto* const type = std::ranges::find(kTypes, view.dtype, dlpack_type);
-  if (type == kTypes.end()) fail("DLPack's elements of code {} and {} bits are not supported", view.dtype.code, view.dtype.bits);
-  return Tensor(type->first, Shape(view.shape, view.shape + view.ndim), static_cast<std::byte*>(view.data) + view.byte_offset, {}, glance->device);
+  if (type == kTypes.end())
+    fail("DLPack's elements of code {} and {} bits are not supported", view.dtype.code, view.dtype.bits);
+  return Tensor(type->first, Shape(view.shape, view.shape + view.ndim),
+                static_cast<std::byte*>(view.data) + view.byte_offset, {}, glance->device);
 }
 
 nb::object to_device_array(Tensor tensor) { return nb::cast(DeviceArray{std::move(tensor), cuda::current_stream()}); }

@@ -12,8 +12,8 @@ namespace fusewright::python {
 
 void bind_device_arrays(nanobind::module_& module);
 
-/// Nothing unless the value lies on a GPU. It is then ready on this thread's stream. What holds the elements is added to
-/// `keep_alive`.
+/// Nothing unless the value lies on a GPU. It is then ready on this thread's stream. What holds the elements is added
+/// to `keep_alive`.
 std::optional<Tensor> to_device_tensor(nanobind::handle value, std::vector<nanobind::object>& keep_alive);
 /// A `DeviceArray` of a tensor that is ready on this thread's stream.
 nanobind::object to_device_array(Tensor tensor);

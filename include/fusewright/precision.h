@@ -18,7 +18,7 @@ enum class Precision : uint8_t {
   Int8Static,       ///< Both operands, with one calibrated scale for the input and one for each column of weights.
   Int8Weights,      ///< The stored weights alone, with a scale for each block of a column.
   BFloat16Weights,  ///< The stored weights alone.
-  TensorFloat32,  ///< Both operands, rounded to float16's digits within float32's range. Only on a GPU.
+  TensorFloat32,    ///< Both operands, rounded to float16's digits within float32's range. Only on a GPU.
 };
 
 /// "fp32", "int16", "bf16", "fp16", "int8", "int8-static", "int8-weights", "bf16-weights" or "tf32".

@@ -105,7 +105,7 @@ class Plan:
 class Model:
     """A compiled model. Any number of threads may use it at once, and it can be pickled."""
 
-    def run(self, feed: _Feed, *, poll: Callable[[], object] | None = None) -> list[Any]:
+    def run(self, feed: _Feed, *, poll: Callable[[], object] | None = None, stream: int | None = None) -> list[Any]:
         """Returns the outputs in order, as arrays that belong to the caller.
 
         A sequence is a list of arrays, and an optional without a value is None. While code is generated or a loop

@@ -92,9 +92,7 @@ Owner allocate_lasting(Device device, size_t bytes) {
     in_context([&] { return fmt::format("cannot allocate {} bytes on {}", bytes, to_string(device)); },
                [&] { driver().allocate(&address, bytes); });
   }
-  return own(device, std::bit_cast<void*>(address), [](void* memory) {
-    driver().free.unchecked(address_of(memory));
-  });
+  return own(device, std::bit_cast<void*>(address), [](void* memory) { driver().free.unchecked(address_of(memory)); });
 }
 
 Owner allocate(Device device, size_t bytes) {

@@ -17,9 +17,11 @@ namespace {
 /// What `Executable::device` promises on a GPU.
 constexpr uintptr_t kGpuAlignment = 16;
 
-/// Makes the pointer the only one to its tensor, on the device. An input, a constant or an output given twice is copied.
+/// Makes the pointer the only one to its tensor, on the device. An input, a constant or an output given twice is
+/// copied.
 void make_exclusive(SharedTensor& tensor, Device device) {
-  if (tensor.use_count() != 1 || tensor->device() != device) tensor = std::make_shared<const Tensor>(copy_to(device, *tensor));
+  if (tensor.use_count() != 1 || tensor->device() != device)
+    tensor = std::make_shared<const Tensor>(copy_to(device, *tensor));
 }
 
 void make_exclusive(Slot& slot, Device device) {
@@ -33,7 +35,8 @@ void make_exclusive(Slot& slot, Device device) {
 
 /// Outputs go to the GPU of the first input that lies on one.
 Device device_of_caller(std::span<const Slot> inputs) {
-  const auto found = std::ranges::find_if(inputs, [](const Slot& input) { return input.tensor && !input.tensor->device().is_cpu(); });
+  const auto found =
+      std::ranges::find_if(inputs, [](const Slot& input) { return input.tensor && !input.tensor->device().is_cpu(); });
   return found == inputs.end() ? Device() : found->tensor->device();
 }
 
@@ -77,14 +80,17 @@ void Run::launch(const std::shared_ptr<const Binding>& binding, std::span<const 
   const Device device = binding->outputs.empty() ? Device() : binding->outputs[0].device;
   std::forward_list<Tensor> copies;
   const auto address_on_device = [&](const Tensor& tensor) {
-    const bool serves = tensor.device() == device && (device.is_cpu() || reinterpret_cast<uintptr_t>(tensor.data()) % kGpuAlignment == 0);
-    return serves || tensor.elements() == 0 || !binding->plan ? tensor.data() : copies.emplace_front(copy_to(device, tensor)).data();
+    const bool serves = tensor.device() == device &&
+                        (device.is_cpu() || reinterpret_cast<uintptr_t>(tensor.data()) % kGpuAlignment == 0);
+    return serves || tensor.elements() == 0 || !binding->plan ? tensor.data()
+                                                              : copies.emplace_front(copy_to(device, tensor)).data();
   };
   std::forward_list<uint64_t> keys;
   for (size_t index = 0; index < inputs.size(); ++index) {
     const auto& [variable, random_node] = inputs[index];
-    addresses[index] = random_node != nullptr ? address_on_device({DType::UInt64, {}, &keys.emplace_front(draw_key(*random_node))})
-                                              : address_on_device(*slots[variable].tensor);
+    addresses[index] = random_node != nullptr
+                           ? address_on_device({DType::UInt64, {}, &keys.emplace_front(draw_key(*random_node))})
+                           : address_on_device(*slots[variable].tensor);
   }
   const Plan* const plan = binding->plan.get();
   const std::span<const void* const> from(addresses.data(), inputs.size());

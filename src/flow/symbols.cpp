@@ -9,7 +9,10 @@ namespace fusewright::flow {
 
 int64_t element_number(const Tensor& tensor, size_t index) {
   if (!tensor.device().is_cpu()) {
-    return element_number(copy_to({}, {tensor.type(), {}, prim::element_address(tensor, static_cast<int64_t>(index)), {}, tensor.device()}), 0);
+    return element_number(
+        copy_to({},
+                {tensor.type(), {}, prim::element_address(tensor, static_cast<int64_t>(index)), {}, tensor.device()}),
+        0);
   }
   if (tensor.type() == DType::Int32) return tensor.as<int32_t>()[index];
   int64_t bits = 0;

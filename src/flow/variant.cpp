@@ -119,7 +119,8 @@ std::unique_ptr<Binding> Variant::bind(std::span<const Slot> slots) const {
   // No guard covers the sizes that were made static or merged before lowering; this does.
   if (!binding->fits(slots)) return nullptr;
   for (const Dims& shape : unbounded_shapes_) count_elements(sizes(shape));
-  for (const Output& output : outputs_) binding->outputs.push_back({output.type, sizes(output.shape), executable_->device()});
+  for (const Output& output : outputs_)
+    binding->outputs.push_back({output.type, sizes(output.shape), executable_->device()});
   for (const Result& result : stage_.results) binding->results.push_back(settle(result, sizes));
   if (executable_) binding->plan = executable_->bind(sizes);
   return binding;

@@ -164,7 +164,8 @@ std::vector<flow::Slot> Session::slots_of(const Call& call) const {
     if (tensor != nullptr) slot.tensor = flow::borrow(*tensor);
     if (sequence == nullptr) continue;
     std::vector<flow::SharedTensor> items(sequence->size());
-    std::ranges::transform(*sequence, items.begin(), [](const Tensor& item) { return flow::on_device({}, flow::borrow(item)); });
+    std::ranges::transform(*sequence, items.begin(),
+                           [](const Tensor& item) { return flow::on_device({}, flow::borrow(item)); });
     slot = flow::slot_of(flow::Sequence(std::move(items)), 0);
   }
   return slots;

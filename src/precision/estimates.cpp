@@ -10,8 +10,9 @@ namespace fusewright {
 namespace {
 
 constexpr std::array kWidestFirst{
-    Precision::Float32,  Precision::Int16, Precision::TensorFloat32,       Precision::Float16, Precision::BFloat16Weights,
-    Precision::BFloat16, Precision::Int8Weights, Precision::Int8,    Precision::Int8Static};
+    Precision::Float32,         Precision::Int16,    Precision::TensorFloat32, Precision::Float16,
+    Precision::BFloat16Weights, Precision::BFloat16, Precision::Int8Weights,   Precision::Int8,
+    Precision::Int8Static};
 /// A smaller gain, as a share of the layer's time, may be noise and is not worth any error.
 constexpr double kLeastGain = 0.03;
 /// A group is left whole if less than this share of all the layers' time hangs on it.

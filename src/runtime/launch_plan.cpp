@@ -118,7 +118,8 @@ class LaunchPlan final : public Plan {
   KernelProfile describe(const Launch& launch) const {
     std::vector<const KernelOutline*> kernels(launch.steps.size());
     std::ranges::transform(launch.steps, kernels.begin(), &Launch::Step::kernel);
-    KernelProfile profile = describe_kernels(kernels, graph_.buffers, graph_.origins, sizes_, [&](BufferId buffer) { return launch.find_local(buffer) == nullptr; });
+    KernelProfile profile = describe_kernels(kernels, graph_.buffers, graph_.origins, sizes_,
+                                             [&](BufferId buffer) { return launch.find_local(buffer) == nullptr; });
     for (const Launch::Step& step : launch.steps) profile.operations += step.bound->operations;
     return profile;
   }

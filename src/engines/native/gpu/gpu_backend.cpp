@@ -17,7 +17,8 @@ Dim count_between(const Dims& shape, size_t begin, size_t end) {
 
 void add_sort(StageBuilder& builder, const Strided& keys, bool descending, const Strided& result) {
   const Dim length = keys.shape.back();
-  Merge merge{dense(keys), descending, {}, {}, count_between(keys.shape, 0, keys.rank() - 1), length, length, 1, kFirstWays};
+  Merge merge{dense(keys), descending, {}, {},        count_between(keys.shape, 0, keys.rank() - 1),
+              length,      length,     1,  kFirstWays};
   while (guard_less(merge.run * merge.ways, length)) {
     merge.to = dense(builder.temporary(DType::Int64, keys.shape, row_major(keys.rank())));
     builder.add(make_merge_kernel(merge));
@@ -29,12 +30,16 @@ void add_sort(StageBuilder& builder, const Strided& keys, bool descending, const
   builder.add(make_merge_kernel(merge));
 }
 
-void add_scatter(StageBuilder& builder, const prim::Scatter& scatter, std::span<const Strided> operands, const Strided& result) {
+void add_scatter(StageBuilder& builder, const prim::Scatter& scatter, std::span<const Strided> operands,
+                 const Strided& result) {
   const std::span<const Strided> indices = operands.subspan(2);
   const Dim count = product(indices[0].shape);
   // Gathering from the offsets themselves checks the indices and flattens them.
   const Strided targets = builder.temporary(DType::Int64, {count}, {0});
-  Stage flatten{.kind = Stage::Kind::Gather, .count = count, .reads = {{kOffsetsBuffer, 0, coalesce({{count, 0}})}}, .write = targets.access({0})};
+  Stage flatten{.kind = Stage::Kind::Gather,
+                .count = count,
+                .reads = {{kOffsetsBuffer, 0, coalesce({{count, 0}})}},
+                .write = targets.access({0})};
   for (size_t axis = 0; axis < indices.size(); ++axis) {
     flatten.reads.push_back(indices[axis].access(row_major(indices[axis].rank())));
     flatten.indexed.push_back({result.shape[axis], count_between(result.shape, axis + 1, indices.size())});
@@ -42,8 +47,9 @@ void add_scatter(StageBuilder& builder, const prim::Scatter& scatter, std::span<
   builder.add(std::move(flatten));
   const Strided order = builder.temporary(DType::Int64, {count}, {0});
   add_sort(builder, targets, false, order);
-  builder.add(make_scatter_kernel({scatter.combine, dense(operands[0]), dense(operands[1]), dense(targets), dense(order), dense(result),
-                                   product(result.shape), count_between(result.shape, indices.size(), result.rank()), count}));
+  builder.add(make_scatter_kernel({scatter.combine, dense(operands[0]), dense(operands[1]), dense(targets),
+                                   dense(order), dense(result), product(result.shape),
+                                   count_between(result.shape, indices.size(), result.rank()), count}));
 }
 
 }  // namespace
@@ -51,8 +57,9 @@ void add_scatter(StageBuilder& builder, const prim::Scatter& scatter, std::span<
 void GpuBackend::add_ordered(StageBuilder& builder, const prim::Operation& operation, std::span<const Strided> operands,
                              const Strided& result) {
   if (const auto* const scan = std::get_if<prim::Scan>(&operation)) {
-    builder.add(make_scan_kernel({scan->op, dense(operands[0]), dense(result), count_between(result.shape, 0, scan->axis),
-                                  result.shape[scan->axis], count_between(result.shape, scan->axis + 1, result.rank())}));
+    builder.add(
+        make_scan_kernel({scan->op, dense(operands[0]), dense(result), count_between(result.shape, 0, scan->axis),
+                          result.shape[scan->axis], count_between(result.shape, scan->axis + 1, result.rank())}));
   } else if (const auto* const sort = std::get_if<prim::Sort>(&operation)) {
     add_sort(builder, operands[0], sort->descending, result);
   } else {

@@ -1,5 +1,7 @@
 #include "engines/native/gpu/gpu_engine.h"
 
+#include <utility>
+
 #include "base/check.h"
 #include "engines/native/cache_identity.h"
 #include "engines/native/gpu/gpu_backend.h"
@@ -15,9 +17,11 @@ constexpr int kAssumedMultiprocessors = 132;
 
 Machine find_machine(const EngineSettings& settings) {
   const cuda::Gpu* const gpu = settings.architecture ? nullptr : &cuda::gpu(settings.device);
-  const Machine machine = gpu != nullptr ? Machine{gpu->architecture, gpu->multiprocessors} : Machine{*settings.architecture, kAssumedMultiprocessors};
+  const Machine machine = gpu != nullptr ? Machine{gpu->architecture, gpu->multiprocessors}
+                                         : Machine{*settings.architecture, kAssumedMultiprocessors};
   if (machine.architecture < Machine::kOldestArchitecture) {
-    fail("the native engine needs a GPU of sm_{} or later, not sm_{}", Machine::kOldestArchitecture, machine.architecture);
+    fail("the native engine needs a GPU of sm_{} or later, not sm_{}", Machine::kOldestArchitecture,
+         machine.architecture);
   }
   return machine;
 }
@@ -39,7 +43,8 @@ struct Shared {
 
 class GpuExecutable final : public Executable {
  public:
-  GpuExecutable(KernelGraph graph, PrecisionByLayer layers, std::vector<cuda::Owner> constants, Trace& trace, Shared& shared)
+  GpuExecutable(KernelGraph graph, PrecisionByLayer layers, std::vector<cuda::Owner> constants, Trace& trace,
+                Shared& shared)
       : graph_(std::move(graph)), layers_(std::move(layers)), constants_(std::move(constants)), shared_(shared) {
     launches_ = form_launches(graph_, [&](const Kernel& kernel) {
       const int origin = *kernel.origins.rbegin();
@@ -75,7 +80,8 @@ class GpuExecutable final : public Executable {
       places.push_back(&code);
     }
     if (missing.empty()) return codes;
-    for (size_t index = 0; LaunchCode& code : shared_.code.load(missing, shared_.settings.poll)) *places[index++] = std::move(code);
+    for (size_t index = 0; LaunchCode& code : shared_.code.load(missing, shared_.settings.poll))
+      *places[index++] = std::move(code);
     return codes;
   }
 
@@ -91,8 +97,12 @@ class GpuEngine final : public Engine {
  public:
   explicit GpuEngine(const EngineSettings& settings) : shared_(settings) {}
 
-  std::optional<std::string> refusal(const Graph& graph, const Node& node) const override { return ops::refusal(graph, node); }
-  std::vector<Precision> lower_precisions() const override { return {kLowerPrecisions.begin(), kLowerPrecisions.end()}; }
+  std::optional<std::string> refusal(const Graph& graph, const Node& node) const override {
+    return ops::refusal(graph, node);
+  }
+  std::vector<Precision> lower_precisions() const override {
+    return {kLowerPrecisions.begin(), kLowerPrecisions.end()};
+  }
 
   std::unique_ptr<Executable> compile(Cluster cluster, Trace& trace) override {
     const std::scoped_lock lock(shared_.mutex);
@@ -101,7 +111,8 @@ class GpuEngine final : public Engine {
       int version = 0;
       cuda::driver().version(&version);
       const std::string machine = fmt::format("sm_{} {}", shared_.machine.architecture, version);
-      shared_.cache = {cache::Folder(settings.cache_dir), cache_identity(cluster.graph, machine), settings.warm_cache, settings.threads};
+      shared_.cache = {cache::Folder(settings.cache_dir), cache_identity(cluster.graph, machine), settings.warm_cache,
+                       settings.threads};
     }
     GpuBackend backend(shared_.machine);
     Compilation compilation{backend, weights_, trace, cluster.precisions, settings.threads, settings.poll};
@@ -110,7 +121,8 @@ class GpuEngine final : public Engine {
     std::vector<cuda::Owner> constants;
     if (shared_.can_run()) constants = upload_constants(graph);
     weights_.take_passing();
-    return std::make_unique<GpuExecutable>(std::move(graph), std::move(compiled.layers), std::move(constants), trace, shared_);
+    return std::make_unique<GpuExecutable>(std::move(graph), std::move(compiled.layers), std::move(constants), trace,
+                                           shared_);
   }
 
  private:
@@ -127,8 +139,10 @@ class GpuEngine final : public Engine {
         const runtime::Buffer& buffer = graph.buffers[read.buffer];
         if (buffer.kind != runtime::Buffer::Kind::Constant || !used.insert(read.buffer).second) continue;
         const auto [copy, is_new] = copies.try_emplace(buffer.data);
-        if (const auto known = uploaded_.find(buffer.data); known != uploaded_.end()) copy->second = known->second.lock();
-        if (is_new && !copy->second) total += round_up(missing.emplace_back(buffer.data, buffer.bytes({})).second, kAlignment);
+        if (const auto known = uploaded_.find(buffer.data); known != uploaded_.end())
+          copy->second = known->second.lock();
+        if (is_new && !copy->second)
+          total += round_up(missing.emplace_back(buffer.data, buffer.bytes({})).second, kAlignment);
       }
     }
     const cuda::Owner block = missing.empty() ? nullptr : cuda::allocate_lasting(device, total);
@@ -154,8 +168,12 @@ class GpuEngine final : public Engine {
 
 }  // namespace
 
-std::unique_ptr<Engine> make_gpu_engine(const EngineSettings& settings) { return std::make_unique<GpuEngine>(settings); }
+std::unique_ptr<Engine> make_gpu_engine(const EngineSettings& settings) {
+  return std::make_unique<GpuEngine>(settings);
+}
 
-std::string architecture_name(const EngineSettings& settings) { return fmt::format("sm_{}", find_machine(settings).architecture); }
+std::string architecture_name(const EngineSettings& settings) {
+  return fmt::format("sm_{}", find_machine(settings).architecture);
+}
 
 }  // namespace fusewright::native::gpu

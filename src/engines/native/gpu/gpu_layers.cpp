@@ -41,23 +41,30 @@ bool rounds_well(const Constant& constant, DType type, bool (*test)(double origi
 }
 
 /// The same, worked out once for all variants.
-bool remembered(StageBuilder& builder, const Constant& constant, std::string_view question, DType type, bool (*test)(double, double)) {
+bool remembered(StageBuilder& builder, const Constant& constant, std::string_view question, DType type,
+                bool (*test)(double, double)) {
   const auto fill = [&](std::byte* answer) { *answer = std::byte{rounds_well(constant, type, test)}; };
-  return *builder.compilation.weights.derive(constant, fmt::format("{} {}", question, name_of(type)), 1, fill) != std::byte{0};
+  return *builder.compilation.weights.derive(constant, fmt::format("{} {}", question, name_of(type)), 1, fill) !=
+         std::byte{0};
 }
 
-/// Operands that are 16-bit floats of one type are multiplied exactly in that type. Others get what is asked for the layer.
+/// Operands that are 16-bit floats of one type are multiplied exactly in that type. Others get what is asked for the
+/// layer.
 Precision choose_precision(StageBuilder& builder, const Strided& a, const Strided& b) {
   const Constant* const weights = b.type == DType::Float32 ? builder.static_constant(b) : nullptr;
   const auto is_same = [](double original, double rounded) { return original == rounded; };
-  if (a.type != DType::Float32 && (b.type == a.type || (weights != nullptr && remembered(builder, *weights, "exact in", a.type, is_same)))) {
+  if (a.type != DType::Float32 &&
+      (b.type == a.type || (weights != nullptr && remembered(builder, *weights, "exact in", a.type, is_same)))) {
     return a.type == DType::Float16 ? Precision::Float16 : Precision::BFloat16;
   }
   const std::string layer = builder.origin_label();
   Precision precision = builder.compilation.precisions.of(layer);
   if (std::ranges::count(kLowerPrecisions, precision) == 0) precision = Precision::Float32;
-  const auto stays_finite = [](double original, double rounded) { return std::isinf(original) || !std::isinf(rounded); };
-  if (precision == Precision::Float16 && weights != nullptr && !remembered(builder, *weights, "finite in", DType::Float16, stays_finite)) {
+  const auto stays_finite = [](double original, double rounded) {
+    return std::isinf(original) || !std::isinf(rounded);
+  };
+  if (precision == Precision::Float16 && weights != nullptr &&
+      !remembered(builder, *weights, "finite in", DType::Float16, stays_finite)) {
     precision = Precision::TensorFloat32;
   }
   return builder.graph.layers[layer] = precision;
@@ -66,9 +73,12 @@ Precision choose_precision(StageBuilder& builder, const Strided& a, const Stride
 void pack_weights(StageBuilder& builder, const Strided& source, Contraction& contraction) {
   const Constant* const weights = builder.static_constant(source);
   Operand& b = contraction.b;
-  if (weights == nullptr || b.type != DType::Float32 || !contraction.depth().is_static() || !contraction.columns().is_static()) return;
+  if (weights == nullptr || b.type != DType::Float32 || !contraction.depth().is_static() ||
+      !contraction.columns().is_static())
+    return;
   const DType type = contraction.word_type();
-  const std::string form = fmt::format("fragments {} {} {} {}", name_of(type), describe_walk(b.batches), describe_walk({0, 0, b.lines}), describe_walk({0, 0, b.depth}));
+  const std::string form = fmt::format("fragments {} {} {} {}", name_of(type), describe_walk(b.batches),
+                                       describe_walk({0, 0, b.lines}), describe_walk({0, 0, b.depth}));
   b.batches.buffer = builder.derived_constant(*weights, form, type, packed_elements(b, type), [&](std::byte* to) {
     pack_fragments(b, static_cast<const std::byte*>(weights->tensor.data()), type, to, builder.compilation.threads);
   });
@@ -76,7 +86,8 @@ void pack_weights(StageBuilder& builder, const Strided& source, Contraction& con
   b.is_packed = true;
 }
 
-Strided add_kernel(StageBuilder& builder, const Contraction& contraction, MakeKernel make, const Dims& shape, const AxisOrder& order, Dim columns) {
+Strided add_kernel(StageBuilder& builder, const Contraction& contraction, MakeKernel make, const Dims& shape,
+                   const AxisOrder& order, Dim columns) {
   Strided result = builder.temporary(DType::Float32, shape, order);
   builder.add_tiles(result, order, columns, {contraction.a.batches.buffer, contraction.b.batches.buffer},
                     [contraction, make](const LoopNest& epilogue, std::span<const runtime::Buffer> buffers) {
@@ -94,7 +105,8 @@ std::vector<Operand::Bound> find_bounds(const prim::Conv& conv, const Strided& i
     Strided coordinate{.shape = views.windows.shape, .strides = Dims(views.windows.rank())};
     coordinate.strides[2 + axis] = conv.strides[axis];
     coordinate.strides[3 + spatial_rank + axis] = conv.dilations[axis];
-    bounds.push_back({runs_of(coordinate, views.row_axes), runs_of(coordinate, views.depth_axes), -conv.before[axis], image.shape[2 + axis]});
+    bounds.push_back({runs_of(coordinate, views.row_axes), runs_of(coordinate, views.depth_axes), -conv.before[axis],
+                      image.shape[2 + axis]});
   }
   return bounds;
 }
@@ -103,14 +115,16 @@ std::vector<Operand::Bound> find_bounds(const prim::Conv& conv, const Strided& i
 
 Strided GpuBackend::matmul(StageBuilder& builder, const LayerOperand& left, const LayerOperand& right) {
   // A single column would leave the tensor cores' tiles empty, and a loop fuses with more.
-  if (const Strided b = right.values(); b.type != DType::Float32 || b.shape.back() == 1) return matmul_by_loop(builder, left.values(), b);
+  if (const Strided b = right.values(); b.type != DType::Float32 || b.shape.back() == 1)
+    return matmul_by_loop(builder, left.values(), b);
   const Strided a = stored_form(left);
   const Strided b = stored_form(right);
   const int m = static_cast<int>(a.rank()) - 2;
   auto [order, batch_count] = batches_and_rows(b);
   const AxisOrder batches(order.begin(), order.begin() + batch_count);
   Contraction contraction{"matmul",
-                          {a.type, a.access(batches), a.access({order.begin() + batch_count, order.end()}).layout, a.access({m + 1}).layout},
+                          {a.type, a.access(batches), a.access({order.begin() + batch_count, order.end()}).layout,
+                           a.access({m + 1}).layout},
                           {b.type, b.access(batches), b.access({m + 1}).layout, b.access({m}).layout}};
   contraction.precision = choose_precision(builder, a, b);
   pack_weights(builder, b, contraction);
@@ -120,7 +134,8 @@ Strided GpuBackend::matmul(StageBuilder& builder, const LayerOperand& left, cons
   return add_kernel(builder, contraction, make_contraction_kernel, shape, order, shape.back());
 }
 
-Strided GpuBackend::conv(StageBuilder& builder, const prim::Conv& conv, const LayerOperand& input, const LayerOperand& filters, const Dims& shape) {
+Strided GpuBackend::conv(StageBuilder& builder, const prim::Conv& conv, const LayerOperand& input,
+                         const LayerOperand& filters, const Dims& shape) {
   Strided x = stored_form(input);
   Strided weights = stored_form(filters);
   x.shape[1] = pin(x.shape[1]);
@@ -142,11 +157,14 @@ Strided GpuBackend::conv(StageBuilder& builder, const prim::Conv& conv, const La
   }
 
   Strided corner = x;
-  for (size_t axis = 2; axis < x.rank(); ++axis) corner.offset = corner.offset - conv.before[axis - 2] * x.strides[axis];
+  for (size_t axis = 2; axis < x.rank(); ++axis)
+    corner.offset = corner.offset - conv.before[axis - 2] * x.strides[axis];
   const ConvViews views(conv, corner, weights, shape);
   Contraction contraction{is_depthwise ? "depthwise" : "conv",
-                          {x.type, views.windows.access({1}), runs_of(views.windows, views.row_axes), runs_of(views.windows, views.depth_axes), find_bounds(conv, x, views)},
-                          {weights.type, views.filters.access({0}), views.filters.access({1}).layout, views.filters.access(views.filter_depth_axes).layout},
+                          {x.type, views.windows.access({1}), runs_of(views.windows, views.row_axes),
+                           runs_of(views.windows, views.depth_axes), find_bounds(conv, x, views)},
+                          {weights.type, views.filters.access({0}), views.filters.access({1}).layout,
+                           views.filters.access(views.filter_depth_axes).layout},
                           true};
   if (contraction.a.bounds.empty()) {
     contraction.a.lines = coalesce(contraction.a.lines);
@@ -156,7 +174,8 @@ Strided GpuBackend::conv(StageBuilder& builder, const prim::Conv& conv, const La
     contraction.precision = choose_precision(builder, x, weights);
     pack_weights(builder, weights, contraction);
   }
-  return add_kernel(builder, contraction, is_depthwise ? make_depthwise_kernel : make_contraction_kernel, shape, order, shape[1]);
+  return add_kernel(builder, contraction, is_depthwise ? make_depthwise_kernel : make_contraction_kernel, shape, order,
+                    shape[1]);
 }
 
 }  // namespace fusewright::native::gpu

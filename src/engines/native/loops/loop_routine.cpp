@@ -43,9 +43,7 @@ class LoopKernel final : public runtime::Kernel {
     return std::make_unique<BoundLoopKernel>(routine_, sizes, sizes(rows), sizes(points_));
   }
 
-  std::string describe(const SizeValues& sizes) const override {
-    return describe_loop(routine_.nest(), sizes);
-  }
+  std::string describe(const SizeValues& sizes) const override { return describe_loop(routine_.nest(), sizes); }
 
  private:
   LoopRoutine routine_;

@@ -18,7 +18,10 @@ int64_t shift_for(int64_t divisor, int64_t /*unused*/) {
 int64_t multiplier_for(int64_t divisor, int64_t /*unused*/) {
   return ceil_div(int64_t{1} << shift_for(divisor, 0), std::max<int64_t>(divisor, 1));
 }
-int knob() { const char* k = getenv("FW_TRIGGER"); return k ? atoi(k) : 1; } // KNOB
+int knob() {
+  const char* k = getenv("FW_TRIGGER");
+  return k ? atoi(k) : 1;
+}  // KNOB
 
 }  // namespace
 
@@ -35,7 +38,9 @@ Number times(const Number& a, const Number& b) {
   return {a, b, [](int64_t x, int64_t y) { return x * y; }};
 }
 
-Number parts_of(const Number& count, const Number& size) { return size.known() == 1 ? count : Number(count, size, ceil_div); }
+Number parts_of(const Number& count, const Number& size) {
+  return size.known() == 1 ? count : Number(count, size, ceil_div);
+}
 
 Value Emitter::block() {
   const Value first = part_ == 0 ? 0 : word({Source::FirstBlock, part_, 0});
@@ -55,14 +60,17 @@ void Emitter::near_end() const {
 
 Value Emitter::word(const Parameter& parameter) {
   for (const auto& [known, value] : words_) {
-    if (known.source == parameter.source && known.index == parameter.index && known.number.is_same_dim(parameter.number))
+    if (known.source == parameter.source && known.index == parameter.index &&
+        known.number.is_same_dim(parameter.number))
       return value;
   }
   signature_.parameters.push_back(parameter);
   return words_.emplace_back(parameter, add_parameter()).second;
 }
 
-Value Emitter::wide(const Number& number) { return number.known() ? *number.known() : word({Source::Nothing, 0, number}); }
+Value Emitter::wide(const Number& number) {
+  return number.known() ? *number.known() : word({Source::Nothing, 0, number});
+}
 
 Emitter::Division Emitter::divide(Value index, const Number& divisor) {
   index = ir::convert(index, index_type_);
@@ -72,7 +80,8 @@ Emitter::Division Emitter::divide(Value index, const Number& divisor) {
   if (divisor.known() || index_type_ == DType::Int64) {
     quotient = ir::convert(index, natural) / ir::convert(size(divisor), natural);
   } else {
-    auto found = std::ranges::find_if(divisors_, [&](const Divisor& known) { return known.number.is_same_dim(divisor); });
+    auto found =
+        std::ranges::find_if(divisors_, [&](const Divisor& known) { return known.number.is_same_dim(divisor); });
     if (found == divisors_.end()) {
       found = divisors_.insert(found, {divisor, wide({divisor, 0, multiplier_for}), wide({divisor, 0, shift_for})});
     }

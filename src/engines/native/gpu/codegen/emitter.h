@@ -18,7 +18,9 @@ class Number {
 
   int64_t operator()(const SizeValues& sizes) const { return dim_ ? sizes(*dim_) : formula_(sizes); }
   /// If it is the same for all sizes.
-  std::optional<int64_t> known() const { return dim_ && dim_->is_static() ? std::optional(dim_->hint()) : std::nullopt; }
+  std::optional<int64_t> known() const {
+    return dim_ && dim_->is_static() ? std::optional(dim_->hint()) : std::nullopt;
+  }
   bool is_same_dim(const Number& other) const { return dim_ && dim_ == other.dim_; }
 
  private:
@@ -34,8 +36,8 @@ Number parts_of(const Number& count, const Number& size);
 struct Parameter {
   enum class Source : uint8_t {
     Nothing,
-    Buffer,      ///< The address of buffer `index`.
-    Scratch,     ///< Those of the launch's kernel `index`, as are the next two.
+    Buffer,   ///< The address of buffer `index`.
+    Scratch,  ///< Those of the launch's kernel `index`, as are the next two.
     Counters,
     FirstBlock,
     Zeros,

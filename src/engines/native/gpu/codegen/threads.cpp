@@ -22,7 +22,8 @@ Value nvvm(const std::string& name, DType result, std::span<const Value> operand
 
 /// No access to memory moves across it, which LLVM's own intrinsics would allow.
 void ordered_instruction(const char* text) {
-  builder().CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(builder().getVoidTy(), false), text, "~{memory}", true));
+  builder().CreateCall(
+      llvm::InlineAsm::get(llvm::FunctionType::get(builder().getVoidTy(), false), text, "~{memory}", true));
 }
 
 Address reserved_shared_memory() {
@@ -40,8 +41,8 @@ Address reserved_shared_memory() {
 Value exchange_scalar(Value x, int bits) {
   if (size_of(x.type()) < kWord) return ir::convert(exchange_scalar(ir::convert(x, DType::Int32), bits), x.type());
   if (size_of(x.type()) > kWord) return ir::reinterpret(exchange(ir::reinterpret(x, DType::Int32), bits), x.type());
-  return ir::reinterpret(nvvm("shfl.sync.bfly.i32", DType::Int32, {{whole_warp(), x, word(bits), word(kWarpThreads - 1)}}),
-                         x.type());
+  return ir::reinterpret(
+      nvvm("shfl.sync.bfly.i32", DType::Int32, {{whole_warp(), x, word(bits), word(kWarpThreads - 1)}}), x.type());
 }
 
 }  // namespace
@@ -50,7 +51,9 @@ Value thread_index() { return nvvm("read.ptx.sreg.tid.x", DType::Int32); }
 Value block_index() { return nvvm("read.ptx.sreg.ctaid.x", DType::Int32); }
 Value block_count() { return nvvm("read.ptx.sreg.nctaid.x", DType::Int32); }
 
-Address global_address(Value word) { return Address(builder().CreateIntToPtr(word.raw(), builder().getPtrTy(kGlobalSpace))); }
+Address global_address(Value word) {
+  return Address(builder().CreateIntToPtr(word.raw(), builder().getPtrTy(kGlobalSpace)));
+}
 Address shared_memory() { return reserved_shared_memory() + kReservedSharedBytes; }
 
 void barrier() { nvvm("barrier.cta.sync.aligned.all", DType::Bool, {{word(0)}}); }
@@ -98,7 +101,8 @@ Value multiply_tiles(DType type, std::span<const Value, 4> a, std::span<const Va
   for (int lane = 0; lane < c.lanes(); ++lane) operands.push_back(ir::take_lanes(c, lane, 1));
   llvm::Value* const sums = nvvm(name, DType::Float32, operands).raw();
   std::vector<Value> lanes(c.lanes());
-  for (unsigned lane = 0; lane < lanes.size(); ++lane) lanes[lane] = {builder().CreateExtractValue(sums, lane), DType::Float32};
+  for (unsigned lane = 0; lane < lanes.size(); ++lane)
+    lanes[lane] = {builder().CreateExtractValue(sums, lane), DType::Float32};
   return ir::join_lanes(lanes);
 }
 

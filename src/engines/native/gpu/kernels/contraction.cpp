@@ -14,13 +14,14 @@ std::string Contraction::describe(const SizeValues& sizes, const LoopNest& epilo
   const auto count = [&](const Layout& layout) { return BoundLayout(layout, sizes).count(); };
   const int64_t batch_count = count(a.batches.layout);
   const std::string after = summarize(epilogue);
-  return fmt::format("{} {}{}x{}x{}{}{}", name, batch_count == 1 ? "" : fmt::format("{} of ", batch_count), count(a.lines),
-                     count(a.depth), count(b.lines),
+  return fmt::format("{} {}{}x{}x{}{}{}", name, batch_count == 1 ? "" : fmt::format("{} of ", batch_count),
+                     count(a.lines), count(a.depth), count(b.lines),
                      precision == Precision::Float32 ? "" : fmt::format(" {}", name_of(precision)),
                      after == "copy" ? "" : " + " + after);
 }
 
-void Contraction::record_uses(const LoopNest& epilogue, std::span<const runtime::Buffer> buffers, Kernel& kernel) const {
+void Contraction::record_uses(const LoopNest& epilogue, std::span<const runtime::Buffer> buffers,
+                              Kernel& kernel) const {
   kernel.reads = {{a.batches.buffer}, {b.batches.buffer}};
   native::record_uses(epilogue, buffers, kernel);
 }

@@ -50,8 +50,10 @@ struct Contraction {
 };
 
 /// On the tensor cores.
-std::unique_ptr<Kernel> make_contraction_kernel(Contraction contraction, LoopNest epilogue, std::span<const runtime::Buffer> buffers);
+std::unique_ptr<Kernel> make_contraction_kernel(Contraction contraction, LoopNest epilogue,
+                                                std::span<const runtime::Buffer> buffers);
 /// For groups of one column each, in float32, with a thread for each vector of groups.
-std::unique_ptr<Kernel> make_depthwise_kernel(Contraction contraction, LoopNest epilogue, std::span<const runtime::Buffer> buffers);
+std::unique_ptr<Kernel> make_depthwise_kernel(Contraction contraction, LoopNest epilogue,
+                                              std::span<const runtime::Buffer> buffers);
 
 }  // namespace fusewright::native::gpu

@@ -70,14 +70,17 @@ struct ElementWise {
 
   std::vector<Place> in_patches(Emitter& emitter) const {
     const std::vector<Value> block = emitter.digits(emitter.block(), grid());
-    const std::vector<Value> thread = emitter.digits(
-        emitter.thread(), std::array<Number, 4>{kBlockWarps / kPatchesAcross, kPatchesAcross, kPatchRows, kPatchVectors});
+    const std::vector<Value> thread =
+        emitter.digits(emitter.thread(),
+                       std::array<Number, 4>{kBlockWarps / kPatchesAcross, kPatchesAcross, kPatchRows, kPatchVectors});
     const Value rows = emitter.size(nest.axes[*cross_axis].extent);
     const Value vectors = emitter.size(vectors_across());
     std::vector<Place> places;
     for (int step = 0; step < steps; ++step) {
-      const Value row = (block[*cross_axis] * steps_down() + step / steps_across()) * kStepRows + thread[0] * kPatchRows + thread[2];
-      const Value vector = (block.back() * steps_across() + step % steps_across()) * kStepVectors + thread[1] * kPatchVectors + thread[3];
+      const Value row =
+          (block[*cross_axis] * steps_down() + step / steps_across()) * kStepRows + thread[0] * kPatchRows + thread[2];
+      const Value vector = (block.back() * steps_across() + step % steps_across()) * kStepVectors +
+                           thread[1] * kPatchVectors + thread[3];
       Place& place = places.emplace_back(Place{block, (row < rows) & (vector < vectors)});
       place.indices[*cross_axis] = ir::min(row, rows - 1);
       place.indices.back() = ir::min(vector, vectors - 1) * form.lanes;
@@ -90,7 +93,8 @@ struct ElementWise {
     emitter.wait_for_inputs();
     emitter.near_end();
     std::deque<NestPoint> points;
-    for (const Place& place : places) points.emplace_back(NestPoint::Context{emitter, nest, plan, form}, place.indices).load_ahead();
+    for (const Place& place : places)
+      points.emplace_back(NestPoint::Context{emitter, nest, plan, form}, place.indices).load_ahead();
     for (NestPoint& point : points) point.prepare(plan.final_stores);
     for (int step = 0; step < steps; ++step) points[step].store(plan.final_stores, places[step].is_inside);
   }
@@ -98,10 +102,13 @@ struct ElementWise {
 
 }  // namespace
 
-Schedule schedule_element_wise(const LoopNest& nest, const LoopPasses& plan, const SizeValues& sizes, const Machine& machine) {
-  ElementWise code{nest, plan, NestForm(nest, sizes, sizes(nest.axes.back().extent), kMostLanes), find_cross_axis(nest, sizes)};
+Schedule schedule_element_wise(const LoopNest& nest, const LoopPasses& plan, const SizeValues& sizes,
+                               const Machine& machine) {
+  ElementWise code{nest, plan, NestForm(nest, sizes, sizes(nest.axes.back().extent), kMostLanes),
+                   find_cross_axis(nest, sizes)};
   const int64_t vectors = FlatAxes(nest, false, code.form.lanes).count()(sizes);
-  if (vectors > 4 * busy_threads(machine) && nest.ops.size() <= kFewOps) code.steps = code.form.lanes < 4 || code.cross_axis ? 4 : 2;
+  if (vectors > 4 * busy_threads(machine) && nest.ops.size() <= kFewOps)
+    code.steps = code.form.lanes < 4 || code.cross_axis ? 4 : 2;
   int64_t blocks = 1;
   for (const Number& extent : code.grid()) blocks *= extent(sizes);
   return {.key = fmt::format("{} {} {}", code.form.key(), code.cross_axis.value_or(nest.axes.size()), code.steps),

@@ -43,7 +43,8 @@ void pack_fragments(const Operand& source, const std::byte* data, DType word_typ
     const auto [batch, square] = std::div(task, squares);
     const int64_t line_count = std::min<int64_t>(kSquareSide, lines.count() - square * kSquareSide);
     std::array<const float*, kSquareSide> starts{};
-    for (int line = 0; line < line_count; ++line) starts[line] = elements + batches.offset(batch) + lines.offset(square * kSquareSide + line);
+    for (int line = 0; line < line_count; ++line)
+      starts[line] = elements + batches.offset(batch) + lines.offset(square * kSquareSide + line);
     std::vector<float> ordered(panel);
     for (int64_t index = 0; index < depth.count(); ++index) {
       const int64_t place = index / step * step * kSquareSide + index % kSquareSide / kQuad * per_thread +
@@ -63,25 +64,35 @@ void pack_fragments(const Operand& source, const std::byte* data, DType word_typ
   });
 }
 
-bool is_adjacent(const Operand& operand, const Layout& along, const Layout& across, const Layout& beyond, int64_t width, const SizeValues& sizes) {
+bool is_adjacent(const Operand& operand, const Layout& along, const Layout& across, const Layout& beyond, int64_t width,
+                 const SizeValues& sizes) {
   const auto divides = [&](Dim dim) { return sizes(dim) % width == 0; };
-  const auto keep_alignment = [&](std::span<const Run> runs) { return std::ranges::all_of(runs, divides, &Run::stride); };
-  return !along.empty() && along.back().stride == 1 && divides(along.back().extent) && divides(operand.batches.offset) &&
-         keep_alignment(std::span(along).first(along.size() - 1)) && keep_alignment(across) && keep_alignment(beyond);
+  const auto keep_alignment = [&](std::span<const Run> runs) {
+    return std::ranges::all_of(runs, divides, &Run::stride);
+  };
+  return !along.empty() && along.back().stride == 1 && divides(along.back().extent) &&
+         divides(operand.batches.offset) && keep_alignment(std::span(along).first(along.size() - 1)) &&
+         keep_alignment(across) && keep_alignment(beyond);
 }
 
 Adjacency find_adjacency(const Operand& operand, const SizeValues& sizes) {
   const auto bounds_stay = [&](Layout Operand::Bound::* along) {
-    return std::ranges::all_of(operand.bounds, [&](const Operand::Bound& bound) { return (bound.*along).back().stride == 0; });
+    return std::ranges::all_of(operand.bounds,
+                               [&](const Operand::Bound& bound) { return (bound.*along).back().stride == 0; });
   };
-  if (is_adjacent(operand, operand.depth, operand.lines, operand.batches.layout, kQuad, sizes) && bounds_stay(&Operand::Bound::depth)) return Adjacency::Quads;
-  if (is_adjacent(operand, operand.lines, operand.depth, operand.batches.layout, 2, sizes) && bounds_stay(&Operand::Bound::lines)) return Adjacency::LinePairs;
+  if (is_adjacent(operand, operand.depth, operand.lines, operand.batches.layout, kQuad, sizes) &&
+      bounds_stay(&Operand::Bound::depth))
+    return Adjacency::Quads;
+  if (is_adjacent(operand, operand.lines, operand.depth, operand.batches.layout, 2, sizes) &&
+      bounds_stay(&Operand::Bound::lines))
+    return Adjacency::LinePairs;
   return Adjacency::None;
 }
 
 Line find_line(Emitter& emitter, const Operand& operand, Value batch_offset, Value line) {
   Line found{batch_offset + emitter.offset(operand.lines, line)};
-  for (const Operand::Bound& bound : operand.bounds) found.coordinates.push_back(emitter.offset(bound.lines, line) + emitter.size(bound.start));
+  for (const Operand::Bound& bound : operand.bounds)
+    found.coordinates.push_back(emitter.offset(bound.lines, line) + emitter.size(bound.start));
   return found;
 }
 
@@ -91,7 +102,8 @@ Line find_depth(Emitter& emitter, const Operand& operand, Value depth) {
   return found;
 }
 
-Value load_bits(Emitter& emitter, const Operand& operand, const Line& line, const Line& depth, int lanes, Value is_inside) {
+Value load_bits(Emitter& emitter, const Operand& operand, const Line& line, const Line& depth, int lanes,
+                Value is_inside) {
   for (size_t axis = 0; axis < operand.bounds.size(); ++axis) {
     // As an unsigned number, a negative coordinate is too large.
     const DType natural = ir::bits_type(line.offset.type());
@@ -101,16 +113,23 @@ Value load_bits(Emitter& emitter, const Operand& operand, const Line& line, cons
   }
   Address where = Emitter::element(emitter.buffer(operand.batches.buffer, operand.batches.offset, operand.type),
                                    line.offset + depth.offset, operand.type);
-  if (is_inside) where = Address(ir::select(is_inside, {where.raw(), DType::Int64}, {emitter.zeros().raw(), DType::Int64}).raw());
+  if (is_inside)
+    where = Address(ir::select(is_inside, {where.raw(), DType::Int64}, {emitter.zeros().raw(), DType::Int64}).raw());
   return ir::load(where.aligned_to(lanes * size_of(operand.type)), ir::bits_type(operand.type), lanes);
 }
 
-FragmentReader::FragmentReader(Emitter& emitter, const Operand& operand, DType word_type, Form form, Value batch, Value first_line)
-    : emitter_(emitter), operand_(operand), form_(form), quads_(squares_per_step(word_type)), lane_(emitter.thread() & (kWarpThreads - 1)) {
+FragmentReader::FragmentReader(Emitter& emitter, const Operand& operand, DType word_type, Form form, Value batch,
+                               Value first_line)
+    : emitter_(emitter),
+      operand_(operand),
+      form_(form),
+      quads_(squares_per_step(word_type)),
+      lane_(emitter.thread() & (kWarpThreads - 1)) {
   const Number count = count_of_runs(operand.lines);
   if (operand.is_packed) {
     const Value squares = emitter.size(parts_of(count, kSquareSide));
-    const Value panel = emitter.size(times(parts_of(count_of_runs(operand.depth), step_depth(word_type)), int64_t{kSquareSide} * step_depth(word_type)));
+    const Value panel = emitter.size(times(parts_of(count_of_runs(operand.depth), step_depth(word_type)),
+                                           int64_t{kSquareSide} * step_depth(word_type)));
     for (int square = 0; square < form.squares; ++square) {
       const Value index = ir::min(emitter.divide(first_line, kSquareSide).quotient + square, squares - 1);
       lines_.push_back({(batch * squares + index) * panel + lane_ * (kQuad * quads_)});
@@ -144,16 +163,19 @@ std::vector<Value> FragmentReader::read(Value step) const {
   const int across = form_.adjacency == Adjacency::LinePairs ? 2 : 1;
   std::vector<std::vector<Value>> elements(2 * static_cast<size_t>(form_.squares));
   for (int place = 0; place < kQuad * quads_; place += along) {
-    const Value index = step * (kSquareSide * quads_) + (lane_ & (kQuadsPerLine - 1)) * kQuad + (place / kQuad * kSquareSide + place % kQuad);
+    const Value index = step * (kSquareSide * quads_) + (lane_ & (kQuadsPerLine - 1)) * kQuad +
+                        (place / kQuad * kSquareSide + place % kQuad);
     const Value is_inside = form_.is_ragged ? index < emitter_.size(count_of_runs(operand_.depth)) : Value();
     const Line depth = find_depth(emitter_, operand_, index);
     for (size_t line = 0; line < lines_.size(); ++line) {
       const Value bits = load_bits(emitter_, operand_, lines_[line], depth, along * across, is_inside);
-      for (int lane = 0; lane < bits.lanes(); ++lane) elements[line * across + lane % across].push_back(ir::take_lanes(bits, lane, 1));
+      for (int lane = 0; lane < bits.lanes(); ++lane)
+        elements[line * across + lane % across].push_back(ir::take_lanes(bits, lane, 1));
     }
   }
   std::vector<Value> fragments(elements.size());
-  std::ranges::transform(elements, fragments.begin(), [](const std::vector<Value>& line) { return ir::join_lanes(line); });
+  std::ranges::transform(elements, fragments.begin(),
+                         [](const std::vector<Value>& line) { return ir::join_lanes(line); });
   return fragments;
 }
 

@@ -20,7 +20,8 @@ int64_t packed_elements(const Operand& source, DType word_type);
 void pack_fragments(const Operand& source, const std::byte* data, DType word_type, std::byte* packed, int threads);
 
 /// Whether runs of `width` along one of the operand's three layouts lie side by side, and are aligned.
-bool is_adjacent(const Operand& operand, const Layout& along, const Layout& across, const Layout& beyond, int64_t width, const SizeValues& sizes);
+bool is_adjacent(const Operand& operand, const Layout& along, const Layout& across, const Layout& beyond, int64_t width,
+                 const SizeValues& sizes);
 /// Which of a thread's elements lie side by side and aligned.
 enum class Adjacency : uint8_t { None, Quads, LinePairs };
 Adjacency find_adjacency(const Operand& operand, const SizeValues& sizes);
@@ -34,7 +35,8 @@ Line find_line(Emitter& emitter, const Operand& operand, Value batch_offset, Val
 /// The same for a place along the depth.
 Line find_depth(Emitter& emitter, const Operand& operand, Value depth);
 /// The elements' bits from there on, or zeros if that is out of bounds or `is_inside`, which may be null, is false.
-Value load_bits(Emitter& emitter, const Operand& operand, const Line& line, const Line& depth, int lanes, Value is_inside);
+Value load_bits(Emitter& emitter, const Operand& operand, const Line& line, const Line& depth, int lanes,
+                Value is_inside);
 
 /// Reads some squares of one operand, side by side, step by step along the depth.
 class FragmentReader {

@@ -9,9 +9,11 @@ namespace fusewright::native::gpu {
 std::unique_ptr<Kernel> make_loop_kernel(LoopNest nest, std::span<const runtime::Buffer> buffers);
 
 /// For a nest without reductions.
-Schedule schedule_element_wise(const LoopNest& nest, const LoopPasses& plan, const SizeValues& sizes, const Machine& machine);
+Schedule schedule_element_wise(const LoopNest& nest, const LoopPasses& plan, const SizeValues& sizes,
+                               const Machine& machine);
 /// For a nest with some.
-Schedule schedule_reduction(const LoopNest& nest, const LoopPasses& plan, const SizeValues& sizes, const Machine& machine);
+Schedule schedule_reduction(const LoopNest& nest, const LoopPasses& plan, const SizeValues& sizes,
+                            const Machine& machine);
 
 /// Some axes of a nest, flattened into one index that steps by whole vectors.
 class FlatAxes {

@@ -53,7 +53,8 @@ Value NestPoint::value(int op) {
 void NestPoint::compute_shared(int passes) {
   for (int op = 0; op < std::ssize(values_); ++op) {
     const LoopPasses::Facts& facts = context_.plan.facts[op];
-    if (context_.nest.ops[op].kind != Kind::Store && !facts.varies_by_reduced && facts.reductions_before <= passes) value(op);
+    if (context_.nest.ops[op].kind != Kind::Store && !facts.varies_by_reduced && facts.reductions_before <= passes)
+      value(op);
   }
 }
 
@@ -93,7 +94,8 @@ Value NestPoint::offset(int op, DType type, bool each_lane) {
 
 Address NestPoint::address(int op, Value offset) {
   const Op& what = context_.nest.ops[op];
-  const Address where = Emitter::element(context_.emitter.buffer(what.buffer, what.offset, what.type), offset, what.type);
+  const Address where =
+      Emitter::element(context_.emitter.buffer(what.buffer, what.offset, what.type), offset, what.type);
   const bool is_vector = context_.form.is_aligned[op] && offset.lanes() == 1;
   return is_vector ? where.aligned_to(std::min<size_t>(kVectorBytes, context_.form.lanes * size_of(what.type))) : where;
 }
@@ -104,7 +106,8 @@ Value NestPoint::load(int op) {
   const DType type = what.touches_memory() ? emitter.size(0).type() : DType::Int64;
   Value chosen = ir::constant(type, 0);
   for (size_t axis = 0; axis < what.indexed.size(); ++axis) {
-    chosen = chosen + ir::convert(checked_index(op, axis), type) * ir::convert(emitter.wide(what.indexed[axis].stride), type);
+    chosen = chosen +
+             ir::convert(checked_index(op, axis), type) * ir::convert(emitter.wide(what.indexed[axis].stride), type);
   }
   const Value where = offset(op, type, !what.touches_memory() || chosen.lanes() > 1) + chosen;
   if (!what.touches_memory()) return where + emitter.wide(what.offset);

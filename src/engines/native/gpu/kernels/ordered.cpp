@@ -11,17 +11,22 @@ namespace {
 using ir::Variable;
 
 Value load(Emitter& emitter, const Dense& from, Value index) {
-  return ir::load_element(Emitter::element(emitter.buffer(from.buffer, from.offset, from.type), index, from.type), from.type, index.lanes(), {});
+  return ir::load_element(Emitter::element(emitter.buffer(from.buffer, from.offset, from.type), index, from.type),
+                          from.type, index.lanes(), {});
 }
 
 void store(Emitter& emitter, const Dense& to, Value index, Value value) {
-  ir::store_element(Emitter::element(emitter.buffer(to.buffer, to.offset, to.type), index, to.type), to.type, value, {});
+  ir::store_element(Emitter::element(emitter.buffer(to.buffer, to.offset, to.type), index, to.type), to.type, value,
+                    {});
 }
 
-Value load_index(Emitter& emitter, const Dense& from, Value index) { return ir::convert(load(emitter, from, index), index.type()); }
+Value load_index(Emitter& emitter, const Dense& from, Value index) {
+  return ir::convert(load(emitter, from, index), index.type());
+}
 
 /// A thread for each index below the count.
-Schedule for_each_index(const Number& count, const SizeValues& sizes, const std::function<void(Emitter&, Value)>& body) {
+Schedule for_each_index(const Number& count, const SizeValues& sizes,
+                        const std::function<void(Emitter&, Value)>& body) {
   const auto emit = [count, body](Emitter& emitter) {
     const Value index = emitter.block() * kBlockThreads + emitter.thread();
     emitter.wait_for_inputs();
@@ -40,8 +45,10 @@ void generate_scan(Emitter& emitter, const Scan& scan, int team) {
   const Value line = emitter.block() * teams + own_team;
   const auto [outer, inner] = emitter.divide(line, scan.inner);
   const Value stretch = emitter.size(parts_of(scan.length, team));
-  const Value end = ir::select(outer < emitter.size(scan.outer), ir::min((member + 1) * stretch, emitter.size(scan.length)), 0);
-  const Value start = scan.op == prim::ScalarOp::LogAddExp ? ir::identity(prim::ScalarOp::Max, type) : ir::identity(scan.op, type);
+  const Value end =
+      ir::select(outer < emitter.size(scan.outer), ir::min((member + 1) * stretch, emitter.size(scan.length)), 0);
+  const Value start =
+      scan.op == prim::ScalarOp::LogAddExp ? ir::identity(prim::ScalarOp::Max, type) : ir::identity(scan.op, type);
   const Variable total(start);
   const auto sweep = [&, member = member, first = outer * emitter.size(scan.length), inner = inner](bool stores) {
     ir::for_loop(member * stretch, end, emitter.size(1), [&](Value position) {
@@ -66,8 +73,10 @@ void generate_scan(Emitter& emitter, const Scan& scan, int team) {
 Schedule schedule_of(const Scan& scan, const SizeValues& sizes, const Machine& machine) {
   constexpr int64_t kLeastStretch = 4;
   const int64_t lines = sizes(scan.outer) * sizes(scan.inner);
-  const int64_t wanted = std::min(ceil_div(int64_t{kBlockThreads} * machine.multiprocessors, lines), sizes(scan.length) / kLeastStretch);
-  const int team = static_cast<int>(std::bit_floor(static_cast<uint64_t>(std::clamp<int64_t>(wanted, 1, kBlockThreads))));
+  const int64_t wanted =
+      std::min(ceil_div(int64_t{kBlockThreads} * machine.multiprocessors, lines), sizes(scan.length) / kLeastStretch);
+  const int team =
+      static_cast<int>(std::bit_floor(static_cast<uint64_t>(std::clamp<int64_t>(wanted, 1, kBlockThreads))));
   return {.key = std::to_string(team),
           .emit = [&scan, team](Emitter& emitter) { generate_scan(emitter, scan, team); },
           .blocks = ceil_div(lines, kBlockThreads / team),
@@ -105,26 +114,32 @@ void generate_merge(Emitter& emitter, const Merge& merge, Value index) {
                      const Value tried = before.get() + stride.get();
                      const Value position = position_at(ir::min(starts + tried, length) - 1);
                      const Value key = key_at(position);
-                     const Value precedes = is_less(key, own_key) | (~is_less(own_key, key) & (position < own_position));
+                     const Value precedes =
+                         is_less(key, own_key) | (~is_less(own_key, key) & (position < own_position));
                      before.set(ir::select((tried <= counts) & precedes, tried, before.get()));
                      stride.set(stride.get() >> 1);
                    });
     for (int way = 0; way < Merge::kWaysAtOnce; ++way) rank.set(rank.get() + ir::take_lanes(before.get(), way, 1));
   });
   const Value kept = emitter.size(merge.kept);
-  ir::when(rank.get() < kept, [&] { store(emitter, merge.to, place.quotient * kept + rank.get(), ir::convert(own_position, merge.to.type)); });
+  ir::when(rank.get() < kept, [&] {
+    store(emitter, merge.to, place.quotient * kept + rank.get(), ir::convert(own_position, merge.to.type));
+  });
 }
 
 Schedule schedule_of(const Merge& merge, const SizeValues& sizes, const Machine& /*machine*/) {
-  Schedule schedule = for_each_index(times(merge.rows, merge.length), sizes,
-                                     [&merge](Emitter& emitter, Value index) { generate_merge(emitter, merge, index); });
+  Schedule schedule = for_each_index(times(merge.rows, merge.length), sizes, [&merge](Emitter& emitter, Value index) {
+    generate_merge(emitter, merge, index);
+  });
   schedule.greatest_index = merge.run * merge.ways;
   return schedule;
 }
 
 void generate_scatter(Emitter& emitter, const Scatter& scatter, Value index) {
   const Emitter::Division place = emitter.divide(index, scatter.row_length);
-  const auto target_at = [&](Value slot) { return load_index(emitter, scatter.targets, load_index(emitter, scatter.order, slot)); };
+  const auto target_at = [&](Value slot) {
+    return load_index(emitter, scatter.targets, load_index(emitter, scatter.order, slot));
+  };
   const auto slots_below = [&](Value row) {
     const Variable low(emitter.size(0));
     const Variable high(emitter.size(scatter.update_count));
@@ -139,7 +154,9 @@ void generate_scatter(Emitter& emitter, const Scatter& scatter, Value index) {
   const Variable result(load(emitter, scatter.data, index));
   ir::when((end > 0) & ir::equal(target_at(ir::max(end - 1, 0)), place.quotient), [&] {
     ir::for_loop(scatter.combine ? slots_below(place.quotient) : end - 1, end, emitter.size(1), [&](Value slot) {
-      const Value update = load(emitter, scatter.updates, load_index(emitter, scatter.order, slot) * emitter.size(scatter.row_length) + place.remainder);
+      const Value update =
+          load(emitter, scatter.updates,
+               load_index(emitter, scatter.order, slot) * emitter.size(scatter.row_length) + place.remainder);
       result.set(scatter.combine ? ir::apply(*scatter.combine, scatter.to.type, {{result.get(), update}}) : update);
     });
   });
@@ -147,7 +164,8 @@ void generate_scatter(Emitter& emitter, const Scatter& scatter, Value index) {
 }
 
 Schedule schedule_of(const Scatter& scatter, const SizeValues& sizes, const Machine& /*machine*/) {
-  return for_each_index(scatter.elements, sizes, [&scatter](Emitter& emitter, Value index) { generate_scatter(emitter, scatter, index); });
+  return for_each_index(scatter.elements, sizes,
+                        [&scatter](Emitter& emitter, Value index) { generate_scatter(emitter, scatter, index); });
 }
 
 template <class Description>
@@ -161,7 +179,9 @@ class OrderedKernel final : public Kernel {
     typical_work = static_cast<double>(count.hint());
   }
 
-  Schedule schedule(const SizeValues& sizes, const Machine& machine) const override { return schedule_of(description_, sizes, machine); }
+  Schedule schedule(const SizeValues& sizes, const Machine& machine) const override {
+    return schedule_of(description_, sizes, machine);
+  }
   std::string describe(const SizeValues& sizes) const override { return fmt::format("{} {}", name_, sizes(count_)); }
 
  private:
@@ -177,11 +197,13 @@ std::unique_ptr<Kernel> make_scan_kernel(const Scan& scan) {
 }
 
 std::unique_ptr<Kernel> make_merge_kernel(const Merge& merge) {
-  return std::unique_ptr<Kernel>(new OrderedKernel(merge, "sort", merge.rows * merge.length, {merge.keys, merge.from.value_or(merge.keys)}));
+  return std::unique_ptr<Kernel>(
+      new OrderedKernel(merge, "sort", merge.rows * merge.length, {merge.keys, merge.from.value_or(merge.keys)}));
 }
 
 std::unique_ptr<Kernel> make_scatter_kernel(const Scatter& scatter) {
-  return std::unique_ptr<Kernel>(new OrderedKernel(scatter, "scatter", scatter.elements, {scatter.data, scatter.updates, scatter.targets, scatter.order}));
+  return std::unique_ptr<Kernel>(new OrderedKernel(scatter, "scatter", scatter.elements,
+                                                   {scatter.data, scatter.updates, scatter.targets, scatter.order}));
 }
 
 }  // namespace fusewright::native::gpu

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 #include <deque>
+#include <utility>
 
 #include "engines/native/codegen/maths.h"
 #include "engines/native/gpu/kernels/loops.h"
@@ -47,7 +48,8 @@ struct Reduction {
   std::vector<int> of_kind(LoopNest::Op::Kind kind, size_t pass) const {
     std::vector<int> ops;
     if (pass < plan.passes.size())
-      std::ranges::copy_if(plan.passes[pass], std::back_inserter(ops), [&](int op) { return nest.ops[op].kind == kind; });
+      std::ranges::copy_if(plan.passes[pass], std::back_inserter(ops),
+                           [&](int op) { return nest.ops[op].kind == kind; });
     return ops;
   }
 };
@@ -83,7 +85,8 @@ class ReductionGenerator {
     }
     const std::vector<int> reductions = code_.of_kind(LoopNest::Op::Kind::Reduce, 0);
     ir::when(ir::equal(member(), 0), [&] {
-      for (size_t which = 0; which < results.size(); ++which) ir::store(slot_of_part(which, block_.remainder), results[which]);
+      for (size_t which = 0; which < results.size(); ++which)
+        ir::store(slot_of_part(which, block_.remainder), results[which]);
     });
     ir::when(is_last_block(emitter_.counter(block_.quotient), code_.parts), [&] {
       for (size_t which = 0; which < results.size(); ++which) fold_parts(which, reductions[which]);
@@ -131,10 +134,11 @@ class ReductionGenerator {
     };
     if (held.empty()) {
       const int64_t stretch = int64_t{kStepsAtOnce} * code_.team;
-      ir::for_loop(block_.remainder * stretch + member(), length_, emitter_.size(stretch * code_.parts), [&](Value first) {
-        std::deque<Step> steps = steps_from(first, kStepsAtOnce);
-        run(steps);
-      });
+      ir::for_loop(block_.remainder * stretch + member(), length_, emitter_.size(stretch * code_.parts),
+                   [&](Value first) {
+                     std::deque<Step> steps = steps_from(first, kStepsAtOnce);
+                     run(steps);
+                   });
     } else {
       run(held);
     }
@@ -153,7 +157,9 @@ class ReductionGenerator {
     for (; stride < std::min(end, kWarpThreads); stride *= 2) x = outer_->combine(op, x, exchange(x, stride));
     if (stride == end) return x;
 
-    const auto slot = [&](Value thread) { return (shared_memory() + thread * code_.slot_bytes()).aligned_to(alignment()); };
+    const auto slot = [&](Value thread) {
+      return (shared_memory() + thread * code_.slot_bytes()).aligned_to(alignment());
+    };
     if (std::exchange(has_shared_, true)) barrier();
     ir::store(slot(thread_index()), x);
     barrier();
@@ -169,7 +175,9 @@ class ReductionGenerator {
 
   Address slot_of_part(size_t which, Value part) {
     const auto reductions = std::ssize(code_.of_kind(LoopNest::Op::Kind::Reduce, 0));
-    const Value slot = ((block_.quotient * reductions + static_cast<int64_t>(which)) * code_.parts + part) * code_.teams() + team_index();
+    const Value slot =
+        ((block_.quotient * reductions + static_cast<int64_t>(which)) * code_.parts + part) * code_.teams() +
+        team_index();
     return (emitter_.scratch() + slot * code_.slot_bytes()).aligned_to(alignment());
   }
 
@@ -202,15 +210,19 @@ int choose_team(const LoopNest& nest, int64_t results, int64_t length, const Mac
   const int64_t to_be_busy = power_of_two_above(ceil_div(busy_threads(machine), results));
   if (!nest.reduces_lanes()) {
     const int64_t most = kBlockThreads / std::min(kAdjacentThreads, power_of_two_above(results));
-    return length <= kShortLength ? 1 : static_cast<int>(std::min({to_be_busy, most, power_of_two_above(length) / kStepsAtOnce}));
+    return length <= kShortLength
+               ? 1
+               : static_cast<int>(std::min({to_be_busy, most, power_of_two_above(length) / kStepsAtOnce}));
   }
-  const int64_t team = std::max(power_of_two_above(ceil_div(length, kStepsAtOnce)), std::max(to_be_busy, kAdjacentThreads));
+  const int64_t team =
+      std::max(power_of_two_above(ceil_div(length, kStepsAtOnce)), std::max(to_be_busy, kAdjacentThreads));
   return static_cast<int>(std::min({team, power_of_two_above(length), int64_t{kBlockThreads}}));
 }
 
 }  // namespace
 
-Schedule schedule_reduction(const LoopNest& nest, const LoopPasses& plan, const SizeValues& sizes, const Machine& machine) {
+Schedule schedule_reduction(const LoopNest& nest, const LoopPasses& plan, const SizeValues& sizes,
+                            const Machine& machine) {
   Reduction code{nest, plan, NestForm(nest, sizes, sizes(nest.axes.back().extent), kMostLanes)};
   const int64_t results = FlatAxes(nest, false, code.form.lanes).count()(sizes);
   const Number length = FlatAxes(nest, true, code.form.lanes).count();
@@ -223,13 +235,14 @@ Schedule schedule_reduction(const LoopNest& nest, const LoopPasses& plan, const 
     return nest.ops[op++].kind == LoopNest::Op::Kind::Load && facts.varies_by_reduced;
   });
   const int64_t reductions = std::ssize(code.of_kind(LoopNest::Op::Kind::Reduce, 0));
-  if (steps <= kMostHeldSteps && steps * code.form.lanes * loads <= kMostHeldValues && steps * std::ssize(nest.ops) <= kMostHeldOps) {
+  if (steps <= kMostHeldSteps && steps * code.form.lanes * loads <= kMostHeldValues &&
+      steps * std::ssize(nest.ops) <= kMostHeldOps) {
     code.held_steps = static_cast<int>(steps);
   } else if (plan.passes.size() == 1 && reductions > 0 && tiles * kBlockThreads < busy_threads(machine)) {
-    code.parts = static_cast<int>(std::clamp(
-        std::min({power_of_two_above(busy_threads(machine) / (tiles * kBlockThreads)),
-                  power_of_two_above(steps) / (2 * int64_t{kStepsAtOnce}), kMostHeldSteps * code.team}),
-        int64_t{1}, kMostParts));
+    code.parts = static_cast<int>(
+        std::clamp(std::min({power_of_two_above(busy_threads(machine) / (tiles * kBlockThreads)),
+                             power_of_two_above(steps) / (2 * int64_t{kStepsAtOnce}), kMostHeldSteps * code.team}),
+                   int64_t{1}, kMostParts));
   }
   return {.key = fmt::format("{} {} {} {}", code.form.key(), code.team, code.parts, code.held_steps),
           .emit = [code](Emitter& emitter) { ReductionGenerator(code, emitter).generate(); },

@@ -36,7 +36,8 @@ Words narrow_words(std::span<const Value> lines, DType stored, DType word_type) 
     if (stored == word_type) return ir::reinterpret(bits, DType::Int32);
     const Value x = ir::from_bits(bits, stored);
     std::array<Value, kQuad> words;
-    for (int word = 0; word < kQuad; ++word) words[word] = pack_pair(ir::take_lanes(x, 2 * word, 1), ir::take_lanes(x, 2 * word + 1, 1), word_type);
+    for (int word = 0; word < kQuad; ++word)
+      words[word] = pack_pair(ir::take_lanes(x, 2 * word, 1), ir::take_lanes(x, 2 * word + 1, 1), word_type);
     return ir::join_lanes(words);
   });
 }
@@ -92,7 +93,8 @@ void WarpProducts::add(std::span<const Value> a, std::span<const Value> b) const
   const auto words = [&](std::span<const Value> lines, DType stored) {
     if (contraction_.is_narrow()) return narrow_words(lines, stored, type);
     return each(floats_of(lines, stored, 0), [](Value x) {
-      return ir::select(ir::intrinsic("fabs", {{x}}) < 0x1p127F, ir::reinterpret(ir::reinterpret(x, DType::Int32) + kHalfOfLastBit, DType::Float32), x);
+      return ir::select(ir::intrinsic("fabs", {{x}}) < 0x1p127F,
+                        ir::reinterpret(ir::reinterpret(x, DType::Int32) + kHalfOfLastBit, DType::Float32), x);
     });
   };
   const Words left = words(a, a_type);
@@ -138,7 +140,8 @@ void WarpProducts::clear() const {
 Value WarpProducts::sums(int line, int column_square) const {
   const int first = line / 2 * column_lines_ + 2 * column_square;
   std::array<Value, kQuad> columns;
-  for (int column = 0; column < kQuad; ++column) columns[column] = ir::take_lanes(sums_[first + column % 2].get(), line % 2 * 2 + column / 2, 1);
+  for (int column = 0; column < kQuad; ++column)
+    columns[column] = ir::take_lanes(sums_[first + column % 2].get(), line % 2 * 2 + column / 2, 1);
   return ir::join_lanes(columns);
 }
 

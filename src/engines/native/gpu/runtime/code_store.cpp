@@ -28,7 +28,8 @@ std::string assemble(std::string ptx) {
   size_t bytes = 0;
   in_context([&] { return fmt::format("cannot compile a kernel: {}", log.data()); },
              [&] {
-               driver.add_to_link(link, cuda::kPtxInput, ptx.data(), ptx.size() + 1, KernelSource::kName, 0, nullptr, nullptr);
+               driver.add_to_link(link, cuda::kPtxInput, ptx.data(), ptx.size() + 1, KernelSource::kName, 0, nullptr,
+                                  nullptr);
                driver.complete_link(link, &binary, &bytes);
              });
   return {static_cast<const char*>(binary), bytes};
@@ -42,7 +43,8 @@ void load_module(Device device, Module& module) {
   cuda::Handle function = nullptr;
   driver.find_function(&function, loaded, KernelSource::kName);
   driver.set_function_attribute(function, cuda::kMostDynamicSharedBytes, kMostSharedBytes);
-  if (const char* k = getenv("FW_CARVE")) driver.set_function_attribute(function, cuda::kSharedMemoryCarveout, atoi(k));  // KNOB
+  if (const char* k = getenv("FW_CARVE"))
+    driver.set_function_attribute(function, cuda::kSharedMemoryCarveout, atoi(k));  // KNOB
   module.function = function;
 }
 
@@ -52,13 +54,15 @@ std::string generate_ptx(const ScheduledLaunch& launch, const Machine& machine) 
   return KernelSource(machine, launch.resident_blocks(), [&] { launch.emit(); }).to_ptx();
 }
 
-std::vector<LaunchCode> CodeStore::load(std::span<const ScheduledLaunch* const> launches, const std::function<void()>& poll) {
+std::vector<LaunchCode> CodeStore::load(std::span<const ScheduledLaunch* const> launches,
+                                        const std::function<void()>& poll) {
   std::vector<LaunchCode> codes(launches.size());
   std::map<cache::Digest, std::shared_ptr<Module>> added;  // They join the store only if all are loaded.
   std::vector<cache::Digest> compiled;
   std::mutex mutex;
   const auto load_one = [&](size_t index) {
-    KernelSource source(machine_, launches[index]->resident_blocks(), [&] { codes[index].signature = launches[index]->emit(); });
+    KernelSource source(machine_, launches[index]->resident_blocks(),
+                        [&] { codes[index].signature = launches[index]->emit(); });
     const cache::Digest digest = source.digest();
     std::shared_ptr<Module> module;
     {
@@ -93,7 +97,8 @@ std::vector<LaunchCode> CodeStore::load(std::span<const ScheduledLaunch* const> 
   });
   modules_.merge(added);
   cache_.save_during([&] {
-    for (const cache::Digest digest : compiled) cache_.add(digest, std::as_bytes(std::span(modules_.at(digest)->binary)), kSecondsPerKernel);
+    for (const cache::Digest digest : compiled)
+      cache_.add(digest, std::as_bytes(std::span(modules_.at(digest)->binary)), kSecondsPerKernel);
   });
   return codes;
 }

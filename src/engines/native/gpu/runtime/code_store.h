@@ -28,7 +28,8 @@ class CodeStore {
   CodeStore(Device device, const Machine& machine, cache::ModelCache& cache, int threads)
       : device_(device), machine_(machine), cache_(cache), threads_(threads) {}
 
-  /// Compiles, in parallel, what neither the store nor the cache has. Calls `poll`, which may throw, on this thread alone.
+  /// Compiles, in parallel, what neither the store nor the cache has. Calls `poll`, which may throw, on this thread
+  /// alone.
   std::vector<LaunchCode> load(std::span<const ScheduledLaunch* const> launches, const std::function<void()>& poll);
 
  private:

@@ -1,10 +1,11 @@
 #include "engines/native/gpu/runtime/commands.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/check.h"
-#include "runtime/packing.h"
 #include "engines/native/loops/loop_nest.h"
+#include "runtime/packing.h"
 
 namespace fusewright::native::gpu {
 namespace {
@@ -18,15 +19,18 @@ enum Base : uint8_t { Zero, Arena, Control, Fault, FirstArgument };
 constexpr int64_t kAlignment = 256;
 
 /// By buffer, and then for each kernel's scratch in order.
-std::vector<runtime::Lifetime> find_lifetimes(const KernelGraph& graph, std::span<const ScheduledLaunch> launches, const SizeValues& sizes) {
+std::vector<runtime::Lifetime> find_lifetimes(const KernelGraph& graph, std::span<const ScheduledLaunch> launches,
+                                              const SizeValues& sizes) {
   std::vector<runtime::Lifetime> lifetimes(graph.buffers.size());
   for (int index = 0; index < std::ssize(launches); ++index) {
-    for (const Schedule& part : launches[index].parts()) lifetimes.push_back({round_up(part.scratch_bytes, kAlignment), index, index});
+    for (const Schedule& part : launches[index].parts())
+      lifetimes.push_back({round_up(part.scratch_bytes, kAlignment), index, index});
     for (const Kernel* const kernel : launches[index].launch().kernels) {
       kernel->for_each_use([&](const runtime::Use& use) {
         const Buffer& buffer = graph.buffers[use.buffer];
         if (buffer.kind != Buffer::Kind::Temporary) return;
-        if (lifetimes[use.buffer].bytes == 0) lifetimes[use.buffer] = {round_up(buffer.bytes(sizes), kAlignment), index};
+        if (lifetimes[use.buffer].bytes == 0)
+          lifetimes[use.buffer] = {round_up(buffer.bytes(sizes), kAlignment), index};
         lifetimes[use.buffer].last = index;
       });
     }
@@ -42,8 +46,8 @@ Command::Word place_of(const Buffer& buffer, const runtime::Lifetime& lifetime) 
 
 }  // namespace
 
-CommandList::CommandList(const KernelGraph& graph, std::span<const ScheduledLaunch> launches, std::span<const LaunchCode* const> codes,
-                         const SizeValues& sizes) {
+CommandList::CommandList(const KernelGraph& graph, std::span<const ScheduledLaunch> launches,
+                         std::span<const LaunchCode* const> codes, const SizeValues& sizes) {
   std::vector<runtime::Lifetime> lifetimes = find_lifetimes(graph, launches, sizes);
   arena_bytes = runtime::pack_lifetimes(lifetimes);
   std::span<const runtime::Lifetime> scratches = std::span(lifetimes).subspan(graph.buffers.size());
@@ -57,7 +61,8 @@ CommandList::CommandList(const KernelGraph& graph, std::span<const ScheduledLaun
       counters.push_back(counters.back() + part.counters * kWord);
       if (part.shared_bytes > 0) shared_bytes = std::max(shared_bytes, kReservedSharedBytes + part.shared_bytes);
     }
-    if (first_blocks.back() > INT32_MAX) fail("a kernel would have {} blocks, more than a GPU takes", first_blocks.back());
+    if (first_blocks.back() > INT32_MAX)
+      fail("a kernel would have {} blocks, more than a GPU takes", first_blocks.back());
     if (counters.back() > Workspace::kControlBytes) internal_error("a launch has too many counters");
 
     const auto word_for = [&](const Parameter& parameter) -> Command::Word {
@@ -81,21 +86,28 @@ CommandList::CommandList(const KernelGraph& graph, std::span<const ScheduledLaun
       }
     };
     const auto& [signature, module] = *codes[index];
-    Command command{module->function, {{static_cast<unsigned>(first_blocks.back()), 1, 1}, {kBlockThreads, 1, 1}, static_cast<unsigned>(shared_bytes)}};
-    for (const Parameter& parameter : signature.parameters) command.words.emplace_back(word_for(parameter)).offset += parameter.number(sizes);
+    Command command{module->function,
+                    {{static_cast<unsigned>(first_blocks.back()), 1, 1},
+                     {kBlockThreads, 1, 1},
+                     static_cast<unsigned>(shared_bytes)}};
+    for (const Parameter& parameter : signature.parameters)
+      command.words.emplace_back(word_for(parameter)).offset += parameter.number(sizes);
     commands.push_back(std::move(command));
     checks.insert(checks.end(), signature.checks.begin(), signature.checks.end());
     scratches = scratches.subspan(parts.size());
   }
 }
 
-Bases CommandList::bases(Workspace& workspace, std::span<const void* const> inputs, std::span<void* const> outputs) const {
+Bases CommandList::bases(Workspace& workspace, std::span<const void* const> inputs,
+                         std::span<void* const> outputs) const {
   Bases bases(FirstArgument + 2 * std::max(inputs.size(), outputs.size()));
   bases[Arena] = cuda::address_of(workspace.arena(arena_bytes));
   bases[Control] = cuda::address_of(workspace.control());
   if (!checks.empty()) bases[Fault] = cuda::address_of(&workspace.fault_record());
-  for (size_t index = 0; index < inputs.size(); ++index) bases[FirstArgument + 2 * index] = cuda::address_of(inputs[index]);
-  for (size_t index = 0; index < outputs.size(); ++index) bases[FirstArgument + 2 * index + 1] = cuda::address_of(outputs[index]);
+  for (size_t index = 0; index < inputs.size(); ++index)
+    bases[FirstArgument + 2 * index] = cuda::address_of(inputs[index]);
+  for (size_t index = 0; index < outputs.size(); ++index)
+    bases[FirstArgument + 2 * index + 1] = cuda::address_of(outputs[index]);
   return bases;
 }
 
@@ -105,7 +117,8 @@ void CommandList::check_indices(Device device, Workspace& workspace) const {
   const auto [index, check_and_extent] = std::exchange(workspace.fault_record(), {});
   if (check_and_extent == 0) return;
   const uint64_t check = check_and_extent >> FaultRecord::kExtentBits;
-  fail_bad_index(checks.at(check - 1), index, static_cast<int64_t>(check_and_extent - (check << FaultRecord::kExtentBits)));
+  fail_bad_index(checks.at(check - 1), index,
+                 static_cast<int64_t>(check_and_extent - (check << FaultRecord::kExtentBits)));
 }
 
 }  // namespace fusewright::native::gpu

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <list>
+#include <utility>
 
 #include "base/check.h"
 #include "runtime/profile.h"
@@ -17,9 +18,14 @@ constexpr size_t kMostReplays = 4;
 
 class GpuPlan final : public Plan {
  public:
-  GpuPlan(const KernelGraph& graph, std::vector<ScheduledLaunch> launches, std::optional<CommandList> commands, SizeValues sizes,
-          const Machine& machine, Workspaces& workspaces)
-      : graph_(graph), launches_(std::move(launches)), commands_(std::move(commands)), sizes_(std::move(sizes)), machine_(machine), workspaces_(workspaces) {}
+  GpuPlan(const KernelGraph& graph, std::vector<ScheduledLaunch> launches, std::optional<CommandList> commands,
+          SizeValues sizes, const Machine& machine, Workspaces& workspaces)
+      : graph_(graph),
+        launches_(std::move(launches)),
+        commands_(std::move(commands)),
+        sizes_(std::move(sizes)),
+        machine_(machine),
+        workspaces_(workspaces) {}
 
   void run(std::span<const void* const> inputs, std::span<void* const> outputs) const override {
     execute(inputs, outputs, [this](const Bases& bases) {
@@ -33,7 +39,8 @@ class GpuPlan final : public Plan {
     });
   }
 
-  std::vector<KernelProfile> profile(std::span<const void* const> inputs, std::span<void* const> outputs) const override {
+  std::vector<KernelProfile> profile(std::span<const void* const> inputs,
+                                     std::span<void* const> outputs) const override {
     std::vector<KernelProfile> profiles;
     execute(inputs, outputs, [&](const Bases& bases) {
       for (const double seconds : time_commands(workspaces_.device(), commands_->commands, bases, overlap_)) {
@@ -45,14 +52,16 @@ class GpuPlan final : public Plan {
 
   std::map<std::string, std::string> files() const override {
     std::map<std::string, std::string> files;
-    for (const ScheduledLaunch& launch : launches_) files.emplace(fmt::format("kernel_{:04}.ptx", files.size() + 1), generate_ptx(launch, machine_));
+    for (const ScheduledLaunch& launch : launches_)
+      files.emplace(fmt::format("kernel_{:04}.ptx", files.size() + 1), generate_ptx(launch, machine_));
     return files;
   }
 
  private:
   template <class Start>
   void execute(std::span<const void* const> inputs, std::span<void* const> outputs, const Start& start) const {
-    if (!commands_) fail("a model for cuda:sm_{} is only compiled; to run it, name a GPU, such as cuda:0", machine_.architecture);
+    if (!commands_)
+      fail("a model for cuda:sm_{} is only compiled; to run it, name a GPU, such as cuda:0", machine_.architecture);
     const cuda::ContextScope scope(workspaces_.device());
     const std::shared_ptr<Workspace> workspace = workspaces_.current();
     const std::scoped_lock lock(workspace->mutex);
@@ -73,13 +82,14 @@ class GpuPlan final : public Plan {
 
   KernelProfile describe(const ScheduledLaunch& scheduled, double seconds) const {
     const std::vector<const Kernel*>& kernels = scheduled.launch().kernels;
-    KernelProfile profile = runtime::describe_kernels({kernels.begin(), kernels.end()}, graph_.buffers, graph_.origins, sizes_,
-                                                      [](BufferId) { return true; });
+    KernelProfile profile = runtime::describe_kernels({kernels.begin(), kernels.end()}, graph_.buffers, graph_.origins,
+                                                      sizes_, [](BufferId) { return true; });
     profile.seconds = seconds;
     if (getenv("FW_KEYS")) profile.description += " {" + scheduled.key() + "}";  // KNOB
     for (const Kernel* const kernel : kernels) profile.operations += kernel->operations(sizes_);
     for (const Kernel* const kernel : kernels) {
-      const double share = profile.operations > 0 ? kernel->operations(sizes_) / profile.operations : 1.0 / static_cast<double>(kernels.size());
+      const double share = profile.operations > 0 ? kernel->operations(sizes_) / profile.operations
+                                                  : 1.0 / static_cast<double>(kernels.size());
       if (kernel->layer) profile.layer_seconds[graph_.origins[*kernel->layer]] += seconds * share;
     }
     return profile;
@@ -99,8 +109,9 @@ class GpuPlan final : public Plan {
 
 }  // namespace
 
-std::unique_ptr<Plan> make_gpu_plan(const KernelGraph& graph, std::vector<ScheduledLaunch> launches, std::optional<CommandList> commands,
-                                    const SizeValues& sizes, const Machine& machine, Workspaces& workspaces) {
+std::unique_ptr<Plan> make_gpu_plan(const KernelGraph& graph, std::vector<ScheduledLaunch> launches,
+                                    std::optional<CommandList> commands, const SizeValues& sizes,
+                                    const Machine& machine, Workspaces& workspaces) {
   return std::make_unique<GpuPlan>(graph, std::move(launches), std::move(commands), sizes, machine, workspaces);
 }
 

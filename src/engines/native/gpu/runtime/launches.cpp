@@ -21,7 +21,8 @@ bool can_share(const Launch& launch, const Kernel& kernel) {
   size_t uses = kernel.reads.size() + kernel.writes.size();
   for (const Kernel* const other : launch.kernels) {
     uses += other->reads.size() + other->writes.size();
-    if (other->is_heavy != kernel.is_heavy && (other->is_heavy ? kernel : *other).typical_work > kLittleWork) return false;
+    if (other->is_heavy != kernel.is_heavy && (other->is_heavy ? kernel : *other).typical_work > kLittleWork)
+      return false;
   }
   return launch.kernels.size() < kMostKernels && uses <= kMostUses;
 }
@@ -44,11 +45,13 @@ void plan_prefetching(std::vector<Launch>& launches) {
 void emit_prefetch(Emitter& emitter, BufferId buffer, int64_t bytes) {
   constexpr int kPiece = 8 << 10;
   // As a parameter, the size leaves the code the same for more launches.
-  const Value end = ir::convert(emitter.word({Parameter::Source::Nothing, 0, bytes / kVectorBytes * kVectorBytes}), DType::Int32);
+  const Value end =
+      ir::convert(emitter.word({Parameter::Source::Nothing, 0, bytes / kVectorBytes * kVectorBytes}), DType::Int32);
   ir::when(ir::equal(thread_index(), kBlockThreads - 1) & (block_index() < kMostPrefetchedBytes / kPiece), [&] {
-    ir::for_loop(block_index() * kPiece, end, ir::min(block_count(), kMostPrefetchedBytes / kPiece) * kPiece, [&](Value start) {
-      prefetch_range(emitter.buffer(buffer, 0, DType::UInt8) + start, ir::min(end - start, kPiece));
-    });
+    ir::for_loop(block_index() * kPiece, end, ir::min(block_count(), kMostPrefetchedBytes / kPiece) * kPiece,
+                 [&](Value start) {
+                   prefetch_range(emitter.buffer(buffer, 0, DType::UInt8) + start, ir::min(end - start, kPiece));
+                 });
   });
 }
 
@@ -70,17 +73,22 @@ std::vector<Launch> form_launches(const KernelGraph& graph, const std::function<
   return launches;
 }
 
-ScheduledLaunch::ScheduledLaunch(const Launch& launch, const KernelGraph& graph, const SizeValues& sizes, const Machine& machine)
+ScheduledLaunch::ScheduledLaunch(const Launch& launch, const KernelGraph& graph, const SizeValues& sizes,
+                                 const Machine& machine)
     : launch_(&launch), graph_(&graph), machine_(machine) {
   double heavy_work = 0;
   for (const Kernel* const kernel : launch.kernels) heavy_work += kernel->is_heavy ? kernel->typical_work : 0;
   int64_t greatest_index = 0;
   for (const Kernel* const kernel : launch.kernels) {
     Machine share = machine;
-    if (kernel->is_heavy) share.multiprocessors = std::max(1, static_cast<int>(machine.multiprocessors * kernel->typical_work / heavy_work + 1e-6));
+    if (kernel->is_heavy)
+      share.multiprocessors =
+          std::max(1, static_cast<int>(machine.multiprocessors * kernel->typical_work / heavy_work + 1e-6));
     parts_.push_back(kernel->schedule(sizes, share));
     greatest_index = std::max({greatest_index, parts_.back().greatest_index, parts_.back().scratch_bytes});
-    kernel->for_each_use([&](const runtime::Use& use) { greatest_index = std::max(greatest_index, sizes(graph.buffers[use.buffer].elements)); });
+    kernel->for_each_use([&](const runtime::Use& use) {
+      greatest_index = std::max(greatest_index, sizes(graph.buffers[use.buffer].elements));
+    });
   }
   if (greatest_index > kGreatestShortIndex) index_type_ = DType::Int64;
 }
@@ -93,7 +101,9 @@ std::string ScheduledLaunch::key() const {
 
 int ScheduledLaunch::resident_blocks() const {
   int blocks = 0;
-  for (const Schedule& part : parts_) blocks = blocks == 0 || part.resident_blocks == 0 ? blocks + part.resident_blocks : std::min(blocks, part.resident_blocks);
+  for (const Schedule& part : parts_)
+    blocks = blocks == 0 || part.resident_blocks == 0 ? blocks + part.resident_blocks
+                                                      : std::min(blocks, part.resident_blocks);
   return blocks;
 }
 

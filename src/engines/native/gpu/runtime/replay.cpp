@@ -1,6 +1,7 @@
 #include "engines/native/gpu/runtime/replay.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace fusewright::native::gpu {
 namespace {
@@ -12,7 +13,8 @@ using cuda::Handle;
 struct Arguments {
   Arguments(const Command& command, const Bases& bases) : pointers(command.words.size()) {
     words.reserve(command.words.size());
-    for (size_t index = 0; const auto& [base, offset] : command.words) pointers[index++] = &words.emplace_back(bases[base] + offset);
+    for (size_t index = 0; const auto& [base, offset] : command.words)
+      pointers[index++] = &words.emplace_back(bases[base] + offset);
   }
 
   std::vector<uint64_t> words;
@@ -28,7 +30,8 @@ void launch(const Command& command, const Bases& bases, bool overlap, Handle str
 }  // namespace
 
 void queue(std::span<const Command> commands, const Bases& bases, bool overlap) {
-  for (const Command& command : commands) launch(command, bases, overlap && &command != commands.data(), cuda::current_stream());
+  for (const Command& command : commands)
+    launch(command, bases, overlap && &command != commands.data(), cuda::current_stream());
 }
 
 Replay::Replay(Device device, std::span<const Command> commands, Bases bases, bool overlap)
@@ -62,7 +65,9 @@ void Replay::move_to(const Bases& bases) {
   const Bases before = std::exchange(bases_, Bases(bases.size(), 1));  // Matches nothing, should an update fail.
   for (size_t index = 0; const Command& command : commands_) {
     const Handle node = nodes_[index++];
-    if (std::ranges::all_of(command.words, [&](const Command::Word& word) { return bases[word.base] == before[word.base]; })) continue;
+    if (std::ranges::all_of(command.words,
+                            [&](const Command::Word& word) { return bases[word.base] == before[word.base]; }))
+      continue;
     Arguments arguments(command, bases);
     const cuda::KernelNode parameters{command.function, command.shape, arguments.pointers.data()};
     driver().update_node(executable_.get(), node, &parameters);

@@ -22,7 +22,8 @@ FaultRecord& Workspace::fault_record() {
   if (!fault_record_) {
     void* memory = nullptr;
     cuda::driver().allocate_host(&memory, sizeof(FaultRecord), cuda::kHostMemoryMapped);
-    fault_record_ = cuda::own(device_, new (memory) FaultRecord{}, [](void* done) { cuda::driver().free_host.unchecked(done); });
+    fault_record_ =
+        cuda::own(device_, new (memory) FaultRecord{}, [](void* done) { cuda::driver().free_host.unchecked(done); });
   }
   return *static_cast<FaultRecord*>(fault_record_.get());
 }
