@@ -12,6 +12,9 @@ constexpr int kBlockWarps = kBlockThreads / kWarpThreads;
 /// The widest access of one thread.
 constexpr int64_t kVectorBytes = 16;
 
+/// What a block may use on every GPU that we run on.
+constexpr int64_t kMostSharedBytes = 96 << 10;
+
 /// All that schedules and code know of a GPU.
 struct Machine {
   static constexpr int kOldestArchitecture = 80;

@@ -1,5 +1,6 @@
 #include "engines/native/gpu/codegen/threads.h"
 
+#include <fmt/format.h>
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/Module.h>
 
@@ -14,6 +15,7 @@ constexpr unsigned kGlobalSpace = 1;
 constexpr unsigned kSharedSpace = 3;
 
 Value word(int64_t number) { return ir::integer_constant(DType::Int32, number); }
+Value as_operand(Address address) { return {address.raw(), DType::Int64}; }
 Value whole_warp() { return word(-1); }
 
 Value nvvm(const std::string& name, DType result, std::span<const Value> operands = {}) {
@@ -21,7 +23,7 @@ Value nvvm(const std::string& name, DType result, std::span<const Value> operand
 }
 
 /// No access to memory moves across it, which LLVM's own intrinsics would allow.
-void ordered_instruction(const char* text) {
+void ordered_instruction(const std::string& text) {
   builder().CreateCall(
       llvm::InlineAsm::get(llvm::FunctionType::get(builder().getVoidTy(), false), text, "~{memory}", true));
 }
@@ -33,7 +35,7 @@ Address reserved_shared_memory() {
     memory = new llvm::GlobalVariable(module, llvm::ArrayType::get(builder().getInt8Ty(), 0), false,
                                       llvm::GlobalValue::ExternalLinkage, nullptr, "shared", nullptr,
                                       llvm::GlobalValue::NotThreadLocal, kSharedSpace);
-    memory->setAlignment(llvm::Align(kVectorBytes));
+    memory->setAlignment(llvm::Align(kReservedSharedBytes));
   }
   return Address(memory);
 }
@@ -48,6 +50,10 @@ Value exchange_scalar(Value x, int bits) {
 }  // namespace
 
 Value thread_index() { return nvvm("read.ptx.sreg.tid.x", DType::Int32); }
+Value warp_index() {
+  return nvvm("shfl.sync.idx.i32", DType::Int32,
+              {{whole_warp(), thread_index() >> 5, word(0), word(kWarpThreads - 1)}});
+}
 Value block_index() { return nvvm("read.ptx.sreg.ctaid.x", DType::Int32); }
 Value block_count() { return nvvm("read.ptx.sreg.nctaid.x", DType::Int32); }
 
@@ -55,6 +61,8 @@ Address global_address(Value word) {
   return Address(builder().CreateIntToPtr(word.raw(), builder().getPtrTy(kGlobalSpace)));
 }
 Address shared_memory() { return reserved_shared_memory() + kReservedSharedBytes; }
+
+void keep_loop_rolled() { ordered_instruction(".pragma \"nounroll\";"); }
 
 void barrier() { nvvm("barrier.cta.sync.aligned.all", DType::Bool, {{word(0)}}); }
 
@@ -81,12 +89,20 @@ Value is_last_block(Address counter, int64_t blocks) {
   return ir::equal(ir::load(verdict, DType::Int32), blocks - 1);
 }
 
+void start_copy(Address to, Address from, int64_t bytes, Value is_inside) {
+  // Only whole vectors can pass the first cache by.
+  nvvm(fmt::format("cp.async.{}.shared.global.{}.s", bytes == kVectorBytes ? "cg" : "ca", bytes), DType::Bool,
+       {{as_operand(to), as_operand(from), ir::select(is_inside, word(bytes), word(0))}});
+}
+
+void end_copy_group() { ordered_instruction("cp.async.commit_group;"); }
+void wait_for_copies(int groups_left) { ordered_instruction(fmt::format("cp.async.wait_group {};", groups_left)); }
+
 void wait_for_earlier_launches() { ordered_instruction("griddepcontrol.wait;"); }
 void let_next_launch_start() { ordered_instruction("griddepcontrol.launch_dependents;"); }
 
 void prefetch_range(Address start, Value bytes) {
-  nvvm("cp.async.bulk.prefetch.L2", DType::Bool,
-       {{Value(start.raw(), DType::Int64), bytes, 0, ir::constant(DType::Bool, 0)}});
+  nvvm("cp.async.bulk.prefetch.L2", DType::Bool, {{as_operand(start), bytes, 0, ir::constant(DType::Bool, 0)}});
 }
 
 Value pack_pair(Value low, Value high, DType type) {

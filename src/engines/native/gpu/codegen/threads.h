@@ -11,13 +11,18 @@ using ir::Value;
 
 // These are int32.
 Value thread_index();
+/// The assembler knows that it is the same throughout the warp.
+Value warp_index();
 Value block_index();
 Value block_count();
 
 Address global_address(Value word);
-/// The block's own memory, aligned to a vector. A launch must give `kReservedSharedBytes` more than is used of it.
+/// The block's own memory, aligned to its banks. A launch must give `kReservedSharedBytes` more than is used of it.
 Address shared_memory();
-constexpr int64_t kReservedSharedBytes = kVectorBytes;
+constexpr int64_t kReservedSharedBytes = 128;
+
+/// Call it first in the body of a loop that the assembler would gain nothing by unrolling.
+void keep_loop_rolled();
 
 /// Waits for the block, whose stores are then visible to it.
 void barrier();
@@ -27,6 +32,14 @@ Value any_in_warp(Value condition);
 /// True in just one of the blocks that share the counter, which then sees the stores that the others made before the
 /// call. The counter is a uint32 that is zero before and after.
 Value is_last_block(Address counter, int64_t blocks);
+
+/// Starts to copy 4, 8 or 16 aligned bytes from global to shared memory. Unless `is_inside`, it writes zeros and reads
+/// nothing.
+void start_copy(Address to, Address from, int64_t bytes, Value is_inside);
+/// The thread's copies since the last call become a group.
+void end_copy_group();
+/// Waits for all of the thread's groups but the latest few.
+void wait_for_copies(int groups_left);
 
 // These need `Machine::overlaps_launches`.
 void wait_for_earlier_launches();

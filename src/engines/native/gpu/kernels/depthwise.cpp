@@ -53,7 +53,8 @@ class DepthwiseKernel final : public Kernel {
         find_line(emitter, contraction_.a, emitter.offset(contraction_.a.batches.layout, channel), pixel);
     const Line filter{emitter.offset(contraction_.b.batches.layout, channel)};
     const auto load = [&](const Operand& operand, const Line& line, Value tap) {
-      return ir::from_bits(load_bits(emitter, operand, line, find_depth(emitter, operand, tap), form.lanes, {}),
+      return ir::from_bits(load_bits(emitter, find_piece(emitter, operand, line, find_depth(emitter, operand, tap)),
+                                     operand.type, form.lanes),
                            operand.type);
     };
     emitter.wait_for_inputs();

@@ -14,6 +14,8 @@ constexpr int kQuadsPerLine = kSquareSide / kQuad;
 
 int step_depth(DType word_type) { return kSquareSide * squares_per_step(word_type); }
 
+Value lane_of(const Emitter& emitter) { return emitter.thread() & (kWarpThreads - 1); }
+
 Number count_of_runs(const Layout& layout) {
   Number count = 1;
   for (const Run& run : layout) count = times(count, run.extent);
@@ -102,81 +104,117 @@ Line find_depth(Emitter& emitter, const Operand& operand, Value depth) {
   return found;
 }
 
-Value load_bits(Emitter& emitter, const Operand& operand, const Line& line, const Line& depth, int lanes,
-                Value is_inside) {
+Piece find_piece(Emitter& emitter, const Operand& operand, const Line& line, const Line& depth) {
+  Piece piece{Emitter::element(emitter.buffer(operand.batches.buffer, operand.batches.offset, operand.type),
+                               line.offset + depth.offset, operand.type)};
   for (size_t axis = 0; axis < operand.bounds.size(); ++axis) {
     // As an unsigned number, a negative coordinate is too large.
     const DType natural = ir::bits_type(line.offset.type());
     const Value fits = ir::convert(line.coordinates[axis] + depth.coordinates[axis], natural) <
                        ir::convert(emitter.size(operand.bounds[axis].size), natural);
-    is_inside = is_inside ? is_inside & fits : fits;
+    piece.is_inside = piece.is_inside ? piece.is_inside & fits : fits;
   }
-  Address where = Emitter::element(emitter.buffer(operand.batches.buffer, operand.batches.offset, operand.type),
-                                   line.offset + depth.offset, operand.type);
-  if (is_inside)
-    where = Address(ir::select(is_inside, {where.raw(), DType::Int64}, {emitter.zeros().raw(), DType::Int64}).raw());
-  return ir::load(where.aligned_to(lanes * size_of(operand.type)), ir::bits_type(operand.type), lanes);
+  return piece;
 }
 
-FragmentReader::FragmentReader(Emitter& emitter, const Operand& operand, DType word_type, Form form, Value batch,
-                               Value first_line)
-    : emitter_(emitter),
-      operand_(operand),
-      form_(form),
+Value load_bits(Emitter& emitter, const Piece& piece, DType type, int lanes) {
+  const auto as_value = [](Address address) { return Value(address.raw(), DType::Int64); };
+  const Address where =
+      piece.is_inside ? Address(ir::select(piece.is_inside, as_value(piece.address), as_value(emitter.zeros())).raw())
+                      : piece.address;
+  return ir::load(where.aligned_to(lanes * size_of(type)), ir::bits_type(type), lanes);
+}
+
+Fragments::Fragments(const Operand& operand, DType word_type, Adjacency adjacency, int squares)
+    : operand_(operand),
       quads_(squares_per_step(word_type)),
-      lane_(emitter.thread() & (kWarpThreads - 1)) {
-  const Number count = count_of_runs(operand.lines);
-  if (operand.is_packed) {
-    const Value squares = emitter.size(parts_of(count, kSquareSide));
-    const Value panel = emitter.size(times(parts_of(count_of_runs(operand.depth), step_depth(word_type)),
-                                           int64_t{kSquareSide} * step_depth(word_type)));
-    for (int square = 0; square < form.squares; ++square) {
-      const Value index = ir::min(emitter.divide(first_line, kSquareSide).quotient + square, squares - 1);
-      lines_.push_back({(batch * squares + index) * panel + lane_ * (kQuad * quads_)});
+      along_(operand.is_packed               ? kQuad * quads_
+             : adjacency == Adjacency::Quads ? kQuad
+                                             : 1),
+      across_(!operand.is_packed && adjacency == Adjacency::LinePairs ? 2 : 1),
+      strands_(2 * squares / across_) {}
+
+Fragments::Share Fragments::share(Emitter& emitter, Value batch, Value first_line, Value sharer, int sharers) const {
+  const auto count = static_cast<int>(ceil_div(strands_, sharers));
+  const Number lines = count_of_runs(operand_.lines);
+  Share share{sharers == 1 ? emitter.size(0) : sharer * count, {}, count * sharers > strands_};
+  for (int index = 0; index < count; ++index) {
+    const auto [square, line] = emitter.divide(share.first + index, 2 / across_);
+    if (operand_.is_packed) {
+      const int64_t step = int64_t{kSquareSide} * quads_;
+      const Value squares = emitter.size(parts_of(lines, kSquareSide));
+      const Value panel =
+          batch * squares + ir::min(emitter.divide(first_line, kSquareSide).quotient + square, squares - 1);
+      const Number panel_elements = times(parts_of(count_of_runs(operand_.depth), step), kSquareSide * step);
+      share.lines.push_back({panel * emitter.size(panel_elements) + (line * kWarpThreads + lane_of(emitter)) * along_});
+    } else {
+      const Value own = first_line + square * kSquareSide + (lane_of(emitter) >> 2) * 2 + line;
+      share.lines.push_back(find_line(emitter, operand_, emitter.offset(operand_.batches.layout, batch),
+                                      ir::min(own, emitter.size(lines) - across_)));
     }
-    return;
   }
-  const Value batch_offset = emitter.offset(operand.batches.layout, batch);
-  const int together = form.adjacency == Adjacency::LinePairs ? 2 : 1;
-  for (int line = 0; line < 2 * form.squares; line += together) {
-    const Value index = first_line + (lane_ >> 2) * 2 + (line / 2 * kSquareSide + line % 2);
-    lines_.push_back(find_line(emitter, operand, batch_offset, ir::min(index, emitter.size(count) - together)));
+  return share;
+}
+
+Piece Fragments::piece_of(Emitter& emitter, const Line& line, int piece, Value step, Value end) const {
+  const Value start = step * (kSquareSide * quads_);
+  if (operand_.is_packed) {
+    return {Emitter::element(emitter.buffer(operand_.batches.buffer, 0, operand_.type),
+                             line.offset + start * kSquareSide, operand_.type),
+            start < end};
+  }
+  const int place = piece * along_;
+  const Value depth =
+      start + (lane_of(emitter) & (kQuadsPerLine - 1)) * kQuad + (place / kQuad * kSquareSide + place % kQuad);
+  Piece found = find_piece(emitter, operand_, line, find_depth(emitter, operand_, depth));
+  found.is_inside = found.is_inside ? found.is_inside & (depth < end) : depth < end;
+  return found;
+}
+
+Address Fragments::place_of(Emitter& emitter, Address strand, int piece) const {
+  return (strand + lane_of(emitter) * piece_bytes() + piece * piece_bytes() * kWarpThreads).aligned_to(piece_bytes());
+}
+
+void Fragments::fetch(Emitter& emitter, const Share& share, Value step, Value end, Address to) const {
+  for (int index = 0; index < std::ssize(share.lines); ++index) {
+    ir::when(share.is_ragged ? share.first + index < strands_ : ir::constant(DType::Bool, 1), [&] {
+      for (int piece = 0; piece < pieces(); ++piece) {
+        const Piece from = piece_of(emitter, share.lines[index], piece, step, end);
+        const Address place = place_of(emitter, to + share.first * strand_bytes() + index * strand_bytes(), piece);
+        if (piece_bytes() < kWord) {
+          ir::store(place, load_bits(emitter, from, operand_.type, 1));
+        } else {
+          start_copy(place, from.address, piece_bytes(), from.is_inside);
+        }
+      }
+    });
   }
 }
 
-std::vector<Value> FragmentReader::read_packed(Value step) const {
-  const int lanes = kQuad * quads_;
-  std::vector<Value> fragments;
-  for (const Line& square : lines_) {
-    const Address first = Emitter::element(emitter_.buffer(operand_.batches.buffer, 0, operand_.type),
-                                           square.offset + step * (2 * kWarpThreads * lanes), operand_.type);
-    for (const Address line : {first, first + kWarpThreads * kVectorBytes}) {
-      fragments.push_back(ir::load(line.aligned_to(kVectorBytes), ir::bits_type(operand_.type), lanes));
+std::vector<Value> Fragments::join(const std::function<Value(int strand, int piece)>& bits_of) const {
+  std::vector<Value> lines;
+  for (int strand = 0; strand < strands_; ++strand) {
+    std::vector<std::vector<Value>> elements(across_);
+    for (int piece = 0; piece < pieces(); ++piece) {
+      const Value bits = bits_of(strand, piece);
+      for (int lane = 0; lane < bits.lanes(); ++lane) elements[lane % across_].push_back(ir::take_lanes(bits, lane, 1));
     }
+    for (const std::vector<Value>& line : elements) lines.push_back(ir::join_lanes(line));
   }
-  return fragments;
+  return lines;
 }
 
-std::vector<Value> FragmentReader::read(Value step) const {
-  if (operand_.is_packed) return read_packed(step);
-  const int along = form_.adjacency == Adjacency::Quads ? kQuad : 1;
-  const int across = form_.adjacency == Adjacency::LinePairs ? 2 : 1;
-  std::vector<std::vector<Value>> elements(2 * static_cast<size_t>(form_.squares));
-  for (int place = 0; place < kQuad * quads_; place += along) {
-    const Value index = step * (kSquareSide * quads_) + (lane_ & (kQuadsPerLine - 1)) * kQuad +
-                        (place / kQuad * kSquareSide + place % kQuad);
-    const Value is_inside = form_.is_ragged ? index < emitter_.size(count_of_runs(operand_.depth)) : Value();
-    const Line depth = find_depth(emitter_, operand_, index);
-    for (size_t line = 0; line < lines_.size(); ++line) {
-      const Value bits = load_bits(emitter_, operand_, lines_[line], depth, along * across, is_inside);
-      for (int lane = 0; lane < bits.lanes(); ++lane)
-        elements[line * across + lane % across].push_back(ir::take_lanes(bits, lane, 1));
-    }
-  }
-  std::vector<Value> fragments(elements.size());
-  std::ranges::transform(elements, fragments.begin(),
-                         [](const std::vector<Value>& line) { return ir::join_lanes(line); });
-  return fragments;
+std::vector<Value> Fragments::read(Emitter& emitter, Address fetched) const {
+  return join([&](int strand, int piece) {
+    return ir::load(place_of(emitter, fetched + strand * strand_bytes(), piece), ir::bits_type(operand_.type),
+                    along_ * across_);
+  });
+}
+
+std::vector<Value> Fragments::read(Emitter& emitter, const Share& all, Value step, Value end) const {
+  return join([&](int strand, int piece) {
+    return load_bits(emitter, piece_of(emitter, all.lines[strand], piece, step, end), operand_.type, along_ * across_);
+  });
 }
 
 }  // namespace fusewright::native::gpu

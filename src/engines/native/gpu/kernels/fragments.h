@@ -2,7 +2,7 @@
 
 #include "engines/native/gpu/kernels/contraction.h"
 
-/// A warp reads its operands straight into registers, in squares of 16 lines by 16 of the depth. Thread 4g + t takes
+/// A warp takes its operands in squares of 16 lines by 16 of the depth. Thread 4g + t takes
 /// lines 2g and 2g + 1, and the *quad* of depths from 4t on. That is not the order that the tensor cores name them in,
 /// but any order serves that is the same on both sides, and this one makes every access a whole vector.
 namespace fusewright::native::gpu {
@@ -34,35 +34,55 @@ struct Line {
 Line find_line(Emitter& emitter, const Operand& operand, Value batch_offset, Value line);
 /// The same for a place along the depth.
 Line find_depth(Emitter& emitter, const Operand& operand, Value depth);
-/// The elements' bits from there on, or zeros if that is out of bounds or `is_inside`, which may be null, is false.
-Value load_bits(Emitter& emitter, const Operand& operand, const Line& line, const Line& depth, int lanes,
-                Value is_inside);
+/// The start of some adjacent elements, which are zeros unless it `is_inside`. That is null if it always is.
+struct Piece {
+  Address address;
+  Value is_inside;
+};
+Piece find_piece(Emitter& emitter, const Operand& operand, const Line& line, const Line& depth);
+/// The bits of its elements. They must be aligned.
+Value load_bits(Emitter& emitter, const Piece& piece, DType type, int lanes);
 
-/// Reads some squares of one operand, side by side, step by step along the depth.
-class FragmentReader {
+/// Some squares of one operand, side by side, as a warp reads them step by step along the depth. A thread takes them in
+/// *pieces* of adjacent elements, and a *strand* is the pieces of one line or pair of lines.
+class Fragments {
  public:
-  struct Form {
-    Adjacency adjacency;
-    int squares;
-    /// Whether the depth ends inside a step.
+  Fragments(const Operand& operand, DType word_type, Adjacency adjacency, int squares);
+
+  /// What a step takes in shared memory.
+  int64_t step_bytes() const { return strands_ * strand_bytes(); }
+
+  /// The strands that one warp fetches for all that share them.
+  struct Share {
+    Value first;
+    std::vector<Line> lines;
+    /// Whether some of the lines may lie beyond the strands.
     bool is_ragged;
   };
+  /// Lines beyond the operand's last repeat earlier ones.
+  Share share(Emitter& emitter, Value batch, Value first_line, Value sharer, int sharers) const;
 
-  /// Lines beyond the last repeat earlier ones.
-  FragmentReader(Emitter& emitter, const Operand& operand, DType word_type, Form form, Value batch, Value first_line);
-
+  /// Starts to copy a share of a step to shared memory, with zeros for the depth from `end` on.
+  void fetch(Emitter& emitter, const Share& share, Value step, Value end, Address to) const;
   /// For each of the thread's lines, the bits of its quads as they are stored.
-  std::vector<Value> read(Value step) const;
+  std::vector<Value> read(Emitter& emitter, Address fetched) const;
+  /// The same straight from the operand, for a share of all strands.
+  std::vector<Value> read(Emitter& emitter, const Share& all, Value step, Value end) const;
 
  private:
-  std::vector<Value> read_packed(Value step) const;
+  int pieces() const { return kQuad * quads_ / along_; }
+  int64_t piece_bytes() const { return int64_t{along_} * across_ * static_cast<int64_t>(size_of(operand_.type)); }
+  int64_t strand_bytes() const { return piece_bytes() * pieces() * kWarpThreads; }
+  Piece piece_of(Emitter& emitter, const Line& line, int piece, Value step, Value end) const;
+  Address place_of(Emitter& emitter, Address strand, int piece) const;
+  std::vector<Value> join(const std::function<Value(int strand, int piece)>& bits_of) const;
 
-  Emitter& emitter_;
   const Operand& operand_;
-  Form form_;
   int quads_;
-  Value lane_;
-  std::vector<Line> lines_;
+  // The elements of a piece, along the depth and across the lines.
+  int along_;
+  int across_;
+  int strands_;
 };
 
 }  // namespace fusewright::native::gpu

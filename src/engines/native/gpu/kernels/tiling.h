@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engines/native/codegen/target.h"
 #include "engines/native/gpu/kernels/fragments.h"
 
 namespace fusewright::native::gpu {
@@ -15,11 +16,16 @@ struct Tiling {
   Side rows;
   Side columns;
   int parts;
-  /// Steps whose operands are in registers at once, all but one of them still on their way.
+  /// In a *round* each warp does one step. The operands of this many lie in shared memory, or are on their way there.
   int stages;
+  int resident_blocks;
 
   int slices() const { return kBlockWarps / (rows.warps * columns.warps); }
-  int resident_blocks() const { return rows.squares * columns.squares <= 2 ? 2 : 1; }
+  int tile_words() const { return rows.lines() * columns.lines(); }
+  /// Of the sums in shared memory. The rows that a warp stores at once then meet different banks.
+  int pitch() const { return columns.lines() + 8; }
+  int slice_words() const { return rows.lines() * pitch(); }
+  int64_t sums_bytes() const { return kWord * slices() * slice_words(); }
   std::string key() const;
 };
 
@@ -27,10 +33,8 @@ struct Tiling {
 struct TilingProblem {
   struct Side {
     int64_t lines;
-    /// Of one square's step: the registers that a thread holds it in, and the lines of the first cache that the warp's
-    /// loads of it meet.
-    int registers;
-    int cache_lines;
+    int64_t square_bytes;  ///< Of one step.
+    bool has_vectors;
   };
   int64_t batches;
   Side rows;

@@ -13,7 +13,7 @@ class WarpProducts {
  public:
   WarpProducts(const Contraction& contraction, int row_squares, int column_squares);
 
-  /// Takes what a `FragmentReader` gave for each operand.
+  /// Takes what `Fragments::read` gave for each operand.
   void add(std::span<const Value> a, std::span<const Value> b) const;
   /// Whether `add` may give infinity or NaN where the plain sum does not, as when an infinity is split or an operand
   /// overflows float16.

@@ -11,12 +11,17 @@
 namespace fusewright::native::gpu {
 namespace {
 
-/// What every GPU that we run on allows a block.
-constexpr int kMostSharedBytes = 99 << 10;
 /// About what the driver takes to compile one.
 constexpr double kSecondsPerKernel = 0.2;
 
+}  // namespace
+
 std::string assemble(std::string ptx) {
+  if (getenv("FW_DUMP")) {
+    FILE* f = fopen(fmt::format("{}/{}.ptx", getenv("FW_DUMP"), cache::digest_of(ptx).hex().substr(0, 6)).c_str(), "w");
+    fputs(ptx.c_str(), f);
+    fclose(f);
+  }  // KNOB
   const cuda::Driver& driver = cuda::driver();
   std::array<char, 2048> log{};
   std::array options{cuda::kErrorLogBuffer, cuda::kErrorLogBytes};
@@ -35,20 +40,16 @@ std::string assemble(std::string ptx) {
   return {static_cast<const char*>(binary), bytes};
 }
 
-void load_module(Device device, Module& module) {
+void Module::load(Device device) {
   const cuda::Driver& driver = cuda::driver();
-  cuda::Handle loaded = nullptr;
-  driver.load_module(&loaded, module.binary.c_str());
-  module.loaded = cuda::own(device, loaded, [](cuda::Handle done) { cuda::driver().unload_module.unchecked(done); });
-  cuda::Handle function = nullptr;
-  driver.find_function(&function, loaded, KernelSource::kName);
-  driver.set_function_attribute(function, cuda::kMostDynamicSharedBytes, kMostSharedBytes);
+  cuda::Handle module = nullptr;
+  driver.load_module(&module, binary.c_str());
+  loaded = cuda::own(device, module, [](cuda::Handle done) { cuda::driver().unload_module.unchecked(done); });
+  driver.find_function(&function, module, KernelSource::kName);
+  driver.set_function_attribute(function, cuda::kMostDynamicSharedBytes, kReservedSharedBytes + kMostSharedBytes);
   if (const char* k = getenv("FW_CARVE"))
     driver.set_function_attribute(function, cuda::kSharedMemoryCarveout, atoi(k));  // KNOB
-  module.function = function;
 }
-
-}  // namespace
 
 std::string generate_ptx(const ScheduledLaunch& launch, const Machine& machine) {
   return KernelSource(machine, launch.resident_blocks(), [&] { launch.emit(); }).to_ptx();
@@ -78,7 +79,7 @@ std::vector<LaunchCode> CodeStore::load(std::span<const ScheduledLaunch* const> 
       }
     }
     if (module->binary.empty()) module->binary = assemble(source.to_ptx());
-    load_module(device_, *module);
+    module->load(device_);
   };
 
   const auto members = static_cast<int>(std::min<int64_t>(threads_, std::ssize(launches)));

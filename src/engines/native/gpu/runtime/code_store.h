@@ -8,7 +8,12 @@
 
 namespace fusewright::native::gpu {
 
+/// Has the driver compile a kernel. Needs a `ContextScope`, as does `Module::load`.
+std::string assemble(std::string ptx);
+
 struct Module {
+  void load(Device device);
+
   std::string binary;
   cuda::Owner loaded;
   cuda::Handle function = nullptr;
