@@ -64,7 +64,8 @@ std::vector<LaunchCode> CodeStore::load(std::span<const ScheduledLaunch* const> 
   const auto load_one = [&](size_t index) {
     KernelSource source(machine_, launches[index]->resident_blocks(),
                         [&] { codes[index].signature = launches[index]->emit(); });
-    const cache::Digest digest = source.digest();
+    cache::Digest digest = source.digest();
+    if (const char* k = getenv("FW_CARVE")) digest.low += 1 + atoi(k);  // KNOB
     std::shared_ptr<Module> module;
     {
       const std::scoped_lock lock(mutex);
