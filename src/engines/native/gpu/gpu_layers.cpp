@@ -48,11 +48,13 @@ bool remembered(StageBuilder& builder, const Constant& constant, std::string_vie
          std::byte{0};
 }
 
+bool is_same(double original, double rounded) { return original == rounded; }
+
 /// Operands that are 16-bit floats of one type are multiplied exactly in that type. Others get what is asked for the
 /// layer.
 Precision choose_precision(StageBuilder& builder, const Strided& a, const Strided& b) {
   const Constant* const weights = b.type == DType::Float32 ? builder.static_constant(b) : nullptr;
-  const auto is_same = [](double original, double rounded) { return original == rounded; };
+
   if (a.type != DType::Float32 &&
       (b.type == a.type || (weights != nullptr && remembered(builder, *weights, "exact in", a.type, is_same)))) {
     return a.type == DType::Float16 ? Precision::Float16 : Precision::BFloat16;
@@ -84,6 +86,7 @@ void pack_weights(StageBuilder& builder, const Strided& source, Contraction& con
   });
   b.type = type;
   b.is_packed = true;
+  contraction.has_short_weights = remembered(builder, *weights, "exact in", DType::Float16, is_same);
 }
 
 Strided add_kernel(StageBuilder& builder, const Contraction& contraction, MakeKernel make, const Dims& shape,

@@ -33,6 +33,8 @@ struct Contraction {
   Operand b;
   bool batches_are_groups = false;
   Precision precision = Precision::Float32;  ///< Or `TensorFloat32`, `Float16` or `BFloat16`.
+  /// Whether B's elements need no more bits than TF32 has, as those that select or sum do.
+  bool has_short_weights = false;
 
   Dim batches() const { return count_of(a.batches.layout); }
   Dim rows() const { return count_of(a.lines); }

@@ -64,10 +64,12 @@ Value multiply(DType type, const Words& a, size_t square, Value b, Value sums) {
   return sums;
 }
 
-/// The small terms come first, so that they are not truncated against the large.
-Value multiply(const Split& a, size_t square, const Split& b, size_t line) {
-  Value sums = multiply(DType::Float32, a.low, square, b.high[line], zeros());
-  sums = multiply(DType::Float32, a.high, square, b.low[line], sums);
+/// The small terms come first, so that they are not truncated against the large. If B has no low part, the bits that
+/// A's low part drops may take its turn, which makes each product exact.
+Value multiply(const Split& a, size_t square, const Split& b, size_t line, const Words& last_bits = {}) {
+  Value sums = last_bits.empty() ? multiply(DType::Float32, a.high, square, b.low[line], zeros())
+                                 : multiply(DType::Float32, last_bits, square, b.high[line], zeros());
+  sums = multiply(DType::Float32, a.low, square, b.high[line], sums);
   return multiply(DType::Float32, a.high, square, b.high[line], sums);
 }
 
@@ -84,8 +86,9 @@ void WarpProducts::add(std::span<const Value> a, std::span<const Value> b) const
   if (contraction_.precision == Precision::Float32) {
     const Split left(floats_of(a, a_type, 0), kHalfOfLastBit);
     const Split right(floats_of(b, b_type, 0), kHalfOfLastBit);
+    const Words last_bits = contraction_.has_short_weights ? Split(left.low, 0).low : Words();
     for (size_t tile = 0; tile < sums_.size(); ++tile) {
-      sums_[tile].set(sums_[tile].get() + multiply(left, tile / column_lines_, right, tile % column_lines_));
+      sums_[tile].set(sums_[tile].get() + multiply(left, tile / column_lines_, right, tile % column_lines_, last_bits));
     }
     return;
   }
