@@ -15,7 +15,7 @@ if(SKBUILD)
   install(TARGETS _core LIBRARY DESTINATION fusewright)
 else()
   set(default_python ${Python_EXECUTABLE} PARENT_SCOPE)
-  file(MAKE_DIRECTORY ${package_dir}/bin ${package_dir}/ort)
+  file(MAKE_DIRECTORY ${package_dir}/bin ${package_dir}/engines ${package_dir}/ort)
   file(GLOB_RECURSE package_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/fusewright
     fusewright/*.py fusewright/*.pyi fusewright/py.typed)
   foreach(file IN LISTS package_files)

@@ -31,6 +31,12 @@ void for_each_carried(SomeOptions& options, const Visit& visit) {
   visit("seed", options.seed);
   visit("cache", options.cache);
   visit("cache_dir", options.cache_dir);
+  visit("fallback", options.fallback);
+  visit("engine_options", options.engine_options);
+  visit("cluster_minimum_nodes", options.clustering.minimum_nodes);
+  visit("cluster_maximum_nodes", options.clustering.maximum_nodes);
+  visit("cluster_max_iteration", options.clustering.max_iteration);
+  visit("cluster_ignore_pipeline", options.clustering.ignore_pipeline);
 }
 
 nb::dict to_dict(const Options& options) {

@@ -11,6 +11,7 @@
 #include "calibration.h"
 #include "device_arrays.h"
 #include "engines/native/native_engine.h"
+#include "extension.h"
 #include "feed.h"
 #include "fusewright/fusewright.h"
 #include "graph/element_type.h"
@@ -147,13 +148,25 @@ nb::dict onnx_type_numbers() {
   return numbers;
 }
 
-LoadedModel compile_with(nb::handle source, std::optional<int> threads, std::string device,
-                         std::optional<std::vector<std::string>> engines, bool print_passes,
-                         std::optional<int64_t> rewrite_limit, bool in_place,
+using EngineOptions = std::map<std::string, std::map<std::string, nb::object>>;
+
+/// One name, or several.
+std::vector<std::string> to_names(nb::handle engines) {
+  if (nb::isinstance<nb::str>(engines)) return {nb::cast<std::string>(engines)};
+  std::vector<std::string> names;
+  if (!nb::try_cast(engines, names)) throw nb::type_error("engines must be a name or a sequence of names");
+  return names;
+}
+
+LoadedModel compile_with(nb::handle source, std::optional<int> threads, std::string device, nb::handle engines,
+                         bool print_passes, std::optional<int64_t> rewrite_limit, bool in_place,
                          const std::optional<std::string>& precision, nb::handle plan, std::optional<double> tolerance,
                          nb::handle samples, nb::handle metric, const std::optional<PinNames>& pins,
                          std::optional<uint64_t> seed, bool cache, std::optional<std::filesystem::path> cache_dir,
-                         std::optional<std::filesystem::path> calibration) {
+                         std::optional<std::filesystem::path> calibration, bool fallback,
+                         const std::optional<EngineOptions>& engine_options, int64_t minimum_nodes,
+                         int64_t maximum_nodes, int64_t max_iteration, bool ignore_pipeline,
+                         std::optional<std::filesystem::path> dump_dir, nb::handle example) {
   Options options{.threads = threads,
                   .device = std::move(device),
                   .print_passes = print_passes,
@@ -164,8 +177,15 @@ LoadedModel compile_with(nb::handle source, std::optional<int> threads, std::str
                   .seed = seed,
                   .cache = cache,
                   .cache_dir = std::move(cache_dir),
-                  .calibration = std::move(calibration)};
-  if (engines) options.engines = std::move(*engines);
+                  .calibration = std::move(calibration),
+                  .fallback = fallback,
+                  .clustering = {minimum_nodes, maximum_nodes, max_iteration, ignore_pipeline},
+                  .dump_dir = std::move(dump_dir)};
+  if (!engines.is_none()) options.engines = to_names(engines);
+  for (const auto& [engine, own] : engine_options.value_or(EngineOptions())) {
+    for (const auto& [name, value] : own) options.engine_options[engine][name] = nb::str(value).c_str();
+  }
+  if (!example.is_none()) options.example = to_owned_feed("the example", example);
   if (precision) options.precision = parse_precision(*precision);
   LoadedModel loaded(source, std::move(options));
   if (tolerance) report_tuning(loaded.model().plan());
@@ -182,11 +202,16 @@ void bind(nb::module_& module) {
   bind_device_arrays(module);
   bind_model(module);
   bind_calibration(module);
+  bind_extension(module);
+  constexpr Clustering kUsual;
   module.def("compile", compile_with, "model"_a, nb::kw_only(), "threads"_a = nb::none(), "device"_a = "cpu",
              "engines"_a = nb::none(), "print_passes"_a = false, "rewrite_limit"_a = nb::none(), "in_place"_a = true,
              "precision"_a = nb::none(), "plan"_a = nb::none(), "tolerance"_a = nb::none(), "samples"_a = nb::none(),
              "metric"_a = nb::none(), "pins"_a = nb::none(), "seed"_a = nb::none(), "cache"_a = true,
-             "cache_dir"_a = nb::none(), "calibration"_a = nb::none(),
+             "cache_dir"_a = nb::none(), "calibration"_a = nb::none(), "fallback"_a = true,
+             "engine_options"_a = nb::none(), "cluster_minimum_nodes"_a = kUsual.minimum_nodes,
+             "cluster_maximum_nodes"_a = kUsual.maximum_nodes, "cluster_max_iteration"_a = kUsual.max_iteration,
+             "cluster_ignore_pipeline"_a = kUsual.ignore_pipeline, "dump_dir"_a = nb::none(), "example"_a = nb::none(),
              "Loads ONNX or kernel JSON from a path or bytes.");
   module.def("runnable_instruction_sets", runnable_instruction_sets,
              "The values that FUSEWRIGHT_ISA may take on this CPU, best first.");

@@ -39,9 +39,7 @@ std::vector<Feed> to_feeds(nb::handle samples) {
   std::vector<Feed> feeds;
   for (const nb::handle mapping : source) {
     raise_signals();
-    const BorrowedFeed borrowed(fmt::format("sample {}", feeds.size()), mapping);
-    Feed& feed = feeds.emplace_back();
-    for (const auto& [name, tensor] : borrowed.feed()) feed.emplace(name, copy_of(tensor));
+    feeds.push_back(to_owned_feed(fmt::format("sample {}", feeds.size()), mapping));
   }
   return feeds;
 }
@@ -72,6 +70,13 @@ nb::dict layers_of(const PrecisionPlan& plan) {
 }
 
 }  // namespace
+
+Feed to_owned_feed(const std::string& subject, nb::handle mapping) {
+  const BorrowedFeed borrowed(subject, mapping);
+  Feed feed;
+  for (const auto& [name, tensor] : borrowed.feed()) feed.emplace(name, copy_of(tensor));
+  return feed;
+}
 
 void bind_plan(nb::module_& module) {
   nb::class_<PrecisionPlan>(module, "Plan", "The precision of each layer of one model.")

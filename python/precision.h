@@ -25,4 +25,7 @@ std::optional<Tuning> to_tuning(std::optional<double> tolerance, nanobind::handl
 /// Raises the warnings of a plan that has just been tuned and, if stderr is a terminal, summarises it there.
 void report_tuning(const PrecisionPlan& plan);
 
+/// With copies of the arrays. Errors name `subject`.
+Feed to_owned_feed(const std::string& subject, nanobind::handle mapping);
+
 }  // namespace fusewright::python

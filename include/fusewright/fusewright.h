@@ -11,6 +11,7 @@
 #include <variant>
 #include <vector>
 
+#include "fusewright/clustering.h"
 #include "fusewright/error.h"
 #include "fusewright/precision_plan.h"
 #include "fusewright/tensor.h"
@@ -44,7 +45,7 @@ struct Tuning {
 struct Options {
   /// By default, as many as the process's affinity and cgroup quota allow.
   std::optional<int> threads;
-  /// Of "native" and "reference". The first that takes every node runs the model.
+  /// In order of priority: each node runs on the first that takes it. {"auto"} measures, and keeps the fastest.
   std::vector<std::string> engines{"native"};
   std::string device = "cpu";
   /// Prints each rewrite, and the program after each pass, to stderr.
@@ -76,6 +77,16 @@ struct Options {
   /// TensorRT's calibration table, or a folder that a `Calibrator` saved one in. It gives every layer static int8, so
   /// `precision` must be an int8 or absent.
   std::optional<std::filesystem::path> calibration;
+
+  /// Whether what `engines` decline goes to the native engine, and ops that Fusewright lacks to ONNX Runtime.
+  bool fallback = true;
+  /// By the name of an engine, and then of its option.
+  std::map<std::string, std::map<std::string, std::string>> engine_options;
+  Clustering clustering;
+  /// Receives each cluster as ONNX and DOT, with its code if the engine gives that.
+  std::optional<std::filesystem::path> dump_dir;
+  /// What "auto" measures on, unless it is tuning. Inputs that are not here are seeded random data.
+  Feed example;
 };
 
 /// What the model file declares of an input or output.
@@ -135,6 +146,8 @@ class Model {
   std::string explain(const Feed& feed) const;
   /// The same on seeded random data, in the shapes of the last call if there was one.
   std::string explain() const;
+  /// The same as one self-contained web page, with the graph by engine and precision.
+  std::string explain_html(const std::optional<Feed>& feed = {}) const;
 
   /// The precisions that it was tuned to, or was given.
   PrecisionPlan plan() const;

@@ -51,6 +51,10 @@ struct PrecisionPlan {
   Precision other_layers = Precision::Float32;
   std::optional<Check> check;                           ///< Absent unless it was tuned.
   std::shared_ptr<const StatisticsByLayer> statistics;  ///< From tuning or calibration; else null.
+  /// If "auto" chose them: the engines in order, which take the place of `Options::engines`,
+  std::vector<std::string> engines;
+  /// and the engine of each node that is not left to that order, by op and node name.
+  std::map<std::string, std::string, std::less<>> placement;
 
   /// Throws `Error`, naming the file, if it is damaged or of a newer version.
   static PrecisionPlan load(const std::filesystem::path& path);

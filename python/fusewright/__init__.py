@@ -5,19 +5,26 @@
 """
 
 from ._core import (
+    Cluster,
     DeviceArray,
     Error,
     Metadata,
     Model,
+    Node,
     Plan,
     TensorInfo,
     Unsupported,
+    Value,
     __version__,
     compile,
+    engine_names,
     generated_routine_count,
+    register_engine,
+    register_op,
     runnable_instruction_sets,
 )
 from .calibration import ptq_calibration_mode
+from .engines.interface import Declined, DeviceBuffer, Engine, EngineSettings
 from .ort import (
     ExecutionMode,
     GraphOptimizationLevel,
@@ -33,7 +40,12 @@ from .ort.installation import install, real_session, uninstall
 from .ort.settings import record_samples
 
 __all__ = [
+    "Cluster",
+    "Declined",
     "DeviceArray",
+    "DeviceBuffer",
+    "Engine",
+    "EngineSettings",
     "Error",
     "ExecutionMode",
     "GraphOptimizationLevel",
@@ -41,14 +53,17 @@ __all__ = [
     "InferenceSession",
     "Metadata",
     "Model",
+    "Node",
     "OrtValue",
     "Plan",
     "RunOptions",
     "SessionOptions",
     "TensorInfo",
     "Unsupported",
+    "Value",
     "__version__",
     "compile",
+    "engine_names",
     "generated_routine_count",
     "get_available_providers",
     "get_device",
@@ -56,6 +71,8 @@ __all__ = [
     "ptq_calibration_mode",
     "real_session",
     "record_samples",
+    "register_engine",
+    "register_op",
     "runnable_instruction_sets",
     "uninstall",
 ]

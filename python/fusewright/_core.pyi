@@ -4,6 +4,8 @@ from typing import Any, Protocol, SupportsFloat, TypeAlias, final
 
 from numpy.typing import ArrayLike, NDArray
 
+from .engines.interface import Engine, EngineSettings
+
 __version__: str
 
 class _SupportsDLPack(Protocol):
@@ -133,12 +135,92 @@ class Model:
     def variant_count(self) -> int:
         """How many times the model has been compiled so far, each time for another class of input sizes."""
 
+@final
+class Value:
+    """A tensor of the model, as the call that is being compiled has it."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def dtype(self) -> str: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def symbols(self) -> tuple[str, ...]:
+        """For each axis, "" if it is fixed. Else an expression of the free sizes, which names the axis in ONNX."""
+    @property
+    def is_data(self) -> bool:
+        """Whether it depends on the elements of what is fed, as trained weights do."""
+    @property
+    def is_constant(self) -> bool:
+        """If it is neither data nor constant, it follows from sizes."""
+    @property
+    def elements(self) -> NDArray[Any] | None:
+        """Of a constant that is stored rather than computed."""
+
+@final
+class Node:
+    """A node that an engine is asked to take. An omitted input or output is None."""
+
+    @property
+    def label(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def domain(self) -> str: ...
+    @property
+    def op(self) -> str: ...
+    @property
+    def opset(self) -> int: ...
+    @property
+    def attributes(self) -> dict[str, Any]: ...
+    @property
+    def inputs(self) -> list[Value | None]: ...
+    @property
+    def outputs(self) -> list[Value | None]: ...
+
+@final
+class Cluster:
+    """Nodes that an engine has taken, as a model of their own."""
+
+    @property
+    def onnx(self) -> bytes:
+        """Only constants are initializers."""
+    @property
+    def inputs(self) -> list[Value]: ...
+    @property
+    def outputs(self) -> list[Value]: ...
+    @property
+    def precisions(self) -> dict[str, str]:
+        """Of each matmul and convolution below fp32, by the name of its first output."""
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        """The calibrated range of such a layer's input, by the same names."""
+    def cached(self, key: str = "") -> bytes | None:
+        """What was stored for this ONNX, these precisions, and the engine's target and options."""
+    def store(self, content: bytes, key: str = "") -> None: ...
+
+def register_engine(name: str, factory: Callable[[EngineSettings], Engine], *, experimental: bool = False) -> None:
+    """Adds a name for `engines`. `factory` is called once for each model.
+
+    An experimental engine is chosen only by name, and the first result of each cluster is checked against the CPU.
+    """
+
+def register_op(domain: str, op: str, function: Callable[..., Any]) -> None:
+    """Defines an op by a function of its inputs, which takes its attributes as keywords.
+
+    The inputs last only for the call, and an omitted one is None. It returns an array, or a list or tuple of them.
+    """
+
+def engine_names() -> list[str]:
+    """The names that `engines` may hold, installed or not."""
+
 def compile(
     model: str | PathLike[str] | bytes,
     *,
     threads: int | None = None,
     device: str = "cpu",
-    engines: Sequence[str] | None = None,
+    engines: str | Sequence[str] | None = None,
     print_passes: bool = False,
     rewrite_limit: int | None = None,
     in_place: bool = True,
@@ -152,12 +234,24 @@ def compile(
     cache: bool = True,
     cache_dir: str | PathLike[str] | None = None,
     calibration: str | PathLike[str] | None = None,
+    fallback: bool = True,
+    engine_options: Mapping[str, Mapping[str, object]] | None = None,
+    cluster_minimum_nodes: int = 1,
+    cluster_maximum_nodes: int = 2147483647,
+    cluster_max_iteration: int = 100,
+    cluster_ignore_pipeline: bool = True,
+    dump_dir: str | PathLike[str] | None = None,
+    example: _Feed | None = None,
 ) -> Model:
     """Loads ONNX or kernel JSON from a path or bytes.
 
-    The first of `engines` ("native" by default, or "reference") that takes every node runs it. `print_passes` prints
-    each rewrite and pass to stderr, and `rewrite_limit` stops rewriting after that many. Without `in_place`, what a
-    kernel assigns to its inputs follows its outputs instead.
+    Each node runs on the first of `engines` ("native" by default) that takes it. With `fallback`, the native engine
+    takes what they decline, and ONNX Runtime the ops that Fusewright lacks. "auto" measures all installed engines and
+    their mixes, on the `example` or on random data, and keeps the fastest. The options `cluster_...` limit what an
+    engine gets at once, and `dump_dir` receives each cluster as ONNX and DOT.
+
+    `print_passes` prints each rewrite and pass to stderr, and `rewrite_limit` stops rewriting after that many.
+    Without `in_place`, what a kernel assigns to its inputs follows its outputs instead.
 
     With a `tolerance`, it finds the fastest precisions whose error against fp32 stays within it on inputs like the
     `samples`. The error is relative L2, or `metric(outputs, references)`; `pins` fixes precisions by node name.

@@ -7,10 +7,10 @@
 #include "cli/bench_report.h"
 #include "cli/contender.h"
 #include "formats/model_file.h"
-#include "model/accuracy.h"
 #include "model/explain.h"
 #include "model/open_session.h"
 #include "model/timing.h"
+#include "precision/accuracy.h"
 
 namespace fusewright::cli {
 namespace {

@@ -13,8 +13,8 @@
 #include "cli/contender.h"
 #include "engines/native/native_engine.h"
 #include "fusewright/calibration.h"
-#include "model/accuracy.h"
 #include "model/open_session.h"
+#include "precision/accuracy.h"
 
 namespace fusewright::cli {
 namespace {

@@ -13,13 +13,34 @@
 namespace fusewright::cli {
 namespace {
 
+void add_engine_options(CLI::App& command, Options& options) {
+  command.add_option("--device", options.device, "cpu, cuda or cuda:N; for explain also a GPU's kind, as cuda:sm_90");
+  command.add_flag_callback(
+      "--no-fallback", [&] { options.fallback = false; }, "Fail for a node that the named engines decline");
+  const auto set_options = [&](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) set_engine_option(text, options);
+  };
+  command.add_option_function<std::vector<std::string>>("--engine-option", set_options, "An option of one engine")
+      ->type_name("ENGINE.NAME=VALUE")
+      ->allow_extra_args(false);
+  Clustering& limits = options.clustering;
+  command.add_option("--cluster-minimum-nodes", limits.minimum_nodes, "Leave smaller clusters to later engines");
+  command.add_option("--cluster-maximum-nodes", limits.maximum_nodes, "Split larger clusters");
+  command.add_option("--cluster-max-iteration", limits.max_iteration, "Rounds of merging; -1 for no limit");
+  command.add_flag_callback(
+      "--cluster-keep-pipeline", [&] { limits.ignore_pipeline = false; }, "Merge no nodes if that delays another");
+  command.add_option("--dump-dir", options.dump_dir, "Write each cluster as ONNX and DOT, with its code")
+      ->type_name("DIR");
+}
+
 CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& description, Workload& workload) {
   CLI::App& command = *app.add_subcommand(name, description);
   Options& options = workload.options;
   command.add_option("model", workload.model, "An ONNX or kernel JSON file")->required();
-  command.add_option("--engines", options.engines, "native (default) or reference; the first that can runs the model")
+  command.add_option("--engines", options.engines, "In order of priority, or auto. Default: native")
       ->delimiter(',')
       ->allow_extra_args(false);
+  add_engine_options(command, options);
   command.add_option("--threads", options.threads, "Default: all that this process may use");
   command.add_option("--seed", options.seed, "For random ops that have no seed of their own")
       ->check(CLI::NonNegativeNumber);

@@ -89,6 +89,14 @@ Feed load_inputs(const Workload& workload, const Signature& signature) {
   return feed;
 }
 
+void set_engine_option(const std::string& text, Options& options) {
+  constexpr std::string_view kExpected = "--engine-option ENGINE.NAME=VALUE";
+  const auto [key, value] = split_assignment(text, kExpected);
+  const size_t dot = key.find('.');
+  if (dot == std::string::npos) fail("expected {}, given '{}'", kExpected, text);
+  options.engine_options[key.substr(0, dot)][key.substr(dot + 1)] = value;
+}
+
 void require_writable(const std::filesystem::path& output, const Workload& workload) {
   std::error_code absent;
   if (!is_directory(absolute(output).parent_path())) fail("cannot write '{}': no such folder", output.string());

@@ -24,6 +24,9 @@ AnyFeed load_any_inputs(const Workload& workload, const Signature& signature);
 /// The same for a command that takes only tensors.
 Feed load_inputs(const Workload& workload, const Signature& signature);
 
+/// Takes ENGINE.NAME=VALUE.
+void set_engine_option(const std::string& text, Options& options);
+
 /// Finds the usual mistakes in the name of a file to write before the work, and not after it.
 void require_writable(const std::filesystem::path& output, const Workload& workload);
 

@@ -28,6 +28,8 @@ struct EngineSettings {
   Device device;
   /// If set, the GPU need not be there: plans are made for this compute capability, such as 90, and never run.
   std::optional<int> architecture;
+  /// Those that the user gave this engine. It throws `Error` for one that it does not know.
+  std::map<std::string, std::string> options;
 };
 
 /// A cluster compiled for all sizes that pass its guards.
@@ -56,10 +58,17 @@ class Engine {
  public:
   virtual ~Engine() = default;
   /// Why it cannot take the node; nothing if it can.
-  virtual std::optional<std::string> refusal(const Graph& graph, const Node& node) const = 0;
+  virtual std::optional<std::string> refusal(const Graph& /*graph*/, const Node& /*node*/) const {
+    return std::nullopt;
+  }
+  /// Why it cannot take a node that is lowered to the instruction, or reads it; nothing if it can.
+  virtual std::optional<std::string> instruction_refusal(const prim::Instruction& /*instruction*/) const {
+    return std::nullopt;
+  }
   /// The precisions below float32 that it has on this machine.
   virtual std::vector<Precision> lower_precisions() const { return {}; }
   /// May add guards. Calls do not overlap. The executable must not outlive the engine, the graph or the size context.
+  /// If it throws `Declined`, the nodes go to the next engine.
   virtual std::unique_ptr<Executable> compile(Cluster cluster, Trace& trace) = 0;
 };
 

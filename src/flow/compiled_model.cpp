@@ -1,5 +1,7 @@
 #include "flow/compiled_model.h"
 
+#include "flow/clusters/stage_compiler.h"
+
 namespace fusewright::flow {
 namespace {
 
@@ -29,18 +31,18 @@ std::shared_ptr<const Variant> CompiledModel::compile(const Region& region, size
                                                       SizeHistory& history) {
   const Graph& graph = compiler_.model.graph();
   for (const auto& file : graph.files) file->require_unchanged();
-  const auto compile_program = [&](prim::Program program) {
+  const auto compile_program = [&](LoweredStage& stage, prim::Program program) {
     const std::scoped_lock lock(compiler_.engine_mutex);
     Trace trace = compiler_.trace;
-    trace.after_pass("lower", [&] { return prim::to_string(program); });
-    std::unique_ptr<Executable> executable =
-        compiler_.engine.compile({graph, std::move(program), precisions_, region.is_in_loop()}, trace);
+    Dump* const dump = compiler_.dump ? &*compiler_.dump : nullptr;
+    CompiledStage compiled = compile_stage(
+        {graph, region, compiler_.lineup, settings(), precisions_, *pool_, trace, dump}, stage, std::move(program));
     ++variant_count_;
-    return executable;
+    return compiled;
   };
   if (history.count_variant() > kUsualVariants) has_many_sizes_ = true;
   LoweredStage stage = lower_stage({graph, region, first, slots, history, has_many_sizes_}, settings().poll);
-  return std::make_shared<const Variant>(region, first, std::move(stage), results_, compile_program);
+  return std::make_shared<const Variant>(region, std::move(stage), results_, compile_program);
 }
 
 }  // namespace fusewright::flow

@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include "flow/clusters/dump.h"
+#include "flow/clusters/lineup.h"
 #include "flow/stage.h"
 
 namespace fusewright::flow {
@@ -9,10 +11,10 @@ namespace fusewright::flow {
 /// What all compilations of one model share, whatever their precisions.
 struct Compiler {
   const Region& model;
-  /// Compiles every stage. A partitioner would end a stage where the engine changes, and choose one for each.
-  Engine& engine;
+  const Lineup& lineup;
   const EngineSettings& settings;
   Trace trace;  ///< Each compilation starts from a copy.
+  mutable std::optional<Dump> dump;
   mutable std::mutex engine_mutex;
 };
 

@@ -19,6 +19,7 @@ class ConstantScope : public ops::Scope {
   bool has_value(int variable) const { return values_.contains(variable); }
   void define(int variable, prim::Value value) { values_[variable] = value; }
   prim::Value value_of(int index);
+  std::unordered_map<int, prim::Value> take_values() { return std::move(values_); }
   void lower_step(const Region::Step& step);
   /// The value of a variable that is not constant, and that no step of this stage has made.
   virtual prim::Value from_frame(int /*variable*/) { internal_error("a constant reads a variable"); }

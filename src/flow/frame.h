@@ -12,6 +12,7 @@ class Frame {
   /// For a region of a node in `outer`. If it repeats, each run tries the bindings and memory of the one before.
   Frame(const Frame& outer, const Region& region);
 
+  const Region& region() const { return region_; }
   Run& context() const { return run_; }
   /// Each must be set before each run.
   Slot& input(size_t index) { return slots_[index]; }

@@ -29,8 +29,10 @@ void Observation::add(const std::shared_ptr<const Binding>& binding, std::vector
 }
 
 void Observation::add(const Region::Step& host_step, double seconds) {
+  if (!row_numbers_.contains({&host_step, 0})) host_steps_.push_back(&host_step);
+  const std::string runner = host_step.foreign != nullptr ? host_step.foreign->engine : "host";
   add_row(&host_step, 0,
-          {.description = "host " + host_step.node->op, .nodes = {host_step.node->label()}, .seconds = seconds});
+          {.description = runner + " " + host_step.node->op, .nodes = {host_step.node->label()}, .seconds = seconds});
 }
 
 void Observation::add_row(const void* source, size_t index, KernelProfile kernel) {

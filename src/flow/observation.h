@@ -13,6 +13,8 @@ class Observation {
   std::vector<KernelProfile> kernels() const;
   /// The first binding of each variant that ran, in that order.
   const std::vector<std::shared_ptr<const Binding>>& bindings() const { return bindings_; }
+  /// The steps that ran on the host, without those that hold regions.
+  const std::vector<const Region::Step*>& host_steps() const { return host_steps_; }
   /// The precisions that the layers of those variants got.
   PrecisionByLayer layers() const;
 
@@ -27,6 +29,7 @@ class Observation {
   void add_row(const void* source, size_t index, KernelProfile kernel);
 
   std::vector<std::shared_ptr<const Binding>> bindings_;
+  std::vector<const Region::Step*> host_steps_;
   std::vector<Row> rows_;
   std::map<std::pair<const void*, size_t>, size_t> row_numbers_;
   std::set<const Variant*> variants_;

@@ -17,10 +17,12 @@ std::vector<std::optional<size_t>> count_up(size_t count) {
 
 }  // namespace
 
-Region::Region(const Graph& model) : Region(model, nullptr, Runs::Once, count_up(model.outputs.size())) {}
+Region::Region(const Graph& model, const ForeignOps& foreign)
+    : Region(model, foreign, nullptr, Runs::Once, count_up(model.outputs.size())) {}
 
-Region::Region(const Graph& graph, Region* outer, Runs runs, const OutputNumbers& model_outputs)
-    : graph_(graph), outer_(outer), runs_(runs) {
+Region::Region(const Graph& graph, const ForeignOps& foreign, Region* outer, Runs runs,
+               const OutputNumbers& model_outputs)
+    : graph_(graph), foreign_(foreign), outer_(outer), runs_(runs) {
   for (size_t index = 0; index < std::min(model_outputs.size(), graph.outputs.size()); ++index) {
     if (model_outputs[index]) model_outputs_.emplace(graph.outputs[index].name, *model_outputs[index]);
   }
@@ -30,7 +32,7 @@ Region::Region(const Graph& graph, Region* outer, Runs runs, const OutputNumbers
   }
   for (const Node& node : graph.nodes) {
     const auto add = [&] {
-      std::vector<Node> parts = ops::expand_recurrent(node);
+      std::vector<Node> parts = foreign.contains(&node) ? std::vector<Node>() : ops::expand_recurrent(node);
       if (parts.empty()) add_step(node);
       for (Node& part : parts) add_step(expansions_.emplace_back(std::move(part)));
     };
@@ -69,6 +71,7 @@ int Region::use(std::string_view name) {
   } else {
     if (outer_ == nullptr) fail("no value is given for '{}'", name);
     const int outer = outer_->use(name);
+    outer_->steps_.back().captures.push_back(outer);
     const Variable& original = outer_->variables_[outer];
     index = define({.name = name, .constant = original.constant, .is_constant = original.is_constant, .outer = outer});
     if (!original.is_constant) captures_.push_back(index);
@@ -81,7 +84,11 @@ void Region::add_step(const Node& node) {
   const int position = static_cast<int>(steps_.size());
   Step& step = steps_.emplace_back(Step{&node});
   for (const std::string& name : node.inputs) step.inputs.push_back(name.empty() ? kNone : use(name));
-  if (const HostOp* const op = find_host_op(node)) {
+  if (const auto foreign = foreign_.find(&node); foreign != foreign_.end()) {
+    step.foreign = &foreign->second;
+    step.host = step.foreign->run;
+    step.is_host_only = true;
+  } else if (const HostOp* const op = find_host_op(node)) {
     HostNode described(node, model().graph_, *this);
     step.host = op->make(described);
     step.is_host_only = !op->has_lowering;
@@ -105,7 +112,7 @@ const Region& Region::add_body(const Graph& body, Runs runs) {
     numbers.push_back(runs == Runs::Once && output != model_outputs_.end() ? std::optional(output->second)
                                                                            : std::nullopt);
   }
-  return *bodies_.emplace_back(new Region(body, this, runs, numbers));
+  return *bodies_.emplace_back(new Region(body, foreign_, this, runs, numbers));
 }
 
 }  // namespace fusewright::flow

@@ -12,6 +12,14 @@ class HostCall;
 /// Runs a node in C++, on values that stages have made.
 using HostFunction = std::function<void(HostCall&)>;
 
+/// What runs a node that we have no definition of.
+struct ForeignOp {
+  std::string engine;
+  std::string reason;
+  HostFunction run;
+};
+using ForeignOps = std::unordered_map<const Node*, ForeignOp>;
+
 /// A graph, or the body of a node, with its values numbered and their lifetimes known. Immutable once it is built.
 class Region {
  public:
@@ -38,6 +46,8 @@ class Region {
     /// Variables, or `kNone` where omitted.
     std::vector<int> inputs;
     std::vector<int> outputs;
+    /// What its regions read of this one.
+    std::vector<int> captures;
     /// Those that no later step reads.
     std::vector<int> last_uses;
     bool is_constant = false;
@@ -45,10 +55,12 @@ class Region {
     /// If it is set, the node runs on the host wherever it cannot be lowered.
     HostFunction host;
     bool is_host_only = false;
+    const ForeignOp* foreign = nullptr;
   };
 
-  /// Throws `Error` for a host op with wrong attributes. The model must outlive it, and have no `ops::refusal`.
-  explicit Region(const Graph& model);
+  /// Throws `Error` for a host op with wrong attributes. The arguments must outlive it, and each node of the model must
+  /// be either supported or foreign.
+  Region(const Graph& model, const ForeignOps& foreign);
   Region(const Region&) = delete;
   Region& operator=(const Region&) = delete;
 
@@ -74,7 +86,7 @@ class Region {
 
  private:
   using OutputNumbers = std::vector<std::optional<size_t>>;
-  Region(const Graph& graph, Region* outer, Runs runs, const OutputNumbers& model_outputs);
+  Region(const Graph& graph, const ForeignOps& foreign, Region* outer, Runs runs, const OutputNumbers& model_outputs);
 
   Region& model() { return outer_ == nullptr ? *this : outer_->model(); }
   int define(Variable variable);
@@ -83,6 +95,7 @@ class Region {
   void add_step(const Node& node);
 
   const Graph& graph_;
+  const ForeignOps& foreign_;
   Region* outer_;
   Runs runs_;
   size_t first_position_ = 0;

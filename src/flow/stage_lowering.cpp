@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "flow/constant_scope.h"
+#include "primitives/interpreter.h"
 #include "primitives/size_folding.h"
 
 namespace fusewright::flow {
@@ -51,6 +52,7 @@ class StageScope final : public ConstantScope {
 
   LoweredStage lower_steps(const std::function<void()>& poll) {
     stage_.sizes = std::make_unique<SizeContext>();
+    stage_.first = start_.first;
     classes_.begin_pass(*stage_.sizes);
     const bool starts_model = region().outer() == nullptr && start_.first == 0;
     for (int input = 0; starts_model && input < std::ssize(model().inputs); ++input) {
@@ -69,11 +71,14 @@ class StageScope final : public ConstantScope {
     };
     stage_.is_whole = starts_model && stage_.end == steps.size() && std::ranges::all_of(region().outputs(), is_tensor);
     if (stage_.is_whole) {
-      for (const int output : region().outputs()) outputs_.push_back(value_of(output));
+      stage_.values.outputs = region().outputs();
     } else {
       leave_results();
     }
-    stage_.program = builder().finish(outputs_);
+    std::vector<Value> outputs;
+    for (const int output : stage_.values.outputs) outputs.push_back(value_of(output));
+    stage_.program = builder().finish(outputs);
+    stage_.values.by_variable = take_values();
     stage_.symbols = classes_.symbols();
     return std::move(stage_);
   }
@@ -127,7 +132,8 @@ class StageScope final : public ConstantScope {
 
   Value add_input(LoweredStage::Input input, DType type, Dims shape) {
     stage_.inputs.push_back(input);
-    return builder().input(static_cast<int>(stage_.inputs.size()) - 1, type, std::move(shape));
+    const int index = static_cast<int>(stage_.inputs.size()) - 1;
+    return stage_.values.inputs.emplace_back(builder().input(index, type, std::move(shape)));
   }
 
   Value from_frame(int index) override {
@@ -227,8 +233,8 @@ class StageScope final : public ConstantScope {
       result.source = builder().finish({&value, 1});
       result.hints.holds_sizes = true;
     } else {
-      const auto [output, is_new] = output_numbers_.try_emplace(value.id(), outputs_.size());
-      if (is_new) outputs_.push_back(value);
+      const auto [output, is_new] = output_numbers_.try_emplace(value.id(), stage_.values.outputs.size());
+      if (is_new) stage_.values.outputs.push_back(variable);
       result.source = Result::Computed{output->second};
     }
     return result;
@@ -238,7 +244,6 @@ class StageScope final : public ConstantScope {
   SizeClasses& classes_;
   LoweredStage stage_;
   std::unordered_map<int, size_t> arguments_;  // By variable.
-  std::vector<Value> outputs_;
   std::unordered_map<prim::ValueId, size_t> output_numbers_;
   std::vector<bool> reads_inputs_;  // By instruction, as far as it was asked.
 };
@@ -249,10 +254,19 @@ LoweredStage lower_stage(const StageStart& start, const std::function<void()>& p
   // Each round that finds an equality removes a symbol, so this ends.
   SizeClasses classes;
   while (true) {
-    prim::Builder builder;
-    LoweredStage stage = StageScope(builder, start, classes).lower_steps(poll);
+    auto builder = std::make_unique<prim::Builder>();
+    LoweredStage stage = StageScope(*builder, start, classes).lower_steps(poll);
+    stage.values.builder = std::move(builder);
     if (!classes.learn_equalities()) return stage;
   }
+}
+
+Tensor evaluate(const prim::Program& program, const SizeValues& sizes) {
+  const prim::Instruction& last = program[program.outputs[0]];
+  Tensor result(last.type, sizes(last.shape));
+  Team alone(1);
+  prim::interpret(program, std::cref(sizes), {}, std::array{result.data()}, alone);
+  return result;
 }
 
 }  // namespace fusewright::flow

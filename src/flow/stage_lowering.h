@@ -2,12 +2,21 @@
 
 #include "flow/region.h"
 #include "flow/symbols.h"
-#include "primitives/program.h"
+#include "primitives/builder.h"
 
 namespace fusewright::flow {
 
 /// Sizes of an axis below this change meaning (emptiness, broadcasting), so they are compiled in.
 constexpr int64_t kLeastSymbolicSize = 2;
+
+/// What lowering knew of a stage's variables, for cutting it into clusters.
+struct StageValues {
+  std::unique_ptr<prim::Builder> builder;
+  std::unordered_map<int, prim::Value> by_variable;
+  /// The program's inputs, and the variables of its outputs.
+  std::vector<prim::Value> inputs;
+  std::vector<int> outputs;
+};
 
 /// The steps of a region from some step on, as far as they can be one program for the values now in its frame.
 struct LoweredStage {
@@ -53,9 +62,11 @@ struct LoweredStage {
   std::vector<int> defaults;
   std::vector<Input> inputs;
   prim::Program program;
+  StageValues values;
   /// Whether it is the whole model. The program's outputs are then the model's, and there are no results.
   bool is_whole = false;
   std::vector<Result> results;
+  size_t first = 0;
   /// The first step that it leaves out, and whether that runs on the host.
   size_t end = 0;
   bool ends_on_host = false;
@@ -78,5 +89,9 @@ struct StageStart {
 };
 
 LoweredStage lower_stage(const StageStart& start, const std::function<void()>& poll);
+
+/// The one output of a program that needs only the sizes. The interpreter rounds each step as constant folding does,
+/// which compiled code need not.
+Tensor evaluate(const prim::Program& program, const SizeValues& sizes);
 
 }  // namespace fusewright::flow

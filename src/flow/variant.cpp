@@ -6,7 +6,6 @@
 #include "base/check.h"
 #include "precision/judged_values.h"
 #include "primitives/elements.h"
-#include "primitives/interpreter.h"
 
 namespace fusewright::flow {
 namespace {
@@ -34,11 +33,7 @@ Slot settle(const Result& result, const SizeValues& sizes) {
     slot.tensor = std::make_shared<const Tensor>(
         prim::tensor_of<int64_t>(known->type, sizes(known->shape), sizes(known->elements)));
   } else if (const auto* const program = std::get_if<prim::Program>(&result.source)) {
-    // The interpreter rounds each step as constant folding does, which compiled code need not.
-    const prim::Instruction& last = (*program)[program->outputs[0]];
-    slot.tensor = std::make_shared<const Tensor>(last.type, sizes(last.shape));
-    Team alone(1);
-    prim::interpret(*program, std::cref(sizes), {}, std::array{slot.tensor->data()}, alone);
+    slot.tensor = std::make_shared<const Tensor>(evaluate(*program, sizes));
   }
   return slot;
 }
@@ -57,8 +52,9 @@ bool Binding::fits(std::span<const Slot> slots) const {
                               [&](int variable) { return slots[variable].tensor != nullptr; });
 }
 
-Variant::Variant(const Region& region, size_t first, LoweredStage stage, Results results, const Compile& compile)
-    : region_(region), first_(first), stage_(std::move(stage)) {
+Variant::Variant(const Region& region, LoweredStage stage, Results results, const Compile& compile)
+    : region_(region), stage_(std::move(stage)) {
+  const size_t first = stage_.first;
   for (size_t step = first; step < stage_.end; ++step) {
     std::ranges::copy_if(region.steps()[step].last_uses, std::back_inserter(last_uses_),
                          [&](int variable) { return std::cmp_less(region.variables()[variable].producer, first); });
@@ -67,7 +63,8 @@ Variant::Variant(const Region& region, size_t first, LoweredStage stage, Results
   if (results == Results::JudgedValues) add_judged_outputs(program);
   for (const prim::ValueId output : program.outputs) outputs_.push_back({program[output].type, program[output].shape});
   if (std::ranges::any_of(stage_.symbols, &Place::is_element)) unbounded_shapes_ = distinct_symbolic_shapes(program);
-  if (!outputs_.empty()) executable_ = compile(std::move(program));
+  if (!outputs_.empty()) compiled_ = compile(stage_, std::move(program));
+  stage_.values = {};
 }
 
 void Variant::add_judged_outputs(prim::Program& program) {
@@ -86,7 +83,7 @@ void Variant::add_judged_outputs(prim::Program& program) {
       model_outputs.push_back(model_output);
     }
   }
-  for (const auto& [value, output] : judged_values(program, region_.outer() != nullptr || first_ > 0)) {
+  for (const auto& [value, output] : judged_values(program, region_.outer() != nullptr || stage_.first > 0)) {
     kept.push_back(value);
     judged_.push_back({model_outputs[output], value != program.outputs[output]});
   }
@@ -120,15 +117,15 @@ std::unique_ptr<Binding> Variant::bind(std::span<const Slot> slots) const {
   if (!binding->fits(slots)) return nullptr;
   for (const Dims& shape : unbounded_shapes_) count_elements(sizes(shape));
   for (const Output& output : outputs_)
-    binding->outputs.push_back({output.type, sizes(output.shape), executable_->device()});
+    binding->outputs.push_back({output.type, sizes(output.shape), compiled_.executable->device()});
   for (const Result& result : stage_.results) binding->results.push_back(settle(result, sizes));
-  if (executable_) binding->plan = executable_->bind(sizes);
+  if (compiled_.executable) binding->plan = compiled_.executable->bind(sizes);
   return binding;
 }
 
 std::string Variant::describe_steps() const {
-  if (first_ == stage_.end) return "of constants";
-  const std::string first = region_.steps()[first_].node->label();
+  if (stage_.first == stage_.end) return "of constants";
+  const std::string first = region_.steps()[stage_.first].node->label();
   const std::string last = region_.steps()[stage_.end - 1].node->label();
   return first == last ? first : fmt::format("{} to {}", first, last);
 }

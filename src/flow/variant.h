@@ -37,22 +37,37 @@ struct Binding {
   bool fits(std::span<const Slot> slots) const;
 };
 
+/// Steps that one engine runs as one.
+struct PlacedCluster {
+  std::string_view engine;
+  std::vector<int> steps;
+  /// For each step, why no earlier engine has it. There are none if the stage is not cut.
+  std::vector<std::string> reasons;
+};
+
+struct CompiledStage {
+  std::unique_ptr<Executable> executable;
+  std::vector<PlacedCluster> clusters;
+};
+
 /// A stage compiled for the class of frames that one frame belongs to: those whose sizes are fixed or equal where that
 /// frame's had to be, and pass the same guards.
 class Variant : public std::enable_shared_from_this<Variant> {
  public:
-  using Compile = std::function<std::unique_ptr<Executable>(prim::Program)>;
+  using Compile = std::function<CompiledStage(LoweredStage&, prim::Program)>;
 
-  Variant(const Region& region, size_t first, LoweredStage stage, Results results, const Compile& compile);
+  Variant(const Region& region, LoweredStage stage, Results results, const Compile& compile);
 
-  /// Without its program.
+  const Region& region() const { return region_; }
+  const std::vector<PlacedCluster>& clusters() const { return compiled_.clusters; }
+  /// Without its program and values.
   const LoweredStage& stage() const { return stage_; }
   /// The variables from before it that nothing after it reads.
   const std::vector<int>& last_uses() const { return last_uses_; }
   /// One for each of the last outputs of the program, which are there to be judged.
   const std::vector<Origin>& judged() const { return judged_; }
   /// The precisions that its layers got.
-  PrecisionByLayer layers() const { return executable_ ? executable_->layers() : PrecisionByLayer(); }
+  PrecisionByLayer layers() const { return compiled_.executable ? compiled_.executable->layers() : PrecisionByLayer(); }
 
   /// Null if the frame is not of this class. Generates no code.
   std::unique_ptr<Binding> bind(std::span<const Slot> slots) const;
@@ -74,14 +89,13 @@ class Variant : public std::enable_shared_from_this<Variant> {
   std::optional<SizeValues> evaluate(std::span<const Slot> slots) const;
 
   const Region& region_;
-  size_t first_;
   LoweredStage stage_;
   std::vector<int> last_uses_;
   std::vector<Output> outputs_;
   std::vector<Origin> judged_;
   /// Shapes that an element of an argument could make absurdly large.
   std::vector<Dims> unbounded_shapes_;
-  std::unique_ptr<Executable> executable_;
+  CompiledStage compiled_;
 };
 
 }  // namespace fusewright::flow

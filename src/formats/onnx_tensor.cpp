@@ -8,6 +8,7 @@
 #include "base/check.h"
 #include "base/number_formats.h"
 #include "base/numbers.h"
+#include "formats/onnx_fields.h"
 #include "formats/onnx_wire.h"
 #include "graph/element_type.h"
 
@@ -16,19 +17,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-enum TensorField : uint8_t {
-  kDims = 1,
-  kDataType = 2,
-  kFloatData = 4,
-  kInt32Data = 5,
-  kInt64Data = 7,
-  kName = 8,
-  kRawData = 9,
-  kDoubleData = 10,
-  kUInt64Data = 11,
-  kExternalData = 13,
-  kDataLocation = 14,
-};
 constexpr int64_t kExternalLocation = 1;
 
 enum SparseField : uint8_t { kSparseValues = 1, kSparseIndices = 2, kSparseDims = 3 };

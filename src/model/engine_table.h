@@ -1,20 +1,17 @@
 #pragma once
 
-#include <memory>
-#include <span>
-#include <string>
-
-#include "engines/engine.h"
+#include "flow/clusters/lineup.h"
+#include "fusewright/fusewright.h"
 
 namespace fusewright {
 
-struct ChosenEngine {
-  std::unique_ptr<Engine> engine;
-  std::string_view name;
-  std::string target;  ///< Such as "avx512".
-};
-
-/// The first of the named engines that takes every node. Throws `Error`, with each refusal, if none does.
-ChosenEngine choose_engine(const Graph& graph, std::span<const std::string> names, const EngineSettings& settings);
+/// The built-in engines, and then those that were registered.
+std::vector<std::string> engine_names();
+/// Whether it is chosen only by name.
+bool is_experimental(const std::string& engine, const EngineSettings& settings);
+/// Throws `Error` if the engine is unknown or missing, or for a bad option.
+flow::Candidate make_candidate(const std::string& name, const Options& options, EngineSettings settings);
+/// The engines that the options or their plan name, and the fallbacks.
+flow::Lineup make_lineup(const Options& options, const EngineSettings& settings);
 
 }  // namespace fusewright

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engines/native/gpu/gpu_limits.h"
+#include "model/placement.h"
 #include "model/timing.h"
 
 namespace fusewright {
@@ -24,9 +26,9 @@ std::vector<KernelProfile> median_profile(Session& session, const Call& call, st
 }
 
 /// Each stage that ran, with its inputs and guards. A model that is one program needs no heading.
-std::string describe_stages(const flow::Observation& run) {
+std::string describe_stages(std::span<const std::shared_ptr<const flow::Binding>> bindings) {
   std::string text;
-  for (const std::shared_ptr<const flow::Binding>& binding : run.bindings()) {
+  for (const std::shared_ptr<const flow::Binding>& binding : bindings) {
     const flow::Variant& variant = *binding->variant;
     if (!variant.stage().is_whole) {
       if (!binding->plan) continue;
@@ -84,6 +86,18 @@ std::string tabulate(const std::vector<KernelProfile>& kernels, const MachineLim
   return text + fmt::format("total {}\n", time_columns(total_seconds, total_floor));
 }
 
+std::string heading(const Session& session) {
+  return fmt::format("model    {}\nengine   {}\n", session.source(), session.engine_description());
+}
+
+/// For a GPU that need not be there.
+std::string explain_without_running(Session& session, const Call& call) {
+  const std::array first{session.prepare(call)};
+  return fmt::format("{}{}{}\nNothing was run{}.\n", heading(session), describe_stages(first),
+                     describe_placement(placed_nodes(first)),
+                     first[0]->variant->stage().is_whole ? "" : ", so only the first stage was compiled");
+}
+
 }  // namespace
 
 double floor_seconds(const KernelProfile& kernel, const MachineLimits& limits) {
@@ -92,13 +106,16 @@ double floor_seconds(const KernelProfile& kernel, const MachineLimits& limits) {
 }
 
 std::string explain_call(Session& session, const Call& call) {
+  if (session.settings().architecture) return explain_without_running(session, call);
   const flow::Observation run = session.observe(call);
   const std::vector<KernelProfile> kernels = median_profile(session, call, run.kernels());
-  const MachineLimits limits = measure_machine_limits(session.threads());
-  return fmt::format("model    {}\nengine   {}\nthreads  {}, which reach {:.0f} Gop/s and {:.1f} GB/s\n{}{}\n{}",
-                     session.source(), session.engine_description(), session.threads(),
-                     limits.operations_per_second / 1e9, limits.bytes_per_second / 1e9, describe_stages(run),
-                     describe_precisions(session, run, call), tabulate(kernels, limits));
+  const Device device = session.settings().device;
+  const MachineLimits limits =
+      device.is_cpu() ? measure_machine_limits(session.threads()) : native::gpu::measure_gpu_limits(device);
+  return fmt::format("{}threads  {}, which reach {:.0f} Gop/s and {:.1f} GB/s\n{}{}{}\n{}", heading(session),
+                     session.threads(), limits.operations_per_second / 1e9, limits.bytes_per_second / 1e9,
+                     describe_stages(run.bindings()), describe_precisions(session, run, call),
+                     describe_placement(placed_nodes(run.bindings(), run.host_steps())), tabulate(kernels, limits));
 }
 
 }  // namespace fusewright

@@ -5,7 +5,7 @@
 #include <limits>
 #include <set>
 
-#include "model/accuracy.h"
+#include "precision/accuracy.h"
 
 namespace fusewright {
 namespace {

@@ -7,6 +7,8 @@
 #include "base/thread_pool.h"
 #include "device/device.h"
 #include "graph/content_hash.h"
+#include "model/engine_table.h"
+#include "model/foreign_ops.h"
 
 namespace fusewright {
 namespace {
@@ -75,11 +77,22 @@ Session::Loaded::Loaded(std::string name, Graph whole, const Options& options)
       graph(std::move(whole)),
       settings(make_settings(options)),
       signature(graph),
-      engine(choose_engine(graph, options.engines, settings)),
-      region(graph),
-      compiler{region, *engine.engine, settings, make_trace(options)},
+      lineup(make_lineup(options, settings)),
+      foreign(find_foreign_ops(graph, lineup, options, settings)),
+      region(graph, foreign),
+      compiler{region, lineup, settings, make_trace(options), std::optional<flow::Dump>(options.dump_dir)},
       seed(options.seed ? *options.seed : new_seed()),
       is_seeded(options.seed.has_value()) {}
+
+std::vector<Precision> Session::Loaded::lower_precisions() const {
+  std::vector<Precision> all;
+  for (const flow::Candidate& candidate : lineup.candidates) {
+    for (const Precision precision : candidate.lower_precisions()) {
+      if (!candidate.is_fallback && std::ranges::count(all, precision) == 0) all.push_back(precision);
+    }
+  }
+  return all;
+}
 
 Session::Session(std::string source, Graph graph, const Options& options)
     : Session(std::make_shared<Loaded>(std::move(source), std::move(graph), options),
@@ -88,7 +101,7 @@ Session::Session(std::string source, Graph graph, const Options& options)
 }
 
 Session::Session(const std::shared_ptr<const Loaded>& loaded, PrecisionPlan plan)
-    : Session(loaded, {std::move(plan), loaded->engine.engine->lower_precisions()}, Results::Outputs, false) {}
+    : Session(loaded, {std::move(plan), loaded->lower_precisions()}, Results::Outputs, false) {}
 
 Session::Session(std::shared_ptr<const Loaded> loaded, PrecisionPolicy policy, Results results, bool is_trial)
     : loaded_(std::move(loaded)),
@@ -104,6 +117,14 @@ std::unique_ptr<Session> Session::trial(const LayerPrecisions& precisions, Resul
 
 std::shared_ptr<Session> Session::with_policy(PrecisionPolicy policy) const {
   return std::shared_ptr<Session>(new Session(loaded_, std::move(policy), Results::Outputs, false));
+}
+
+std::string Session::engine_description() const {
+  std::vector<std::string> named;
+  for (const flow::Candidate& candidate : loaded_->lineup.candidates) {
+    if (!candidate.is_fallback) named.push_back(fmt::format("{} ({})", candidate.name, candidate.target));
+  }
+  return fmt::to_string(fmt::join(named, ", "));
 }
 
 PrecisionPlan Session::plan() const {
@@ -131,10 +152,14 @@ void Session::compile_if_static() {
     call.push_back({&inputs[i], &without_elements[i]});
   }
   try {
-    compiled_for(call).stage(loaded_->region, 0).binding_for(slots_of(call));
+    prepare(call);
   } catch (const flow::NoElements&) {
     return;  // The first call will have them.
   }
+}
+
+std::shared_ptr<const flow::Binding> Session::prepare(const Call& call) {
+  return compiled_for(call).stage(loaded_->region, 0).binding_for(slots_of(call));
 }
 
 int64_t Session::variant_count() const { return checked_.variant_count() + (widened_ ? widened_->variant_count() : 0); }

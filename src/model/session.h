@@ -6,7 +6,6 @@
 
 #include "base/check.h"
 #include "flow/run.h"
-#include "model/engine_table.h"
 #include "model/random_inputs.h"
 #include "model/signature.h"
 #include "precision/policy.h"
@@ -15,14 +14,14 @@ namespace fusewright {
 
 using flow::Results;
 
-/// What stands behind a `Model`: the graph, its engine and its compiled stages. Thread-safe.
+/// What stands behind a `Model`: the graph, its engines and its compiled stages. Thread-safe.
 class Session {
  public:
   /// `source` is how errors refer to the model. `options.tuning` is not looked at. Compiles the first stage now if all
   /// input sizes are fixed.
   Session(std::string source, Graph graph, const Options& options);
-  /// The same model with other precisions. It shares the signature, and the engine with its packed weights. Every run
-  /// of every trial draws the same random numbers.
+  /// The same model with other precisions. It shares the signature, and the engines with their packed weights. Every
+  /// run of every trial draws the same random numbers.
   std::unique_ptr<Session> trial(const LayerPrecisions& precisions, Results results) const;
   /// The same, but for users to run.
   std::shared_ptr<Session> with_policy(PrecisionPolicy policy) const;
@@ -30,10 +29,13 @@ class Session {
   const std::string& source() const { return loaded_->source; }
   const Graph& graph() const { return loaded_->graph; }
   const Signature& signature() const { return loaded_->signature; }
-  /// Such as "native (avx512)".
-  std::string engine_description() const { return fmt::format("{} ({})", loaded_->engine.name, instruction_set()); }
-  const std::string& instruction_set() const { return loaded_->engine.target; }
-  std::vector<Precision> lower_precisions() const { return loaded_->engine.engine->lower_precisions(); }
+  /// Those that were named, such as "openvino (2026.5), native (avx512)".
+  std::string engine_description() const;
+  /// The first engine's target.
+  const std::string& instruction_set() const { return loaded_->lineup.candidates.front().target; }
+  /// Those that any named engine has.
+  std::vector<Precision> lower_precisions() const { return loaded_->lower_precisions(); }
+  const EngineSettings& settings() const { return loaded_->settings; }
   int threads() const { return loaded_->settings.threads; }
   const PrecisionPolicy& policy() const { return policy_; }
   /// The policy's plan, with the model's hash.
@@ -44,6 +46,8 @@ class Session {
   /// The shapes of the tensors in the last call; none before that.
   ShapesByName last_shapes() const;
 
+  /// Compiles the first stage for the call, and runs nothing.
+  std::shared_ptr<const flow::Binding> prepare(const Call& call);
   /// Throws `Error` if an output is not a tensor.
   std::vector<Tensor> run(const Call& call);
   std::vector<AnyValue> run_any(const Call& call);
@@ -63,12 +67,14 @@ class Session {
   /// What a session shares with its trials. Each member may refer to those above it.
   struct Loaded {
     Loaded(std::string name, Graph whole, const Options& options);
+    std::vector<Precision> lower_precisions() const;
 
     std::string source;
     Graph graph;
     EngineSettings settings;
     Signature signature;
-    ChosenEngine engine;
+    flow::Lineup lineup;
+    flow::ForeignOps foreign;
     flow::Region region;
     flow::Compiler compiler;
     uint64_t seed;

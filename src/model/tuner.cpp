@@ -173,7 +173,10 @@ PrecisionPlan tune(const Graph& graph, const Options& options) {
                        .rewrite_limit = options.rewrite_limit,
                        .seed = options.seed,
                        .poll = options.poll,
-                       .cache = false});
+                       .cache = false,
+                       .fallback = options.fallback,
+                       .engine_options = options.engine_options,
+                       .clustering = options.clustering});
   const std::vector<Sample> samples = gather_samples(tuning, model.signature());
 
   Progress progress(tuning.poll);

@@ -8,23 +8,6 @@
 namespace fusewright::ops {
 namespace {
 
-/// Why the node itself has no lowering, whatever its regions hold.
-std::optional<std::string> own_refusal(const Graph& graph, const Node& node) {
-  const Op* const op = find_op(node.domain, node.op);
-  if (!node.domain.empty()) {
-    if (op != nullptr) return std::nullopt;
-    return fmt::format("op {} of domain '{}' is not supported", node.op, node.domain);
-  }
-  if (op == nullptr) return fmt::format("op {} is not supported", node.op);
-  const auto opset = graph.opsets.find("");
-  if (opset == graph.opsets.end()) return "the model imports no opset for the default domain";
-  if (opset->second < op->first_opset || opset->second > kLastOpset) {
-    return fmt::format("op {} is supported for opsets {} to {}, but the model uses opset {}", node.op, op->first_opset,
-                       kLastOpset, opset->second);
-  }
-  return std::nullopt;
-}
-
 /// The values of a region that is lowered in its node's place.
 class InlinedRegion final : public Scope {
  public:
@@ -59,6 +42,22 @@ class InlinedRegion final : public Scope {
 
 }  // namespace
 
+std::optional<std::string> own_refusal(const Graph& graph, const Node& node) {
+  const Op* const op = find_op(node.domain, node.op);
+  if (!node.domain.empty()) {
+    if (op != nullptr) return std::nullopt;
+    return fmt::format("op {} of domain '{}' is not supported", node.op, node.domain);
+  }
+  if (op == nullptr) return fmt::format("op {} is not supported", node.op);
+  const auto opset = graph.opsets.find("");
+  if (opset == graph.opsets.end()) return "the model imports no opset for the default domain";
+  if (opset->second < op->first_opset || opset->second > kLastOpset) {
+    return fmt::format("op {} is supported for opsets {} to {}, but the model uses opset {}", node.op, op->first_opset,
+                       kLastOpset, opset->second);
+  }
+  return std::nullopt;
+}
+
 std::optional<std::string> refusal(const Graph& graph, const Node& node) {
   if (std::optional<std::string> reason = own_refusal(graph, node)) return reason;
   for (const auto& [name, attribute] : node.attributes) {
@@ -78,6 +77,7 @@ std::vector<Value> Scope::lower(const Node& node) {
     for (const std::string& name : node.inputs) inputs.push_back(name.empty() ? Value() : look_up(name));
 
     const Op* const part = find_recurrent_part(node);
+    if (part == nullptr && own_refusal(model_, node)) throw RunsOnHost();
     builder_.begin_origin(node.label());
     Call call(builder_, node, node.domain.empty() ? model_.opsets.at("") : kLastOpset, std::move(inputs), *this);
     std::vector<Value> results = (part != nullptr ? part : find_op(node.domain, node.op))->lower(call).values;

@@ -6,6 +6,8 @@ namespace fusewright::ops {
 
 /// Why the node, or one in a region of it, is not supported; nothing if it is.
 std::optional<std::string> refusal(const Graph& graph, const Node& node);
+/// The same for the node itself, whatever its regions hold.
+std::optional<std::string> own_refusal(const Graph& graph, const Node& node);
 
 /// Thrown, and not as an `Error`, by an op that has no lowering, and runs between programs.
 struct RunsOnHost {};
@@ -19,7 +21,7 @@ class Scope : public Call::Surroundings {
   const Graph& model() const { return model_; }
 
   virtual Value look_up(std::string_view name) = 0;
-  /// Gives a value for each output of a node that has no `refusal`, and records guards on the sizes. Throws `Error`,
+  /// Gives a value for each output of a node, and records guards on the sizes. Throws `Error`,
   /// naming the node, for operands that do not fit; or `DependsOnData` or `RunsOnHost`, for a node in its regions too.
   std::vector<Value> lower(const Node& node);
   std::vector<Value> lower_region(const Graph& region) final;

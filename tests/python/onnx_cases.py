@@ -19,7 +19,7 @@ def build(graph, opset=17, functions="", **initializers):
 
 
 def load(model, engine="reference"):
-    return fusewright.compile(model.SerializeToString(), engines=[engine])
+    return fusewright.compile(model.SerializeToString(), engines=[engine], fallback=False)
 
 
 def floats(values):

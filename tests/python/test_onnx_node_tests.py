@@ -69,7 +69,7 @@ def assert_matches(actual, stored, case):
 def test_node(case, engine):
     if names := refused_names(case):
         with pytest.raises(fusewright.Error, match=f"({'|'.join(names)}).* not supported"):
-            backend.prepare(case.model, engines=[engine])
+            backend.prepare(case.model, engines=[engine], fallback=False)
         return
     prepared = backend.prepare(case.model, engines=[engine], cache=False)
     for stored_inputs, results in case.data_sets:

@@ -36,6 +36,8 @@ class Settings:
     """ONNX Runtime's own session, for what we do not run."""
 
     def compile(self, source: str | bytes, own: Options) -> Model:
+        # Unless engines are named, a session that we cannot run goes to ONNX Runtime whole, or nowhere.
+        own = own | {"fallback": "engines" in self.options | own}
         if _CHOOSING_PRECISION & own.keys():
             return compile(source, **{k: v for k, v in self.options.items() if k not in _CHOOSING_PRECISION} | own)
         options = self.options | own

@@ -31,6 +31,7 @@ class HostCall {
  public:
   HostCall(Frame& frame, const Region::Step& step) : frame_(frame), step_(step) {}
 
+  const Region::Step& step() const { return step_; }
   const Frame& frame() const { return frame_; }
   int threads() const { return frame_.context().model().settings().threads; }
   OutputPool& pool() const { return frame_.context().model().pool(); }

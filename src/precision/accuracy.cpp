@@ -1,4 +1,4 @@
-#include "model/accuracy.h"
+#include "precision/accuracy.h"
 
 #include <fmt/format.h>
 

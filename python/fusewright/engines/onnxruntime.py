@@ -1,0 +1,113 @@
+"""ONNX Runtime as an engine. It also runs the ops that Fusewright lacks."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from numpy.typing import NDArray
+
+from .._core import Cluster, Error, Node, onnx_type_numbers
+from .interface import Declined, Engine, EngineSettings
+
+_PROVIDER = "CPUExecutionProvider"
+_FATAL_ONLY = 4
+_TYPE_NUMBERS = onnx_type_numbers()
+
+Arrays = Sequence[NDArray[Any]]
+
+
+def _load() -> Any:
+    """Its compiled module, which `fusewright.install` leaves as it is."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    try:
+        core = import_module("onnxruntime.capi.onnxruntime_pybind11_state")
+    except ImportError:
+        core = None
+    if not hasattr(core, "get_all_opkernel_def"):
+        raise Error("ONNX Runtime is not installed: pip install 'fusewright[onnxruntime]'")
+    return core
+
+
+@cache
+def _kernel_versions() -> dict[tuple[str, str], list[tuple[int, int]]]:
+    """The ranges of opsets that it has kernels for, by domain and op."""
+    versions: dict[tuple[str, str], list[tuple[int, int]]] = {}
+    for kernel in _load().get_all_opkernel_def():
+        if kernel.provider == _PROVIDER:
+            versions.setdefault((kernel.domain, kernel.op_name), []).append(kernel.version_range)
+    return versions
+
+
+@contextmanager
+def _failing_as(kind: type[Error]) -> Iterator[None]:
+    """Its exceptions have no common base."""
+    try:
+        yield
+    except Exception as error:
+        raise kind(" ".join(str(error).split())) from None
+
+
+class _Session:
+    def __init__(self, core: Any, onnx: bytes, settings: EngineSettings) -> None:
+        options = core.SessionOptions()
+        options.intra_op_num_threads = settings.threads
+        options.log_severity_level = _FATAL_ONLY
+        # Its threads spin between the nodes of a run, but not after it.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        # Without this, products of 8-bit codes saturate on x86 without VNNI.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        for key, value in settings.options.items():
+            options.add_session_config_entry(key, value)
+        self._core = core
+        self._session = core.InferenceSession(options, onnx, False, False)
+        self._session.initialize_session([_PROVIDER], [{}], set())
+        self._inputs = [port.name for port in self._session.inputs_meta]
+        self._outputs = [port.name for port in self._session.outputs_meta]
+        self._cpu = core.OrtDevice(core.OrtDevice.cpu(), core.OrtDevice.default_memory(), 0)
+
+    def run_in_place(self, inputs: Arrays, outputs: Arrays) -> None:
+        binding = self._core.SessionIOBinding(self._session)
+        for bind, names, arrays in (
+            (binding.bind_input, self._inputs, inputs),
+            (binding.bind_output, self._outputs, outputs),
+        ):
+            for name, array in zip(names, arrays, strict=True):
+                bind(name, self._cpu, _type_number(array.dtype), array.shape, array.ctypes.data)
+        with _failing_as(Declined):
+            self._session.run_with_iobinding(binding, None)
+
+    def run(self, *inputs: NDArray[Any]) -> Arrays:
+        with _failing_as(Error):
+            outputs: Arrays = self._session.run(self._outputs, dict(zip(self._inputs, inputs, strict=True)), None)
+        return outputs
+
+
+@cache
+def _type_number(dtype: Any) -> int:
+    return _TYPE_NUMBERS[dtype.name]
+
+
+class OnnxRuntime(Engine):
+    """Its options are the entries of a session's configuration."""
+
+    def __init__(self, settings: EngineSettings) -> None:
+        super().__init__(settings)
+        self._core = _load()
+        self.target = self._core.get_version_string()
+
+    def refusal(self, node: Node) -> str | None:
+        return None
+
+    def compile(self, cluster: Cluster) -> Callable[[Arrays, Arrays], None]:
+        with _failing_as(Declined):
+            return _Session(self._core, cluster.onnx, self.settings).run_in_place
+
+    def defines(self, domain: str, op: str, opset: int) -> bool:
+        return any(first <= opset <= last for first, last in _kernel_versions().get((domain, op), []))
+
+    def open(self, onnx: bytes) -> Callable[..., Arrays]:
+        with _failing_as(Error):
+            return _Session(self._core, onnx, self.settings).run

@@ -1,0 +1,132 @@
+#include "flow/clusters/oversight.h"
+
+#include <atomic>
+#include <cstring>
+
+#include "base/check.h"
+#include "base/numbers.h"
+#include "fusewright/device.h"
+#include "precision/accuracy.h"
+#include "primitives/elements.h"
+#include "primitives/interpreter.h"
+
+namespace fusewright::flow {
+namespace {
+
+// The check looks for faults, which give errors near one. These bounds leave room for any honest rounding.
+constexpr double kMostError = 1e-3;
+constexpr double kMostErrorOfShortFloats = 0.3;
+
+/// Rounding may move a few indices and comparisons any distance, so those are counted.
+double share_unequal(const Tensor& result, const Tensor& reference) {
+  const size_t size = size_of(result.type());
+  int64_t unequal = 0;
+  for (int64_t index = 0; index < result.elements(); ++index) {
+    unequal += std::memcmp(prim::element_address(result, index), prim::element_address(reference, index), size) ? 1 : 0;
+  }
+  return static_cast<double>(unequal) / static_cast<double>(result.elements());
+}
+
+class OverseenExecutable final : public Executable {
+ public:
+  OverseenExecutable(std::unique_ptr<Executable> executable, Oversight oversight)
+      : executable_(std::move(executable)), oversight_(std::move(oversight)) {}
+
+  std::unique_ptr<Plan> bind(const SizeValues& sizes) const override { return std::make_unique<Bound>(*this, sizes); }
+  PrecisionByLayer layers() const override { return executable_->layers(); }
+  Device device() const override { return executable_->device(); }
+
+ private:
+  bool has_short_floats() const {
+    const auto is_lowered = [](const auto& layer) { return layer.second != Precision::Float32; };
+    const auto is_short = [](const prim::Instruction& value) {
+      return (is_float(value.type) && size_of(value.type) < sizeof(float)) || value.as<prim::Dequantize>() != nullptr;
+    };
+    return std::ranges::any_of(layers(), is_lowered) || std::ranges::any_of(oversight_.program.instructions, is_short);
+  }
+
+  void check(std::span<const Tensor> results, std::span<const Tensor> references) const {
+    for (size_t index = 0; index < results.size(); ++index) {
+      const Tensor result = copy_to({}, results[index]);
+      const bool is_real = is_float(result.type());
+      const double error = is_real ? measure_accuracy(result, references[index], "").error.value_or(0)
+                                   : share_unequal(result, references[index]);
+      const double bound = is_real && !has_short_floats() ? kMostError : kMostErrorOfShortFloats;
+      if (error > bound) {
+        fail(
+            "{}: the engine is experimental, and its first result is wrong: output {} differs from the CPU's by "
+            "{:.1e}, where {:.0e} is the most",
+            oversight_.subject, index, error, bound);
+      }
+    }
+    is_trusted_ = true;
+  }
+
+  class Bound final : public Plan {
+   public:
+    Bound(const OverseenExecutable& owner, const SizeValues& sizes)
+        : owner_(owner), sizes_(sizes), plan_(owner.executable_->bind(sizes)) {}
+
+    void run(std::span<const void* const> inputs, std::span<void* const> outputs) const override {
+      oversee(inputs, outputs, [&] { plan_->run(inputs, outputs); });
+    }
+
+    std::vector<KernelProfile> profile(std::span<const void* const> inputs,
+                                       std::span<void* const> outputs) const override {
+      std::vector<KernelProfile> kernels;
+      oversee(inputs, outputs, [&] { kernels = plan_->profile(inputs, outputs); });
+      return kernels;
+    }
+
+    std::map<std::string, std::string> files() const override { return plan_->files(); }
+
+   private:
+    template <class Run>
+    void oversee(std::span<const void* const> inputs, std::span<void* const> outputs, const Run& run) const {
+      const Oversight& oversight = owner_.oversight_;
+      try {
+        run();
+      } catch (const Declined& refusal) {
+        if (!oversight.takes_declined_calls) fail("{}: {}", oversight.subject, refusal.what());
+        for (size_t index = 0; const Tensor& result : interpret(inputs))
+          copy_bytes(owner_.device(), outputs[index++], {}, result.data(), result.bytes());
+        return;
+      }
+      if (!owner_.is_trusted_)
+        owner_.check(wrap(settle(oversight.border.outputs, sizes_), outputs, owner_.device()), interpret(inputs));
+    }
+
+    std::vector<Tensor> interpret(std::span<const void* const> inputs) const {
+      const Oversight& oversight = owner_.oversight_;
+      std::vector<Tensor> arguments = wrap(settle(oversight.border.inputs, sizes_), inputs, owner_.device());
+      std::vector<const void*> from;
+      for (Tensor& argument : arguments) {
+        if (!argument.device().is_cpu()) argument = copy_to({}, argument);
+        from.push_back(argument.data());
+      }
+      std::vector<Tensor> results;
+      std::vector<void*> to;
+      for (const TensorType& type : settle(oversight.border.outputs, sizes_))
+        to.push_back(results.emplace_back(type.element, type.shape).data());
+      Team team(oversight.threads);
+      prim::interpret(oversight.program, std::cref(sizes_), from, to, team);
+      return results;
+    }
+
+    const OverseenExecutable& owner_;
+    SizeValues sizes_;
+    std::unique_ptr<Plan> plan_;
+  };
+
+  std::unique_ptr<Executable> executable_;
+  Oversight oversight_;
+  mutable std::atomic<bool> is_trusted_ = !oversight_.checks_first_result;
+};
+
+}  // namespace
+
+std::unique_ptr<Executable> oversee(std::unique_ptr<Executable> executable, Oversight oversight) {
+  return std::make_unique<OverseenExecutable>(std::move(executable), std::move(oversight));
+}
+
+}  // namespace fusewright::flow

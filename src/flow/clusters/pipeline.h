@@ -1,0 +1,38 @@
+#pragma once
+
+#include "engines/engine.h"
+#include "flow/output_pool.h"
+
+namespace fusewright::flow {
+
+struct SymbolicType {
+  DType element;
+  Dims shape;
+};
+std::vector<TensorType> settle(std::span<const SymbolicType> types, const SizeValues& sizes);
+
+/// Executables that run one after another, on numbered buffers.
+struct Pipeline {
+  struct Part {
+    std::unique_ptr<Executable> executable;
+    std::vector<int> inputs;
+    std::vector<int> outputs;
+  };
+
+  /// The first `input_count` are the inputs of the whole.
+  std::vector<SymbolicType> buffers;
+  size_t input_count = 0;
+  /// The buffers that follow from sizes and constants alone, each with its program.
+  std::map<int, prim::Program> known;
+  std::vector<Part> parts;
+  /// May repeat, and may be inputs.
+  std::vector<int> outputs;
+};
+
+/// It lies on the GPU if a part does. Its plans hand buffers on without a copy, unless the device changes.
+std::unique_ptr<Executable> join(Pipeline pipeline, OutputPool& pool);
+
+/// Between any two devices. One to the CPU is complete on return.
+void copy_bytes(Device to_device, void* to, Device from_device, const void* from, size_t bytes);
+
+}  // namespace fusewright::flow

@@ -1,0 +1,244 @@
+#include "flow/clusters/stage_compiler.h"
+
+#include <numeric>
+#include <set>
+
+#include "engines/reference/reference_engine.h"
+#include "flow/clusters/oversight.h"
+#include "flow/clusters/verdicts.h"
+
+namespace fusewright::flow {
+namespace {
+
+std::unique_ptr<Executable> compile_program(const StageJob& job, Engine& engine, prim::Program program) {
+  job.trace.after_pass("lower", [&] { return prim::to_string(program); });
+  return engine.compile({job.model, std::move(program), job.precisions, job.region.is_in_loop()}, job.trace);
+}
+
+/// Whether the stage can go to the first engine as it is.
+bool needs_no_cut(const StageJob& job, const prim::Program& program) {
+  const Candidate& first = job.lineup.candidates.front();
+  if (!first.engine || first.is_experimental || first.limits != Clustering() || !job.lineup.placement.empty() ||
+      job.dump != nullptr)
+    return false;
+  return std::ranges::none_of(program.instructions, [&](const prim::Instruction& instruction) {
+    return first.engine->instruction_refusal(instruction).has_value();
+  });
+}
+
+/// Finds what crosses the border of each.
+std::vector<Cut> cuts_of(const StageGraph& graph, std::vector<std::vector<int>> clusters, std::set<int> wanted) {
+  std::vector<Cut> cuts;
+  for (std::vector<int>& steps : clusters) {
+    std::set<int> inputs;
+    for (const int step : steps) {
+      for (const int variable : graph.reads(step)) {
+        if (graph.is_data(variable) && !std::ranges::binary_search(steps, graph.producer(variable)))
+          inputs.insert(variable);
+      }
+    }
+    wanted.insert(inputs.begin(), inputs.end());
+    cuts.push_back({std::move(steps), {inputs.begin(), inputs.end()}});
+  }
+  for (Cut& cut : cuts) {
+    for (const int step : cut.steps) {
+      std::ranges::copy_if(graph.writes(step), std::back_inserter(cut.outputs),
+                           [&](int variable) { return wanted.contains(variable) && graph.is_data(variable); });
+    }
+  }
+  return cuts;
+}
+
+class StageCompiler {
+ public:
+  StageCompiler(const StageJob& job, const StageGraph& graph)
+      : job_(job), graph_(graph), verdicts_(job.lineup, graph) {}
+
+  CompiledStage compile() {
+    // Each attempt that fails takes a step from an engine, so this ends.
+    while (!compile_clusters()) continue;
+    for (const prim::Value input : graph_.stage().values.inputs)
+      pipeline_.buffers.push_back({input.type(), input.shape()});
+    pipeline_.input_count = pipeline_.buffers.size();
+    CompiledStage compiled;
+    for (Piece& piece : pieces_) {
+      PlacedCluster& placed =
+          compiled.clusters.emplace_back(PlacedCluster{candidate(piece.engine).name, piece.cut.steps});
+      for (const int step : placed.steps) placed.reasons.push_back(verdicts_.reason(step, piece.engine));
+      add_part(std::move(piece));
+    }
+    for (const StageGraph::Output& output : graph_.outputs()) pipeline_.outputs.push_back(buffer_of(output));
+    compiled.executable = join(std::move(pipeline_), job_.pool);
+    return compiled;
+  }
+
+ private:
+  struct Piece {
+    int engine;
+    Cut cut;
+    std::unique_ptr<Executable> executable;
+    /// What the executable takes: variables, and then the keys of random nodes.
+    std::vector<int> inputs;
+    std::vector<const Node*> random_nodes;
+  };
+
+  const Candidate& candidate(int engine) const { return job_.lineup.candidates[engine]; }
+
+  /// False if an engine has declined its cluster.
+  bool compile_clusters() {
+    std::set<int> wanted;
+    for (const auto& [value, variable] : graph_.outputs()) {
+      const std::vector<int> sources = variable == Region::kNone ? graph_.sources(value) : std::vector{variable};
+      wanted.insert(sources.begin(), sources.end());
+    }
+    pieces_.clear();
+    std::vector<std::vector<int>> clusters;
+    for (auto& [engine, steps] : verdicts_.clusters()) {
+      pieces_.push_back({engine});
+      clusters.push_back(std::move(steps));
+    }
+    for (size_t index = 0; Cut& cut : cuts_of(graph_, std::move(clusters), std::move(wanted)))
+      pieces_[index++].cut = std::move(cut);
+
+    // Engine by engine, since what one declines changes the clusters of those after it.
+    for (int engine = 0; engine < std::ssize(job_.lineup.candidates); ++engine) {
+      bool is_declined = false;
+      for (Piece& piece : pieces_) {
+        if (piece.engine != engine) continue;
+        if (const std::optional<std::string> reason = try_to_compile(piece)) {
+          blame(piece, *reason);
+          is_declined = true;
+        }
+      }
+      if (is_declined) return false;
+    }
+    return true;
+  }
+
+  /// Gives the reason if the engine declines.
+  std::optional<std::string> try_to_compile(Piece& piece) {
+    job_.settings.poll();
+    const Candidate& engine = candidate(piece.engine);
+    auto [program, random_nodes] = as_program(graph_, piece.cut);
+    piece.inputs = piece.cut.inputs;
+    piece.random_nodes = std::move(random_nodes);
+    try {
+      if (engine.engine) {
+        piece.executable = compile_program(job_, *engine.engine, engine.is_experimental ? program : std::move(program));
+        if (!engine.is_experimental) return std::nullopt;
+      } else {
+        const OnnxForm form = onnx_form(piece);
+        piece.inputs = form.inputs;
+        piece.executable = compile_onnx(engine, graph_, piece.cut, form, job_.precisions, job_.settings);
+      }
+    } catch (const Declined& refusal) {
+      return refusal.what();
+    }
+    Border border(graph_, piece.cut.inputs, piece.cut.outputs);
+    border.inputs.insert(border.inputs.end(), piece.random_nodes.size(), {DType::UInt64, {}});
+    const std::string subject =
+        fmt::format("engine '{}', from {}", engine.name, graph_.step(piece.cut.steps[0]).node->label());
+    piece.executable = oversee(std::move(piece.executable),  // NOLINTNEXTLINE(bugprone-use-after-move): it was copied.
+                               {subject, std::move(program), std::move(border), job_.settings.threads,
+                                engine.is_experimental, job_.lineup.candidates.size() > 1});
+    return std::nullopt;
+  }
+
+  OnnxForm onnx_form(const Piece& piece) const {
+    return as_onnx(graph_, piece.cut, [&](int step) { return !refusal(candidate(piece.engine), graph_, step); });
+  }
+
+  /// Tries one step of each op alone, and takes the ops that fail from the engine; or the whole cluster, if none does.
+  void blame(const Piece& declined, const std::string& reason) {
+    const std::vector<int>& steps = declined.cut.steps;
+    std::map<std::string_view, std::optional<std::string>> by_op;
+    bool is_found = false;
+    for (const int step : steps) {
+      const auto [verdict, is_new] = by_op.try_emplace(graph_.step(step).node->op);
+      if (is_new && steps.size() > 1) {
+        const std::vector<int> outputs = graph_.writes(step);
+        Piece alone{declined.engine, cuts_of(graph_, {{step}}, {outputs.begin(), outputs.end()})[0]};
+        verdict->second = try_to_compile(alone);
+      }
+      if (verdict->second) verdicts_.refuse(step, declined.engine, *verdict->second);
+      is_found |= verdict->second.has_value();
+    }
+    if (is_found) return;
+    for (const int step : steps) verdicts_.refuse(step, declined.engine, reason);
+  }
+
+  void add_part(Piece piece) {
+    if (job_.dump != nullptr)
+      piece.executable =
+          job_.dump->add(candidate(piece.engine).name, onnx_form(piece).model, std::move(piece.executable));
+    Pipeline::Part part{std::move(piece.executable), buffers_of(piece.inputs), buffers_of(piece.cut.outputs)};
+    const std::vector<LoweredStage::Input>& inputs = graph_.stage().inputs;
+    for (const Node* const node : piece.random_nodes) {
+      const auto key = std::ranges::find(inputs, node, &LoweredStage::Input::random_node);
+      part.inputs.push_back(static_cast<int>(key - inputs.begin()));
+    }
+    pipeline_.parts.push_back(std::move(part));
+  }
+
+  int add_buffer(prim::Value value) {
+    const int buffer = static_cast<int>(pipeline_.buffers.size());
+    pipeline_.buffers.push_back({value.type(), value.shape()});
+    if (!graph_.is_data(value)) pipeline_.known.emplace(buffer, as_program(graph_, value));
+    return buffer;
+  }
+
+  int buffer_of(int variable) {
+    const prim::Value value = graph_.value(variable);
+    if (graph_.is_data(value) && graph_.producer(variable) == Region::kNone)
+      return value.instruction().as<prim::Input>()->index;
+    const auto [buffer, is_new] = buffers_.try_emplace(variable);
+    if (is_new) buffer->second = add_buffer(value);
+    return buffer->second;
+  }
+
+  std::vector<int> buffers_of(std::vector<int> variables) {
+    for (int& variable : variables) variable = buffer_of(variable);
+    return variables;
+  }
+
+  /// No engine gives a value from inside a node, so the interpreter computes that again.
+  int buffer_of(const StageGraph::Output& output) {
+    if (output.variable != Region::kNone) return buffer_of(output.variable);
+    const int buffer = add_buffer(output.value);
+    if (!graph_.is_data(output.value)) return buffer;
+    const std::vector<int> sources = graph_.sources(output.value);
+    std::vector<int> inputs(pipeline_.input_count);
+    std::iota(inputs.begin(), inputs.end(), 0);
+    for (const int source : sources) inputs.push_back(buffer_of(source));
+    const std::unique_ptr<Engine> reference = make_reference_engine(job_.settings.threads);
+    pipeline_.parts.push_back(
+        {compile_program(job_, *reference, as_program(graph_, output.value, sources)), inputs, {buffer}});
+    return buffer;
+  }
+
+  const StageJob& job_;
+  const StageGraph& graph_;
+  Verdicts verdicts_;
+  std::vector<Piece> pieces_;
+  Pipeline pipeline_;
+  std::unordered_map<int, int> buffers_;  // By variable.
+};
+
+}  // namespace
+
+CompiledStage compile_stage(const StageJob& job, LoweredStage& stage, prim::Program program) {
+  if (!needs_no_cut(job, program)) {
+    CompiledStage compiled = StageCompiler(job, StageGraph(job.model, job.region, stage, program)).compile();
+    stage.values = {};
+    return compiled;
+  }
+  stage.values = {};
+  const Candidate& first = job.lineup.candidates.front();
+  CompiledStage compiled{compile_program(job, *first.engine, std::move(program)), {{first.name}}};
+  for (size_t step = stage.first; step < stage.end; ++step) {
+    if (!job.region.steps()[step].is_constant) compiled.clusters[0].steps.push_back(static_cast<int>(step));
+  }
+  return compiled;
+}
+
+}  // namespace fusewright::flow
