@@ -87,6 +87,8 @@ struct KernelNode {
   F(create_event, cuEventCreate, Handle*, unsigned)                                                                    \
   F(destroy_event, cuEventDestroy_v2, Handle)                                                                          \
   F(record_event, cuEventRecord, Handle, Handle)                                                                       \
+  F(query_event, cuEventQuery, Handle)                                                                                 \
+  F(wait_on_host, cuEventSynchronize, Handle)                                                                          \
   F(elapsed_milliseconds, cuEventElapsedTime, float*, Handle, Handle)                                                  \
   F(create_link, cuLinkCreate_v2, unsigned, int*, void**, Handle*)                                                     \
   F(add_to_link, cuLinkAddData_v2, Handle, int, void*, size_t, const char*, unsigned, int*, void**)                    \

@@ -9,6 +9,7 @@
 #include "engines/native/native_engine.h"
 #include "engines/openvino/openvino_engine.h"
 #include "engines/reference/reference_engine.h"
+#include "engines/xla/xla_engine.h"
 #include "model/registry.h"
 
 namespace fusewright {
@@ -33,6 +34,8 @@ constexpr std::array kEngines{
     EngineEntry{"native", make_native_engine, native_target},
     EngineEntry{"reference", [](const EngineSettings& settings) { return make_reference_engine(settings.threads); },
                 [](const EngineSettings&) { return std::string("float64 interpreter"); }},
+    EngineEntry{"xla", make_xla_engine, xla_target,
+                [](const EngineSettings& settings) { return !settings.device.is_cpu(); }},
 };
 
 const EngineEntry* find_entry(std::string_view name) {

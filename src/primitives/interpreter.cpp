@@ -141,14 +141,6 @@ bool is_cast(const Instruction& instruction) {
   return map != nullptr && map->op == ScalarOp::Cast;
 }
 
-/// Whether the last bit of a float operand can change the result by much.
-bool is_step_function(const Instruction& instruction) {
-  const Map* const map = instruction.as<Map>();
-  if (map == nullptr) return instruction.as<Sort>() != nullptr;
-  return !is_float(instruction.type) || map->op == ScalarOp::Floor || map->op == ScalarOp::Ceil ||
-         map->op == ScalarOp::Bitcast || map->op == ScalarOp::Round || map->op == ScalarOp::Rem;
-}
-
 /// One run of a program: the values that are still needed.
 class Execution {
  public:
@@ -208,6 +200,13 @@ class Execution {
 };
 
 }  // namespace
+
+bool is_step_function(const Instruction& instruction) {
+  const Map* const map = instruction.as<Map>();
+  if (map == nullptr) return instruction.as<Sort>() != nullptr;
+  return !is_float(instruction.type) || map->op == ScalarOp::Floor || map->op == ScalarOp::Ceil ||
+         map->op == ScalarOp::Bitcast || map->op == ScalarOp::Round || map->op == ScalarOp::Rem;
+}
 
 Array evaluate(const Instruction& instruction, std::span<const Array> operands, DType storage,
                const SizeFunction& size_of_dim, Team& team) {

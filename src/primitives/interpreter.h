@@ -10,6 +10,9 @@ namespace fusewright::prim {
 /// Gives each dim its value.
 using SizeFunction = std::function<int64_t(Dim)>;
 
+/// Whether the last bit of a float operand can change the result by much.
+bool is_step_function(const Instruction& instruction);
+
 /// The result of any instruction but an `Input`. What it computes is stored as `storage`, and so rounded to that; a
 /// view or reshape keeps its operand's storage.
 Array evaluate(const Instruction& instruction, std::span<const Array> operands, DType storage,

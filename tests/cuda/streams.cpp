@@ -105,6 +105,12 @@ int cuEventRecord(Handle event, Handle stream) {
   return call([&](Gpu& gpu) { gpu.events[event] = {std::chrono::steady_clock::now(), state_of(gpu, stream)}; });
 }
 
+int cuEventQuery(Handle event) {
+  return call([&](Gpu& gpu) { check_not_capturing(gpu.events[event].recorded_in); });
+}
+
+int cuEventSynchronize(Handle event) { return cuEventQuery(event); }
+
 int cuEventElapsedTime(float* milliseconds, Handle start, Handle end) {
   return call([&](Gpu& gpu) {
     check_not_capturing(gpu.events[end].recorded_in);
