@@ -10,6 +10,7 @@
 #include <algorithm>
 
 #include "arrays.h"
+#include "built_graph.h"
 #include "formats/model_file.h"
 #include "interrupts.h"
 #include "model/open_session.h"
@@ -96,6 +97,10 @@ LoadedModel::Opened LoadedModel::open(nb::handle source, Options options) {
     const auto name = [] { return std::string("<bytes>"); };
     const auto parse = [bytes = view_of(source)] { return read_model_bytes(std::string(bytes)); };
     return open(name(), [&] { return in_context(name, parse); }, std::move(options));
+  }
+  if (nb::isinstance<BuiltGraph>(source)) {
+    const auto& built = nb::cast<const BuiltGraph&>(source);
+    return open(built.name, [&] { return built.graph; }, std::move(options));
   }
   std::filesystem::path path;
   if (!nb::try_cast(source, path)) {

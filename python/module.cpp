@@ -8,6 +8,7 @@
 
 #include "arrays.h"
 #include "base/check.h"
+#include "built_graph.h"
 #include "calibration.h"
 #include "device_arrays.h"
 #include "engines/native/native_engine.h"
@@ -18,6 +19,7 @@
 #include "interrupts.h"
 #include "loaded_model.h"
 #include "precision.h"
+#include "torch_call.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -202,6 +204,8 @@ void bind(nb::module_& module) {
   bind_device_arrays(module);
   bind_model(module);
   bind_calibration(module);
+  bind_built_graph(module);
+  bind_torch_call(module);
   bind_extension(module);
   constexpr Clustering kUsual;
   module.def("compile", compile_with, "model"_a, nb::kw_only(), "threads"_a = nb::none(), "device"_a = "cpu",

@@ -215,8 +215,43 @@ def register_op(domain: str, op: str, function: Callable[..., Any]) -> None:
 def engine_names() -> list[str]:
     """The names that `engines` may hold, installed or not."""
 
+@final
+class Graph:
+    """A model in ONNX's vocabulary, put together in memory.
+
+    An input is a name, a type's number and axes; a node is a domain, an op, inputs, outputs and attributes; a constant
+    is a type's number and an array of its bits, which is copied.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        inputs: list[tuple[str, int, list[int | str]]],
+        nodes: list[tuple[str, str, list[str], list[str], dict[str, Any]]],
+        outputs: list[str],
+        constants: Mapping[str, tuple[int, NDArray[Any]]],
+        opsets: Mapping[str, int],
+    ) -> None: ...
+
+@final
+class OpenMp:
+    """Another library's threads."""
+
+    @staticmethod
+    def of_library(path: str | PathLike[str], /) -> OpenMp | None: ...
+
+@final
+class TorchCall:
+    """Runs a model on PyTorch's tensors where they lie. `allocate` takes sizes, strides and a dtype."""
+
+    def __init__(
+        self, model: Model, inputs: list[Any], outputs: list[Any], allocate: Callable[..., Any], threads: OpenMp | None
+    ) -> None: ...
+    def __call__(self, arguments: list[Any], stream: int) -> list[Any] | None:
+        """Takes a tensor for each input port, and then numbers. None if a tensor does not lie as its port says."""
+
 def compile(
-    model: str | PathLike[str] | bytes,
+    model: str | PathLike[str] | bytes | Graph,
     *,
     threads: int | None = None,
     device: str = "cpu",

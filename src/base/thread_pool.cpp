@@ -17,6 +17,7 @@
 
 #include "base/fork.h"
 #include "base/numbers.h"
+#include "base/openmp.h"
 
 namespace fusewright {
 namespace {
@@ -146,10 +147,12 @@ class Pool {
 
 }  // namespace
 
-/// A team's seats: the calling thread's own, and one for each worker that it holds.
+/// A team's seats: the calling thread's own, and one for each worker that it holds or for each of OpenMP's threads.
 class Team::Crew {
  public:
-  explicit Crew(int threads) : threads_(threads) { pool_.add_team(); }
+  explicit Crew(int threads) : threads_(threads), guest_seats_(openmp_ != nullptr ? threads - 1 : 0) {
+    pool_.add_team();
+  }
   ~Crew() {
     if (!workers_.empty()) pool_.resize(workers_, 0);
     pool_.remove_team();
@@ -158,16 +161,7 @@ class Team::Crew {
   Crew& operator=(const Crew&) = delete;
 
   void run(int64_t tasks, const Job& job) {
-    const auto held = static_cast<int>(workers_.size());
-    if (const int due = pool_.share(threads_, held); due != held) pool_.resize(workers_, due);
-    const auto sharers = static_cast<int>(std::min<int64_t>(std::ssize(workers_) + 1, tasks));
-    if (sharers == 1) {
-      for (int64_t task = 0; task < tasks; ++task) job.call(job.body.data(), task, 0);
-      return;
-    }
-    invite(tasks, job, sharers);
-    work(own_seat_, 0);
-    for (int member = 1; member < sharers; ++member) finish(seat(member));
+    openmp_ != nullptr ? run_on_openmp(tasks, job) : run_on_pool(tasks, job);
     if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
   }
 
@@ -198,7 +192,39 @@ class Team::Crew {
   }
 
  private:
-  Seat& seat(int member) { return member == 0 ? own_seat_ : workers_[member - 1]->seat; }
+  Seat& seat(int member) {
+    if (member == 0) return own_seat_;
+    return openmp_ != nullptr ? guest_seats_[member - 1] : workers_[member - 1]->seat;
+  }
+
+  void run_on_pool(int64_t tasks, const Job& job) {
+    const auto held = static_cast<int>(workers_.size());
+    if (const int due = pool_.share(threads_, held); due != held) pool_.resize(workers_, due);
+    const auto sharers = static_cast<int>(std::min<int64_t>(std::ssize(workers_) + 1, tasks));
+    if (sharers == 1) {
+      for (int64_t task = 0; task < tasks; ++task) job.call(job.body.data(), task, 0);
+      return;
+    }
+    invite(tasks, job, sharers);
+    work(own_seat_, 0);
+    for (int member = 1; member < sharers; ++member) finish(seat(member));
+  }
+
+  /// The region has the runtime's usual size, since asking for another ends and starts its threads. It may be smaller
+  /// than the team, and the caller then takes the seats that are left.
+  void run_on_openmp(int64_t tasks, const Job& job) {
+    const auto sharers = static_cast<int>(std::min<int64_t>(threads_, tasks));
+    invite(tasks, job, sharers);
+    const auto attend = [](void* argument) {
+      Crew& crew = *static_cast<Crew*>(argument);
+      const int member = crew.openmp_->thread_number();
+      if (member >= crew.own_seat_.sharers) return;
+      crew.work(crew.seat(member), member);
+      crew.seat(member).state.store(Seat::kIdle, std::memory_order_relaxed);
+    };
+    openmp_->parallel(attend, this, 0, 0);
+    for (int member = 1; member < sharers; ++member) finish(seat(member));
+  }
 
   void invite(int64_t tasks, const Job& job, int sharers) {
     for (int member = sharers - 1; member >= 0; --member) {
@@ -229,6 +255,8 @@ class Team::Crew {
   Seat own_seat_;
   Pool& pool_ = Pool::instance();
   int threads_;
+  const OpenMp* openmp_ = OpenMpScope::current();
+  std::vector<Seat> guest_seats_;
   std::vector<Worker*> workers_;
   std::mutex failure_mutex_;
   std::exception_ptr failure_;

@@ -17,6 +17,12 @@ namespace {
 /// What `Executable::device` promises on a GPU.
 constexpr uintptr_t kGpuAlignment = 16;
 
+/// Whether a plan on the device can use the tensor where it lies.
+bool serves(const Tensor& tensor, Device device) {
+  return tensor.device() == device &&
+         (device.is_cpu() || reinterpret_cast<uintptr_t>(tensor.data()) % kGpuAlignment == 0);
+}
+
 /// Makes the pointer the only one to its tensor, on the device. An input, a constant or an output given twice is
 /// copied.
 void make_exclusive(SharedTensor& tensor, Device device) {
@@ -42,18 +48,20 @@ Device device_of_caller(std::span<const Slot> inputs) {
 
 }  // namespace
 
-std::variant<std::vector<Tensor>, std::vector<Slot>> Run::outputs(std::vector<Slot> inputs) {
+std::variant<std::vector<Tensor>, std::vector<Slot>> Run::outputs(std::vector<Slot> inputs, const Allocate& allocate) {
   const Region& region = model_.region();
   const Device device = device_of_caller(inputs);
   if (const std::shared_ptr<const Binding> first = model_.stage(region, 0).binding_for(inputs);
       first->variant->stage().is_whole) {
-    std::vector<Tensor> tensors = model_.pool().allocate(first->outputs);
+    std::vector<Tensor> tensors = allocate ? allocate(first->outputs) : std::vector<Tensor>();
+    if (!std::ranges::equal(tensors, first->outputs, serves, {}, &TensorType::device))
+      tensors = model_.pool().allocate(first->outputs);
     execute(first, inputs, [&](size_t index) { return tensors[index].data(); });
     const std::vector<Origin>& origins = first->variant->judged();
     for (size_t index = 0; index < origins.size(); ++index)
       judge(std::make_shared<const Tensor>(tensors[index]), origins[index]);
     for (Tensor& tensor : tensors) {
-      if (tensor.device() != device) tensor = copy_to(device, tensor);
+      if (!allocate && tensor.device() != device) tensor = copy_to(device, tensor);
     }
     return tensors;
   }
@@ -80,10 +88,9 @@ void Run::launch(const std::shared_ptr<const Binding>& binding, std::span<const 
   const Device device = binding->outputs.empty() ? Device() : binding->outputs[0].device;
   std::forward_list<Tensor> copies;
   const auto address_on_device = [&](const Tensor& tensor) {
-    const bool serves = tensor.device() == device &&
-                        (device.is_cpu() || reinterpret_cast<uintptr_t>(tensor.data()) % kGpuAlignment == 0);
-    return serves || tensor.elements() == 0 || !binding->plan ? tensor.data()
-                                                              : copies.emplace_front(copy_to(device, tensor)).data();
+    return serves(tensor, device) || tensor.elements() == 0 || !binding->plan
+               ? tensor.data()
+               : copies.emplace_front(copy_to(device, tensor)).data();
   };
   std::forward_list<uint64_t> keys;
   for (size_t index = 0; index < inputs.size(); ++index) {

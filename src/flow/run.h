@@ -14,6 +14,9 @@ struct Randomness {
   std::atomic<uint64_t>* runs;
 };
 
+/// Gives the caller's own memory for outputs of these types, on any device.
+using Allocate = std::function<std::vector<Tensor>(std::span<const TensorType>)>;
+
 /// One call of a model, on one thread.
 class Run {
  public:
@@ -23,8 +26,8 @@ class Run {
       : model_(model), randomness_(randomness), observation_(observation), judged_(judged) {}
 
   /// The model's outputs, given a slot for each of its inputs. Each tensor has elements of its own. A model that is one
-  /// program gives tensors, and any other slots.
-  std::variant<std::vector<Tensor>, std::vector<Slot>> outputs(std::vector<Slot> inputs);
+  /// program gives tensors, and any other slots. The first computes them in what `allocate` gives, where it can.
+  std::variant<std::vector<Tensor>, std::vector<Slot>> outputs(std::vector<Slot> inputs, const Allocate& allocate = {});
 
   CompiledModel& model() const { return model_; }
   /// Runs the binding's plan. `output(index)` is where that output of its program goes.

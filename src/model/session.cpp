@@ -207,8 +207,23 @@ std::vector<Tensor> Session::run(const Call& call) {
   return tensors;
 }
 
-std::vector<Tensor> Session::all_outputs(const Call& call) {
-  auto outputs = flow::Run(compiled_for(call), randomness(true)).outputs(slots_of(call));
+void Session::run_into(const Call& call, const flow::Allocate& allocate) {
+  std::vector<Tensor> places;
+  const std::vector<Tensor> outputs = all_outputs(call, [&](auto types) { return places = allocate(types); });
+  if (places.size() != outputs.size()) {
+    std::vector<flow::TensorType> types;
+    types.reserve(outputs.size());
+    for (const Tensor& output : outputs) types.push_back({output.type(), output.shape()});
+    places = allocate(types);
+  }
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    if (places[index].data() != outputs[index].data() && outputs[index].elements() > 0)
+      overwrite(places[index], outputs[index]);
+  }
+}
+
+std::vector<Tensor> Session::all_outputs(const Call& call, const flow::Allocate& allocate) {
+  auto outputs = flow::Run(compiled_for(call), randomness(true)).outputs(slots_of(call), allocate);
   if (auto* const tensors = std::get_if<std::vector<Tensor>>(&outputs)) return std::move(*tensors);
   std::vector<Tensor> tensors;
   for (const flow::Slot& slot : std::get<std::vector<flow::Slot>>(outputs)) {

@@ -50,6 +50,8 @@ class Session {
   std::shared_ptr<const flow::Binding> prepare(const Call& call);
   /// Throws `Error` if an output is not a tensor.
   std::vector<Tensor> run(const Call& call);
+  /// The same into the caller's memory. It calls `allocate` once.
+  void run_into(const Call& call, const flow::Allocate& allocate);
   std::vector<AnyValue> run_any(const Call& call);
   /// Runs the call, timing each kernel. It leaves the random numbers of later runs as they are.
   flow::Observation observe(const Call& call);
@@ -85,7 +87,7 @@ class Session {
   Session(std::shared_ptr<const Loaded> loaded, PrecisionPolicy policy, Results results, bool is_trial);
   void compile_if_static();
   /// With the new values of assigned inputs.
-  std::vector<Tensor> all_outputs(const Call& call);
+  std::vector<Tensor> all_outputs(const Call& call, const flow::Allocate& allocate = {});
   flow::CompiledModel& compiled_for(const Call& call);
   flow::Randomness randomness(bool is_fresh);
   std::vector<flow::Slot> slots_of(const Call& call) const;

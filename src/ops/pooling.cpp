@@ -81,6 +81,13 @@ Value element_offsets(Value x, bool column_major) {
   return offset;
 }
 
+/// For each window, the least of the `offsets` at which it has its maximum.
+Value first_peaks(const Pool& pool, Value windowed, Value offsets) {
+  const Value last = size_like(offsets, product(offsets.shape()) - 1);
+  const Value is_peak = either(equal(windowed, pool.fold_keeping_axes(ScalarOp::Max, windowed)), is_nan(windowed));
+  return pool.fold(ScalarOp::Min, select(is_peak, pool.windows_of(offsets, last), last));
+}
+
 Outputs lower_max_pool(Call& call) {
   const Value x = call.input(0);
   const Pool pool(call);
@@ -91,10 +98,18 @@ Outputs lower_max_pool(Call& call) {
 
   const Value offsets = element_offsets(x, /*column_major=*/false);
   const Dim elements = product(x.shape());
-  const Value last = size_like(offsets, elements - 1);
-  const Value is_peak = either(equal(windowed, pool.fold_keeping_axes(ScalarOp::Max, windowed)), is_nan(windowed));
-  const Value first = pool.fold(ScalarOp::Min, select(is_peak, pool.windows_of(offsets, last), last));
+  const Value first = first_peaks(pool, windowed, offsets);
   return {y, column_major ? take(reshape(element_offsets(x, column_major), {elements}), first, 0) : first};
+}
+
+/// MaxPool whose indices count within one channel of one image.
+Outputs lower_max_pool_in_plane(Call& call) {
+  const Value x = call.input(0);
+  const Pool pool(call);
+  const Value windowed = pool.windows_of(x, lowest(x));
+  const Value offsets = element_offsets(slice(slice(x, 0, 0, 1), 1, 0, 1), /*column_major=*/false);
+  return {pool.fold(ScalarOp::Max, windowed),
+          cast(first_peaks(pool, windowed, cast(offsets, DType::Int32)), DType::Int64)};
 }
 
 Outputs lower_average_pool(Call& call) {
@@ -189,6 +204,7 @@ constexpr auto kOps = std::to_array<Op>({
     {"MaxPool", lower_max_pool},
     {"MaxUnpool", lower_max_unpool},
     microsoft("QLinearAveragePool", lower_qlinear_average_pool),
+    own("MaxPoolInPlane", lower_max_pool_in_plane),
 });
 
 }  // namespace

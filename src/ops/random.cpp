@@ -27,7 +27,8 @@ Word hashed(Word key, Word position) {
 Value random_bits(Call& call, const Dims& shape) {
   call.ignore({"seed"});
   own_seed(call.node());  // Refuses a wrong one now, and not in a run.
-  return reshape(hashed(call.random_key(), cast(call.builder().iota(product(shape)), DType::UInt64)), shape);
+  const Value key = call.node().op.starts_with("Keyed") ? cast(call.scalar(1), DType::UInt64) : call.random_key();
+  return reshape(hashed(key, cast(call.builder().iota(product(shape)), DType::UInt64)), shape);
 }
 
 /// What numbers of that type are drawn in.

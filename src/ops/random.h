@@ -13,7 +13,7 @@ std::optional<uint64_t> own_seed(const Node& node);
 /// The key for one draw in one run of a model.
 uint64_t random_key(uint64_t seed, uint64_t run, uint64_t draw);
 
-// The first two are also the ops that end in "Like".
+// The first two are also the ops that end in "Like", and those that start with "Keyed", whose second input is the key.
 Outputs lower_random_normal(Call& call);
 Outputs lower_random_uniform(Call& call);
 Outputs lower_bernoulli(Call& call);

@@ -29,7 +29,8 @@ const Op* find_op(std::string_view domain, std::string_view name) {
                                              resize_ops(),
                                              sampling_ops(),
                                              signal_ops(),
-                                             slicing_ops()}) {
+                                             slicing_ops(),
+                                             training_ops()}) {
       for (const Op& op : family) ops.emplace(std::pair(op.domain, op.name), &op);
     }
     return ops;

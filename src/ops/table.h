@@ -28,6 +28,9 @@ struct Op {
 /// An op of ONNX Runtime's own domain, which has one version.
 constexpr Op microsoft(std::string_view name, Outputs (*lower)(Call&)) { return {name, lower, 1, "com.microsoft"}; }
 
+/// An op of our own domain, for what ONNX has no form for.
+constexpr Op own(std::string_view name, Outputs (*lower)(Call&)) { return {name, lower, 1, "fusewright"}; }
+
 /// The newest opset that the definitions were checked against.
 constexpr int kLastOpset = 29;
 
@@ -58,5 +61,6 @@ std::span<const Op> resize_ops();
 std::span<const Op> sampling_ops();
 std::span<const Op> signal_ops();
 std::span<const Op> slicing_ops();
+std::span<const Op> training_ops();
 
 }  // namespace fusewright::ops

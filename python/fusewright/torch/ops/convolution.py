@@ -1,0 +1,217 @@
+"""Convolution and pooling, with their gradients."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any
+
+import torch
+
+from ..builder import Value
+from ..layouts import inverse
+from ..sizes import Size, is_static
+from .table import Call, Unsupported, static, translates, widened
+
+
+@dataclass(frozen=True)
+class _Window:
+    kernel: list[int]
+    strides: list[int]
+    padding: list[int]
+    dilations: list[int]
+
+    @staticmethod
+    def of(spatial: int, *geometry: Sequence[Size] | int) -> "_Window":
+        """One number serves all axes, and no strides stand for the kernel's sizes."""
+        lists = [static([each] if isinstance(each, int) else each, "window") for each in geometry]
+        kernel, strides, padding, dilations = (each * spatial if len(each) == 1 else each for each in lists)
+        return _Window(kernel, strides or kernel, padding, dilations)
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        pads = self.padding * 2
+        return {"kernel_shape": self.kernel, "strides": self.strides, "pads": pads, "dilations": self.dilations}
+
+
+def _cropped(x: Value, sizes: Sequence[Size]) -> Value:
+    for axis, size in enumerate(sizes, 2):
+        x = x.slice(axis, 0, size)
+    return x
+
+
+def _spread(gradient: Value, weights: Value, window: _Window, groups: int, sizes: Sequence[Size]) -> Value:
+    """The gradient of a convolution's input, whose spatial sizes the windows may fall short of by under a stride."""
+    extra = [stride - 1 for stride in window.strides]
+    return _cropped(
+        gradient.apply("ConvTranspose", weights, group=groups, output_padding=extra, **window.attributes), sizes
+    )
+
+
+def _weight_gradient(x: Value, gradient: Value, window: _Window, groups: int) -> Value:
+    images, channels = x.shape[:2]
+    is_dense_window = channels != groups and prod(window.kernel) > 1
+    if x.builder.device.type != "cpu" or not is_dense_window or not is_static(gradient.shape):
+        return x.apply("fusewright.ConvWeightGradient", gradient, group=groups, **window.attributes)
+    # As a convolution over the images by the gradient, which copies no window. Its "weights" must have a fixed size.
+    spatial = range(2, x.rank)
+    grouped = x.reshape([images, groups, channels // groups, *x.shape[2:]])
+    batch_as_channels = grouped.permute([2, 1, 0, *(axis + 1 for axis in spatial)])
+    swapped = replace(window, kernel=list(gradient.shape[2:]), strides=window.dilations, dilations=window.strides)
+    sums = batch_as_channels.reshape([channels // groups, groups * images, *x.shape[2:]]).apply(
+        "Conv", gradient.permute([1, 0, *spatial]), group=groups, **swapped.attributes
+    )
+    return _cropped(sums, window.kernel).permute([1, 0, *spatial])
+
+
+def _convolution_window(x: Value, weights: Value, *geometry: Sequence[Size]) -> _Window:
+    if not x.dtype.is_floating_point or 0 in x.shape:
+        raise Unsupported("its input is empty, or holds integers")
+    static(weights.shape, "weights' shape")
+    return _Window.of(x.rank - 2, weights.shape[2:], *geometry)
+
+
+@translates("convolution")
+def convolution(
+    _: Call,
+    x: Value,
+    weights: Value,
+    bias: Value | None,
+    strides: Sequence[Size],
+    padding: Sequence[Size],
+    dilations: Sequence[Size],
+    transposed: bool,
+    extra: Sequence[Size],
+    groups: Size,
+) -> Value:
+    attributes = _convolution_window(x, weights, strides, padding, dilations).attributes
+    (attributes["group"],) = static([groups], "groups")
+    if transposed:
+        attributes["output_padding"] = static(extra, "window") * ((x.rank - 2) // len(extra))
+    return x.apply("ConvTranspose" if transposed else "Conv", weights, bias, **attributes)
+
+
+@translates("convolution_backward")
+def convolution_backward(
+    _: Call,
+    gradient: Value,
+    x: Value,
+    weights: Value,
+    _bias_shape: object,
+    strides: Sequence[Size],
+    padding: Sequence[Size],
+    dilations: Sequence[Size],
+    transposed: bool,
+    _extra: object,
+    groups: Size,
+    wanted: Sequence[bool],
+) -> list[Value | None]:
+    window = _convolution_window(x, weights, strides, padding, dilations)
+    static([groups], "groups")
+    if transposed:
+        of_input = _cropped(gradient.apply("Conv", weights, group=groups, **window.attributes), x.shape[2:])
+        of_weights = _weight_gradient(gradient, x, window, groups)
+    else:
+        of_input = _spread(gradient, weights, window, groups, x.shape[2:])
+        of_weights = _weight_gradient(x, gradient, window, groups)
+    of_bias = widened(gradient).reduce("Sum", [0, *range(2, x.rank)], keep=False)
+    return [
+        value if is_wanted else None for value, is_wanted in zip((of_input, of_weights, of_bias), wanted, strict=True)
+    ]
+
+
+def _batched(x: Value, spatial: int) -> Value:
+    """Pooling also takes a single image, without its batch axis."""
+    if 0 in x.shape:
+        raise Unsupported("its input is empty")
+    return x if x.rank == spatial + 2 else replace(x.unsqueeze(0), known_shape=(1, *x.shape))
+
+
+def _max_pool(spatial: int) -> Callable[..., list[Value]]:
+    def translation(
+        call: Call, x: Value, kernel: Any, strides: Any = (), padding: Any = 0, dilations: Any = 1, ceil: bool = False
+    ) -> list[Value]:
+        attributes = _Window.of(spatial, kernel, strides, padding, dilations).attributes | {"ceil_mode": int(ceil)}
+        if not call.wants(1):
+            return [_batched(x, spatial).apply("MaxPool", **attributes).reshape(call.shape)]
+        peaks, offsets = call.builder.ops(2, "fusewright.MaxPoolInPlane", _batched(x, spatial), **attributes)
+        return [peaks.reshape(call.shape), replace(offsets.reshape(call.shape), dtype=torch.int64)]
+
+    return translation
+
+
+def _max_pool_backward(spatial: int) -> Callable[..., Value]:
+    def translation(call: Call, gradient: Value, x: Value, *geometry_and_offsets: Any) -> Value:
+        offsets: Value = geometry_and_offsets[-1]
+        # Each update adds to one element of the input, with its channels last, as a convolution next wants them.
+        images, channels, *sizes = _batched(x, spatial).shape
+        order = [0, *range(2, spatial + 2), 1]
+        rows = [images, prod(gradient.shape[-spatial:]), channels]
+        positions, updates = (
+            _batched(each, spatial).permute(order).reshape(rows) for each in (offsets, widened(gradient))
+        )
+        zeros = call.promoted(0).expand([images, prod(sizes), channels])
+        sums = zeros.apply("ScatterElements", positions, updates, axis=1, reduction="add")
+        return sums.reshape([images, *sizes, channels]).permute(inverse(order)).reshape(x.shape)
+
+    return translation
+
+
+def _average_attributes(
+    spatial: int,
+    kernel: Any,
+    strides: Any = (),
+    padding: Any = 0,
+    ceil: bool = False,
+    counts_padding: bool = True,
+    divisor: int | None = None,
+) -> tuple[_Window, dict[str, int]]:
+    if divisor is not None:
+        raise Unsupported("it has a divisor of its own")
+    flags = {"ceil_mode": int(ceil), "count_include_pad": int(counts_padding)}
+    return _Window.of(spatial, kernel, strides, padding, 1), flags
+
+
+def _average_pool(spatial: int) -> Callable[..., Value]:
+    def translation(call: Call, x: Value, *arguments: Any) -> Value:
+        if not x.dtype.is_floating_point:
+            raise Unsupported("it averages integers")
+        window, flags = _average_attributes(spatial, *arguments)
+        return _batched(x, spatial).apply("AveragePool", **window.attributes, **flags).reshape(call.shape)
+
+    return translation
+
+
+def _average_pool_backward(spatial: int) -> Callable[..., Value]:
+    def translation(call: Call, gradient: Value, x: Value, *arguments: Any) -> Value:
+        window, flags = _average_attributes(spatial, *arguments)
+        _, channels, *sizes = _batched(x, spatial).shape
+        static([channels], "number of channels")
+        # What a window weighs each element with is its average of ones, over its sum of them.
+        ones = call.promoted(1).expand([1, 1, *sizes])
+        counts = ones.apply("LpPool", p=1, ceil_mode=flags["ceil_mode"], **window.attributes)
+        shares = widened(_batched(gradient, spatial)) * (
+            ones.apply("AveragePool", **window.attributes, **flags) / counts
+        )
+        box = call.promoted(1).expand([channels, 1, *window.kernel])
+        return _spread(shares, box, window, channels, sizes).reshape(x.shape)
+
+    return translation
+
+
+for _spatial in (2, 3):
+    translates(f"max_pool{_spatial}d_with_indices")(_max_pool(_spatial))
+    translates(f"max_pool{_spatial}d_with_indices_backward")(_max_pool_backward(_spatial))
+    translates(f"avg_pool{_spatial}d")(_average_pool(_spatial))
+    translates(f"avg_pool{_spatial}d_backward")(_average_pool_backward(_spatial))
+
+
+@translates("_adaptive_avg_pool2d_backward")
+def adaptive_average_pool_backward(call: Call, gradient: Value, x: Value) -> Value:
+    def shares(axis: int) -> Value:
+        """[windows, positions]: the weight of each position in each window."""
+        count, size = gradient.shape[axis], x.shape[axis]
+        window, position = call.builder.iota(count).unsqueeze(1), call.builder.iota(size)
+        start, end = window * size / count, ((window + 1) * size + (count - 1)) / count
+        return call.promoted(~(position < start) & (position < end)) / call.promoted(end - start)
+
+    return shares(-2).permute([1, 0]) @ widened(gradient) @ shares(-1)

@@ -1,0 +1,52 @@
+"""The `options` of `torch.compile`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import sympy
+import torch
+
+from .. import _core
+from .builder import Builder
+
+_REFUSED = {
+    "device": "a graph runs where its tensors are",
+    "seed": "random numbers follow torch.manual_seed",
+    **dict.fromkeys(("example", "metric", "pins", "plan", "samples", "tolerance"), "it is about one whole model"),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    freeze: bool
+    strict: bool
+    compile_options: Mapping[str, Any]
+    """Keywords of `fusewright.compile`."""
+
+    @staticmethod
+    def from_options(options: Mapping[str, Any]) -> "Settings":
+        rest = dict(options)
+        for name in rest.keys() & _REFUSED.keys():
+            raise _core.Error(f"torch.compile cannot take the option '{name}': {_REFUSED[name]}")
+        settings = Settings(bool(rest.pop("freeze", False)), bool(rest.pop("strict", False)), rest)
+        if not settings.freeze and (rest.get("precision") or rest.get("calibration")):
+            raise _core.Error("lower precisions need constant weights: add the option 'freeze'")
+        return settings
+
+    @property
+    def is_native(self) -> bool:
+        return self.compile_options.get("engines") in (None, "native", ["native"], ("native",))
+
+    def compile(self, graph: _core.Graph, device: torch.device, **overrides: Any) -> _core.Model:
+        options = {"threads": torch.get_num_threads(), **self.compile_options, **overrides}
+        return _core.compile(graph, device=str(device), **options)
+
+    def check(self, device: torch.device) -> None:
+        """Raises for a bad option now, since a later error would be taken for the graph's, and it would fall back."""
+        builder = Builder(device)
+        graph = builder.finish("options", [builder.input("x", torch.float32, [sympy.Symbol("length")])])
+        try:
+            self.compile(graph, device, calibration=None)
+        except TypeError as error:
+            raise _core.Error(f"an option is unknown or of the wrong type: {dict(self.compile_options)}") from error
