@@ -108,6 +108,12 @@ struct GraphOf {
   std::vector<Buffer> buffers;
   std::vector<std::unique_ptr<SomeKernel>> kernels;
   std::vector<std::string> origins;
+
+  /// That of the last node that the kernel computes.
+  std::string_view label_of(const KernelOutline& kernel) const {
+    const int origin = *kernel.origins.rbegin();
+    return origin < 0 ? std::string_view() : origins[origin];
+  }
 };
 using KernelGraph = GraphOf<Kernel>;
 

@@ -36,10 +36,8 @@ class NativeExecutable final : public Executable {
         constants_(std::move(constants)),
         threads_(threads),
         arenas_(arenas) {
-    chains_ = runtime::form_chains(graph_, [&](const runtime::Kernel& kernel) {
-      const int origin = *kernel.origins.rbegin();
-      return trace.allow_rewrite("chain", origin < 0 ? "" : graph_.origins[origin]);
-    });
+    chains_ = runtime::form_chains(
+        graph_, [&](const runtime::Kernel& kernel) { return trace.allow_rewrite("chain", graph_.label_of(kernel)); });
   }
 
   std::unique_ptr<Plan> bind(const SizeValues& sizes) const override {

@@ -168,3 +168,65 @@ def test_a_tensor_of_over_two_billion_elements(real_gpu):
     )
     x = np.random.default_rng(0).integers(0, 256, (47_000, 1), dtype=np.uint8)
     np.testing.assert_array_equal(model.run({"x": x, "z": x.T.copy()})[0], x[-3:] ^ x[-5:].T)
+
+
+def attention(dtype="float", ending="p = Identity(s)"):
+    return build(
+        f"""({dtype}[b, h, m, 40] q, {dtype}[b, h, n, 40] k, {dtype}[b, h, n, 24] v, {dtype}[m, n] mask) => (y) {{
+              t = Transpose<perm = [0, 1, 3, 2]>(k) a = MatMul(q, t) c = Add(a, mask) s = Softmax(c) {ending}
+              o = MatMul(p, v) y = Transpose<perm = [0, 2, 1, 3]>(o) }}""",
+        zero=floats(0),
+    )
+
+
+def attention_feed(heads, rows, keys, dtype=np.float32):
+    shapes = {"q": (2, heads, rows, 40), "k": (2, heads, keys, 40), "v": (2, heads, keys, 24), "mask": (rows, keys)}
+    return {name: (random_floats(*shape, seed=ord(name[0])) / 2).astype(dtype) for name, shape in shapes.items()}
+
+
+def fuses_attention(model, feed, capfd, **options):
+    outputs = on_gpu(model, print_passes=True, **options).run(feed)
+    return ": attention at" in capfd.readouterr().err, outputs[0]
+
+
+@pytest.mark.parametrize("sizes", [(3, 1, 9), (2, 37, 128), (2, 16, 701), (40, 130, 68)])
+@pytest.mark.parametrize(
+    ("dtype", "precision", "bound"), [("float", "fp32", 5e-7), ("float", "fp16", 1e-3), ("float16", "fp32", 2e-3)]
+)
+def test_attention_is_one_kernel(sizes, dtype, precision, bound, gpu, capfd):
+    feed = attention_feed(*sizes, np.float32 if dtype == "float" else np.float16)
+    fused, y = fuses_attention(attention(dtype), feed, capfd, precision=precision)
+    assert fused
+    assert relative_error(y.astype(np.float64), load(attention(dtype)).run(feed)[0].astype(np.float64)) < bound
+
+
+@pytest.mark.parametrize("ending", ["p = Identity(s)", "n = IsNaN(s) p = Where(n, zero, s)"])
+def test_attention_keeps_masked_rows_and_infinities(ending, gpu, capfd):
+    feed = attention_feed(2, 20, 300)
+    feed["mask"][0] = -np.inf
+    feed["mask"][1] = np.finfo(np.float32).min
+    feed["mask"][2, :250] = -np.inf
+    feed["v"][0, 0, 260, 3] = np.inf
+    feed["q"][0, 1, :, 0] = 1
+    feed["k"][0, 1, 5, 0] = -np.inf
+    feed["q"][1, 0, 7, 1] = np.nan
+    fused, y = fuses_attention(attention(ending=ending), feed, capfd)
+    assert fused
+    (expected,) = fusewright.compile(attention(ending=ending).SerializeToString()).run(feed)
+    np.testing.assert_allclose(y, expected, atol=2e-6)
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "p = Sqrt(s)",
+        "p = Transpose<perm = [0, 1, 3, 2]>(s)",
+        "n = IsNaN(s) p = Where(n, s, zero)",
+        "p = Softmax<axis = 2>(c)",
+    ],
+)
+def test_a_near_miss_of_attention_gives_the_unfused_result(ending, gpu):
+    feed = attention_feed(2, 20, 20)
+    np.testing.assert_allclose(
+        on_gpu(attention(ending=ending)).run(feed)[0], load(attention(ending=ending)).run(feed)[0], atol=5e-6
+    )

@@ -4,6 +4,7 @@
 
 #include "base/check.h"
 #include "engines/native/cache_identity.h"
+#include "engines/native/gpu/find_attention.h"
 #include "engines/native/gpu/gpu_backend.h"
 #include "engines/native/gpu/runtime/gpu_plan.h"
 #include "engines/native/lowering/pipeline.h"
@@ -46,10 +47,8 @@ class GpuExecutable final : public Executable {
   GpuExecutable(KernelGraph graph, PrecisionByLayer layers, std::vector<cuda::Owner> constants, Trace& trace,
                 Shared& shared)
       : graph_(std::move(graph)), layers_(std::move(layers)), constants_(std::move(constants)), shared_(shared) {
-    launches_ = form_launches(graph_, [&](const Kernel& kernel) {
-      const int origin = *kernel.origins.rbegin();
-      return trace.allow_rewrite("side-by-side", origin < 0 ? "" : graph_.origins[origin]);
-    });
+    launches_ = form_launches(
+        graph_, [&](const Kernel& kernel) { return trace.allow_rewrite("side-by-side", graph_.label_of(kernel)); });
     codes_.resize(launches_.size());
   }
 
@@ -118,6 +117,7 @@ class GpuEngine final : public Engine {
     Compilation compilation{backend, weights_, trace, cluster.precisions, settings.threads, settings.poll};
     Compiled compiled = compile_to_kernels(cluster.program, compilation);
     KernelGraph graph = compiled.take_graph<Kernel>();
+    if (!getenv("FW_NOATT")) fuse_attention(graph, shared_.machine, trace);  // KNOB
     std::vector<cuda::Owner> constants;
     if (shared_.can_run()) constants = upload_constants(graph);
     weights_.take_passing();

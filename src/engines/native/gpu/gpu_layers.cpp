@@ -75,8 +75,8 @@ Precision choose_precision(StageBuilder& builder, const Strided& a, const Stride
 void pack_weights(StageBuilder& builder, const Strided& source, Contraction& contraction) {
   const Constant* const weights = builder.static_constant(source);
   Operand& b = contraction.b;
-  if (weights == nullptr || b.type != DType::Float32 || !contraction.depth().is_static() ||
-      !contraction.columns().is_static())
+  if (weights == nullptr || b.type != DType::Float32 || !contraction.depth.is_static() ||
+      !contraction.columns.is_static())
     return;
   const DType type = contraction.word_type();
   const std::string form = fmt::format("fragments {} {} {} {}", name_of(type), describe_walk(b.batches),

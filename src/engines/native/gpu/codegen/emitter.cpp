@@ -95,7 +95,8 @@ Emitter::Division Emitter::divide(Value index, const Number& divisor) {
 std::vector<Value> Emitter::digits(Value index, std::span<const Number> extents) {
   std::vector<Value> digits(extents.size());
   for (size_t axis = extents.size(); axis-- > 0;) {
-    const Division division = axis == 0 ? Division{index, index} : divide(index, extents[axis]);
+    const Division division =
+        axis == 0 && extents[0].known() != 1 ? Division{index, index} : divide(index, extents[axis]);
     digits[axis] = division.remainder;
     index = division.quotient;
   }

@@ -2,20 +2,20 @@
 
 namespace fusewright::native::gpu {
 
+double Contraction::typical_work() const {
+  constexpr int64_t kLeastRows = 16;
+  return static_cast<double>(batches.hint() * round_up(rows.hint(), kLeastRows)) *
+         static_cast<double>(columns.hint() * depth.hint());
+}
+
 double Contraction::operations(const SizeValues& sizes) const {
-  double operations = 2;
-  for (const Layout* const layout : {&a.batches.layout, &a.lines, &a.depth, &b.lines}) {
-    for (const Run& run : *layout) operations *= static_cast<double>(sizes(run.extent));
-  }
-  return operations;
+  return 2 * static_cast<double>(sizes(batches) * sizes(rows)) * static_cast<double>(sizes(columns) * sizes(depth));
 }
 
 std::string Contraction::describe(const SizeValues& sizes, const LoopNest& epilogue) const {
-  const auto count = [&](const Layout& layout) { return BoundLayout(layout, sizes).count(); };
-  const int64_t batch_count = count(a.batches.layout);
   const std::string after = summarize(epilogue);
-  return fmt::format("{} {}{}x{}x{}{}{}", name, batch_count == 1 ? "" : fmt::format("{} of ", batch_count),
-                     count(a.lines), count(a.depth), count(b.lines),
+  return fmt::format("{} {}{}x{}x{}{}{}", name, sizes(batches) == 1 ? "" : fmt::format("{} of ", sizes(batches)),
+                     sizes(rows), sizes(depth), sizes(columns),
                      precision == Precision::Float32 ? "" : fmt::format(" {}", name_of(precision)),
                      after == "copy" ? "" : " + " + after);
 }

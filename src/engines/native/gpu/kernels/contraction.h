@@ -36,16 +36,19 @@ struct Contraction {
   /// Whether B's elements need no more bits than TF32 has, as those that select or sum do.
   bool has_short_weights = false;
 
-  Dim batches() const { return count_of(a.batches.layout); }
-  Dim rows() const { return count_of(a.lines); }
-  Dim columns() const { return count_of(b.lines); }
-  Dim depth() const { return count_of(a.depth); }
+  Dim batches = count_of(a.batches.layout);
+  Dim rows = count_of(a.lines);
+  Dim columns = count_of(b.lines);
+  Dim depth = count_of(a.depth);
+
   bool is_narrow() const { return precision == Precision::Float16 || precision == Precision::BFloat16; }
   /// What the tensor cores are given.
   DType word_type() const {
     return !is_narrow() ? DType::Float32 : precision == Precision::Float16 ? DType::Float16 : DType::BFloat16;
   }
 
+  /// As `Kernel::typical_work` on the tensor cores.
+  double typical_work() const;
   double operations(const SizeValues& sizes) const;
   std::string describe(const SizeValues& sizes, const LoopNest& epilogue) const;
   void record_uses(const LoopNest& epilogue, std::span<const runtime::Buffer> buffers, Kernel& kernel) const;

@@ -15,9 +15,9 @@ class DepthwiseKernel final : public Kernel {
   DepthwiseKernel(Contraction contraction, LoopNest epilogue, std::span<const runtime::Buffer> buffers)
       : contraction_(std::move(contraction)),
         epilogue_(std::move(epilogue)),
-        pixels_(contraction_.rows()),
-        channels_(contraction_.batches().hint()),
-        taps_(contraction_.depth().hint()) {
+        pixels_(contraction_.rows),
+        channels_(contraction_.batches.hint()),
+        taps_(contraction_.depth.hint()) {
     contraction_.record_uses(epilogue_.nest(), buffers, *this);
     typical_work = static_cast<double>(pixels_.hint() * channels_ * taps_);
   }

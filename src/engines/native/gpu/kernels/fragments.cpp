@@ -24,6 +24,9 @@ Number count_of_runs(const Layout& layout) {
 
 }  // namespace
 
+Value first_line_of(const Emitter& emitter) { return (lane_of(emitter) >> 2) * 2; }
+Value first_of_quad(const Emitter& emitter) { return (lane_of(emitter) & (kQuadsPerLine - 1)) * kQuad; }
+
 int64_t packed_elements(const Operand& source, DType word_type) {
   return count_of(source.batches.layout).hint() * round_up(count_of(source.lines).hint(), kSquareSide) *
          round_up(count_of(source.depth).hint(), step_depth(word_type));
@@ -148,7 +151,7 @@ Fragments::Share Fragments::share(Emitter& emitter, Value batch, Value first_lin
       const Number panel_elements = times(parts_of(count_of_runs(operand_.depth), step), kSquareSide * step);
       share.lines.push_back({panel * emitter.size(panel_elements) + (line * kWarpThreads + lane_of(emitter)) * along_});
     } else {
-      const Value own = first_line + square * kSquareSide + (lane_of(emitter) >> 2) * 2 + line;
+      const Value own = first_line + square * kSquareSide + first_line_of(emitter) + line;
       share.lines.push_back(find_line(emitter, operand_, emitter.offset(operand_.batches.layout, batch),
                                       ir::min(own, emitter.size(lines) - across_)));
     }
@@ -164,8 +167,7 @@ Piece Fragments::piece_of(Emitter& emitter, const Line& line, int piece, Value s
             start < end};
   }
   const int place = piece * along_;
-  const Value depth =
-      start + (lane_of(emitter) & (kQuadsPerLine - 1)) * kQuad + (place / kQuad * kSquareSide + place % kQuad);
+  const Value depth = start + first_of_quad(emitter) + (place / kQuad * kSquareSide + place % kQuad);
   Piece found = find_piece(emitter, operand_, line, find_depth(emitter, operand_, depth));
   found.is_inside = found.is_inside ? found.is_inside & (depth < end) : depth < end;
   return found;

@@ -13,6 +13,10 @@ constexpr int kQuad = 4;
 /// How many squares along the depth make a *step*, in which a thread takes four words of each of its lines.
 constexpr int squares_per_step(DType word_type) { return word_type == DType::Float32 ? 1 : 2; }
 
+// The thread's own place in a square.
+Value first_line_of(const Emitter& emitter);
+Value first_of_quad(const Emitter& emitter);
+
 /// The elements that `pack_fragments` writes.
 int64_t packed_elements(const Operand& source, DType word_type);
 /// Puts a static operand in the order that warps read it, as `word_type`, with zeros beyond its ends. `data` is its
@@ -49,6 +53,8 @@ class Fragments {
  public:
   Fragments(const Operand& operand, DType word_type, Adjacency adjacency, int squares);
 
+  /// Tells apart those of one operand and count that emit different code.
+  std::string key() const { return fmt::format("{}x{}", along_, across_); }
   /// What a step takes in shared memory.
   int64_t step_bytes() const { return strands_ * strand_bytes(); }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engines/native/gpu/codegen/emitter.h"
+#include "engines/native/loops/loop_nest.h"
 
 namespace fusewright::native::gpu {
 
@@ -19,6 +20,8 @@ struct Schedule {
   int64_t greatest_index = 0;
 };
 
+struct Contraction;
+
 /// A grid of blocks that computes one step of a program.
 class Kernel : public runtime::KernelOutline {
  public:
@@ -26,7 +29,12 @@ class Kernel : public runtime::KernelOutline {
   virtual Schedule schedule(const SizeValues& sizes, const Machine& machine) const = 0;
   /// Floating-point operations in its contraction, if it has one.
   virtual double operations(const SizeValues& /*sizes*/) const { return 0; }
+  /// What it computes, if it is a loop or one matmul: the loop, or the matmul's epilogue.
+  virtual const LoopNest* nest() const { return nullptr; }
+  virtual const Contraction* matmul() const { return nullptr; }
 
+  /// If it holds several layers, those that its time counts towards.
+  std::vector<int> layers;
   /// Whether its threads need most of the registers that there are.
   bool is_heavy = false;
   /// About how many points or operations it has at the sizes that it was compiled for.
@@ -34,5 +42,7 @@ class Kernel : public runtime::KernelOutline {
   /// A constant that it reads in full, and that is worth fetching ahead.
   std::optional<BufferId> weights;
 };
+
+using KernelGraph = runtime::GraphOf<Kernel>;
 
 }  // namespace fusewright::native::gpu

@@ -19,6 +19,7 @@ class LoopKernel final : public Kernel {
   }
 
   std::string describe(const SizeValues& sizes) const override { return describe_loop(nest_, sizes); }
+  const LoopNest* nest() const override { return &nest_; }
 
  private:
   LoopNest nest_;

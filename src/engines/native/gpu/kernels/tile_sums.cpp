@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engines/native/gpu/kernels/warp_products.h"
-
 namespace fusewright::native::gpu {
 namespace {
 
@@ -35,45 +33,39 @@ class Held {
 /// that outlast a turn of a loop share one scoreboard, so that waiting for the oldest waits for the newest.
 class TileSummer {
  public:
-  TileSummer(Emitter& emitter, const TiledCode& code, const TilePlace& place)
-      : emitter_(emitter), code_(code), place_(place) {
-    const std::vector<Value> warp =
-        emitter.digits(ir::convert(warp_index(), emitter.thread().type()),
-                       std::array<Number, 3>{tiling_.slices(), tiling_.rows.warps, tiling_.columns.warps});
-    slice_ = tiling_.slices() == 1 ? emitter.size(0) : warp[0];
-    warp_row_ = warp[1];
-    warp_column_ = warp[2];
+  TileSummer(Emitter& emitter, const TiledCode& code, const TileResults& tile)
+      : emitter_(emitter), code_(code), tile_(tile) {
     const int64_t step = int64_t{kSquareSide} * squares_per_step(code.contraction.word_type());
-    const Number per_part = parts_of(parts_of(code.counts.depth, step), tiling_.parts);
+    const Number per_part = parts_of(parts_of(code.contraction.depth, step), tiling_.parts);
     rounds_ = emitter.size(parts_of(per_part, tiling_.slices()));
-    first_step_ = place.part * emitter.size(per_part) + slice_;
-    end_ = ir::min((place.part + 1) * emitter.size(times(per_part, step)), emitter.size(code.counts.depth));
+    first_step_ = tile.part * emitter.size(per_part) + tile_.slice;
+    end_ = ir::min((tile.part + 1) * emitter.size(times(per_part, step)), emitter.size(code.contraction.depth));
   }
 
   void generate() {
     const WarpProducts products(code_.contraction, tiling_.rows.squares, tiling_.columns.squares);
     sum(products);
-    for_each_sums(products, [](Address place, Value sums) { ir::store(place, sums); });
+    tile_.for_each_sums(products, [](Address place, Value sums) { ir::store(place, sums); });
     if (products.may_overflow()) ir::when(products.has_overflowed(), [&] { sum_again(products); });
   }
 
  private:
-  Value row() const { return warp_row_ * (kSquareSide * tiling_.rows.squares); }
-  Value column() const { return warp_column_ * (kSquareSide * tiling_.columns.squares); }
   Value step_of(Value round) const { return first_step_ + round * tiling_.slices(); }
   Fragments::Share share_of_a(int sharers) const {
-    return code_.a.share(emitter_, place_.batch, place_.first_row + row(), warp_column_, sharers);
+    return code_.a.share(emitter_, tile_.batch, tile_.first_row + tile_.warp_first_row(), tile_.warp_column, sharers);
   }
   Fragments::Share share_of_b(int sharers) const {
-    return code_.b.share(emitter_, place_.batch, place_.first_column + column(), warp_row_, sharers);
+    return code_.b.share(emitter_, tile_.batch, tile_.first_column + tile_.warp_first_column(), tile_.warp_row,
+                         sharers);
   }
 
   void sum(const WarpProducts& products) const {
     const Fragments::Share a_share = share_of_a(tiling_.columns.warps);
     const Fragments::Share b_share = share_of_b(tiling_.rows.warps);
-    const Address slice = shared_memory() + slice_ * code_.slice_bytes();
-    const Address a_place = slice + warp_row_ * code_.a.step_bytes();
-    const Address b_place = slice + (warp_column_ * code_.b.step_bytes() + tiling_.rows.warps * code_.a.step_bytes());
+    const Address slice = shared_memory() + tile_.slice * code_.slice_bytes();
+    const Address a_place = slice + tile_.warp_row * code_.a.step_bytes();
+    const Address b_place =
+        slice + (tile_.warp_column * code_.b.step_bytes() + tiling_.rows.warps * code_.a.step_bytes());
     const auto fetch_a = [&](Value round, Value stage) {
       code_.a.fetch(emitter_, a_share, step_of(round), end_, a_place + stage);
     };
@@ -128,32 +120,16 @@ class TileSummer {
                              code_.b.read(emitter_, b, step_of(round), end_));
     });
     // Finite sums stay, so that no result depends on its neighbours.
-    for_each_sums(products, [](Address place, Value sums) {
+    tile_.for_each_sums(products, [](Address place, Value sums) {
       const Value before = ir::load(place, DType::Float32, kQuad);
       ir::store(place, ir::select(ir::intrinsic("fabs", {{before}}) < INFINITY, before, sums));
     });
   }
 
-  void for_each_sums(const WarpProducts& products, const std::function<void(Address, Value)>& visit) const {
-    const Value lane = emitter_.thread() & (kWarpThreads - 1);
-    const Value first =
-        slice_ * tiling_.slice_words() + (row() + (lane >> 2) * 2) * tiling_.pitch() + column() + (lane & 3) * kQuad;
-    const Address own = Emitter::element(shared_memory(), first, DType::Float32);
-    for (int line = 0; line < 2 * tiling_.rows.squares; ++line) {
-      for (int square = 0; square < tiling_.columns.squares; ++square) {
-        const int word = (line / 2 * kSquareSide + line % 2) * tiling_.pitch() + square * kSquareSide;
-        visit((own + word * kWord).aligned_to(kVectorBytes), products.sums(line, square));
-      }
-    }
-  }
-
   Emitter& emitter_;
   const TiledCode& code_;
   const Tiling& tiling_ = code_.tiling;
-  TilePlace place_;
-  Value slice_;
-  Value warp_row_;
-  Value warp_column_;
+  const TileResults& tile_;
   Value rounds_;
   Value first_step_;
   Value end_;  // Of the block's part of the depth.
@@ -161,8 +137,8 @@ class TileSummer {
 
 }  // namespace
 
-void sum_tile(Emitter& emitter, const TiledCode& code, const TilePlace& place) {
-  TileSummer(emitter, code, place).generate();
+void sum_tile(Emitter& emitter, const TiledCode& code, const TileResults& tile) {
+  TileSummer(emitter, code, tile).generate();
 }
 
 }  // namespace fusewright::native::gpu

@@ -1,23 +1,13 @@
 #pragma once
 
-#include "engines/native/gpu/kernels/nest_point.h"
-#include "engines/native/gpu/kernels/tiling.h"
+#include "engines/native/gpu/kernels/tile_results.h"
 
 namespace fusewright::native::gpu {
-
-/// A contraction's counts, made while its variant can still take new sizes.
-struct Counts {
-  Dim batches;
-  Dim rows;
-  Dim columns;
-  Dim depth;
-};
 
 /// All that the code of a contraction is made from.
 struct TiledCode {
   const Contraction& contraction;
   const Epilogue& epilogue;
-  Counts counts;
   Tiling tiling;
   NestForm form;
   Fragments a;
@@ -28,16 +18,8 @@ struct TiledCode {
   int64_t round_bytes() const { return tiling.slices() * slice_bytes(); }
 };
 
-/// A block's share of a contraction.
-struct TilePlace {
-  Value batch;
-  Value first_row;
-  Value first_column;
-  Value part;
-};
-
 /// Leaves the sums of each slice of the depth at the start of shared memory, as `Tiling` lays them out. A barrier must
 /// follow. It waits for the kernel's inputs itself, having started on the weights.
-void sum_tile(Emitter& emitter, const TiledCode& code, const TilePlace& place);
+void sum_tile(Emitter& emitter, const TiledCode& code, const TileResults& tile);
 
 }  // namespace fusewright::native::gpu

@@ -140,6 +140,18 @@ void WarpProducts::clear() const {
   for (const ir::Variable& sums : sums_) sums.set(zeros());
 }
 
+void WarpProducts::scale(int line, Value factor) const {
+  for (const ir::Variable& sums :
+       std::span(sums_).subspan(static_cast<size_t>(line / 2) * column_lines_, column_lines_)) {
+    std::array<Value, kQuad> words;
+    for (int word = 0; word < kQuad; ++word) {
+      words[word] = ir::take_lanes(sums.get(), word, 1);
+      if (word / 2 == line % 2) words[word] = words[word] * factor;
+    }
+    sums.set(ir::join_lanes(words));
+  }
+}
+
 Value WarpProducts::sums(int line, int column_square) const {
   const int first = line / 2 * column_lines_ + 2 * column_square;
   std::array<Value, kQuad> columns;

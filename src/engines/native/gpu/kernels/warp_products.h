@@ -22,6 +22,8 @@ class WarpProducts {
   /// A slower form that does neither.
   void add_with_care(std::span<const Value> a, std::span<const Value> b) const;
   void clear() const;
+  /// Multiplies the sums of one of the thread's lines of A.
+  void scale(int line, Value factor) const;
 
   /// Thread 4g + t has four columns from 4t on, for each of its lines of A and each square of B.
   Value sums(int line, int column_square) const;

@@ -90,7 +90,9 @@ class GpuPlan final : public Plan {
     for (const Kernel* const kernel : kernels) {
       const double share = profile.operations > 0 ? kernel->operations(sizes_) / profile.operations
                                                   : 1.0 / static_cast<double>(kernels.size());
-      if (kernel->layer) profile.layer_seconds[graph_.origins[*kernel->layer]] += seconds * share;
+      const std::vector<int> layers = kernel->layer ? std::vector{*kernel->layer} : kernel->layers;
+      for (const int layer : layers)
+        profile.layer_seconds[graph_.origins[layer]] += seconds * share / static_cast<double>(layers.size());
     }
     return profile;
   }

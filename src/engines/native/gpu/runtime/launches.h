@@ -4,8 +4,6 @@
 
 namespace fusewright::native::gpu {
 
-using KernelGraph = runtime::GraphOf<Kernel>;
-
 /// Independent kernels that run side by side, each on its own range of blocks.
 struct Launch {
   std::vector<const Kernel*> kernels;
