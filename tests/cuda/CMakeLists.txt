@@ -9,3 +9,8 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
 endif()
 set_target_properties(cuda_emulator PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 CXX_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/emulator)
+
+add_library(pjrt_emulator MODULE pjrt/plugin.cpp)
+target_include_directories(pjrt_emulator PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(pjrt_emulator PRIVATE cuda_emulator)
+set_target_properties(pjrt_emulator PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/emulator)

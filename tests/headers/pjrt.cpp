@@ -1,4 +1,6 @@
-// Compiles only if our declarations of the PJRT C API agree with OpenXLA's.
+// Compiles only if our declarations of the PJRT C API agree with OpenXLA's, whose header a test supplies.
+
+#ifdef FUSEWRIGHT_HAS_PJRT_HEADER
 
 #include <pjrt_c_api.h>
 
@@ -77,3 +79,5 @@ TYPE(Float64, F64);
 TYPE(Complex128, C128);
 
 }  // namespace fusewright::pjrt
+
+#endif

@@ -94,4 +94,4 @@ def test_a_forked_child_gets_an_error_and_does_not_hang():
 
 def test_our_declarations_are_those_of_the_header():
     check = ["c++", "-std=c++20", "-fsyntax-only", f"-I{ROOT}/src", f"-I{ROOT}/include", f"-isystem{PLUGIN}/include"]
-    subprocess.run([*check, ROOT / "tests/headers/pjrt.cpp"], check=True)
+    subprocess.run([*check, "-DFUSEWRIGHT_HAS_PJRT_HEADER", ROOT / "tests/headers/pjrt.cpp"], check=True)

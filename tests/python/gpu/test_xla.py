@@ -1,17 +1,28 @@
-"""XLA on a GPU, through JAX's plug-in."""
+"""XLA on a GPU, through JAX's plug-in. On the emulator, tests/cuda/pjrt stands in for that."""
+
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import fusewright
 from fusewright.engines.interface import package_folder
 from onnx_cases import build, load
 from xla_cases import XlaCases, normal, on_xla, relative_error
 
+STAND_IN = Path(__file__).parents[3] / "build/emulator/libpjrt_emulator.so"
+
 
 @pytest.fixture
-def device(real_gpu):
-    if not package_folder("jax_plugins.xla_cuda13"):
-        pytest.skip("needs jax-cuda13-pjrt")
+def device(gpu, monkeypatch):
+    package = "xla_plugins.xla_cpu_pjrt" if gpu.is_emulated else "jax_plugins.xla_cuda13"
+    if not (folder := package_folder(package)):
+        pytest.skip(f"needs {package}")
+    if gpu.is_emulated:
+        monkeypatch.setenv("FUSEWRIGHT_CPU_PLUGIN", f"{folder}/xla_cpu_pjrt.so")
+        options = {"xla": {"library": str(STAND_IN)}}
+        monkeypatch.setattr(fusewright, "compile", partial(fusewright.compile, engine_options=options))
     return "cuda"
 
 
@@ -19,14 +30,14 @@ class TestOnCuda(XlaCases):
     pass
 
 
-def test_tf32_is_used_when_asked_for(device):
+def test_tf32_is_used_when_asked_for(real_gpu, device):
     model, feed = build("(float[256, 256] x) => (y) { y = MatMul(x, w) }", w=normal(256, 256)), {"x": normal(256, 256)}
     (expected,) = load(model).run(feed)
     assert relative_error(on_xla(model, device).run(feed)[0], expected) < 2e-6
     assert 5e-5 < relative_error(on_xla(model, device, precision="tf32").run(feed)[0], expected) < 2e-3
 
 
-def test_is_ordered_on_the_callers_stream_and_leaves_the_memory_to_others(device):
+def test_is_ordered_on_the_callers_stream_and_leaves_the_memory_to_others(real_gpu, device):
     torch = pytest.importorskip("torch")
     model = on_xla(build("(float[2048, 2048] x) => (y) { y = Add(x, x) }"), device)
     model.run({"x": np.zeros((2048, 2048), np.float32)})
