@@ -9,6 +9,7 @@ from .interface import Engine, EngineSettings
 _BUILT_IN = {
     # The name, which is also the module's: its class, and whether it is experimental.
     "onnxruntime": ("OnnxRuntime", False),
+    "tensorrt": ("TensorRT", True),
 }
 
 

@@ -52,6 +52,7 @@ class DiskCache final : public ClusterCache {
 std::string identity_of(const Candidate& candidate, const OnnxCluster& cluster, const EngineSettings& settings) {
   std::string text = fmt::format("{}\n{}\n{} {} {}\n", candidate.name, candidate.target, settings.threads,
                                  to_string(settings.device), settings.architecture.value_or(0));
+  if (!settings.device.is_cpu() && !settings.architecture) text += cuda::gpu(settings.device).name + '\n';
   for (const auto& [name, value] : candidate.options) text += fmt::format("{}={}\n", name, value);
   for (const auto& [name, precision] : cluster.precisions) text += fmt::format("{} {}\n", name, name_of(precision));
   for (const auto& [name, input] : cluster.statistics) {
@@ -175,6 +176,8 @@ std::unique_ptr<Executable> compile_onnx(const Candidate& candidate, const Stage
   }
   cluster.cache = std::make_shared<DiskCache>(identity_of(candidate, cluster, settings), cluster.onnx, settings);
   OnnxEngine& engine = *candidate.onnx_engine;
+  std::optional<cuda::ContextScope> context;
+  if (!engine.device().is_cpu() && !settings.architecture) context.emplace(engine.device());
   return std::make_unique<OnnxExecutable>(engine.compile(cluster), engine.device(),
                                           Border(graph, form.inputs, cut.outputs), std::move(whole), std::move(layers));
 }
