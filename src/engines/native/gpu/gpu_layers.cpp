@@ -13,7 +13,20 @@ namespace {
 using MakeKernel = std::unique_ptr<Kernel> (*)(Contraction, LoopNest, std::span<const runtime::Buffer>);
 
 /// In the fewest bytes that it is stored in.
-Strided stored_form(const LayerOperand& operand) { return operand.narrow ? *operand.narrow : operand.values(); }
+Strided stored_form(const LayerOperand& operand) {
+  return operand.source && !operand.source->factor ? operand.source->values : operand.values();
+}
+
+/// Leaves a mild factor, such as attention puts on its queries and keys, to the results, where it costs no launch.
+Strided without_factor(StageBuilder& builder, const LayerOperand& operand, double& factors) {
+  constexpr double kLeastFactor = 1.0 / 64;
+  if (!operand.source || !operand.source->factor) return stored_form(operand);
+  double factor = 0;
+  array_of(builder, *operand.source->factor).read<double>(0, {&factor, 1});
+  if (!(factor >= kLeastFactor && factor <= 1)) return operand.values();
+  factors *= factor;
+  return operand.source->values;
+}
 
 /// Not coalesced, so that the layouts of one set of axes split an index alike.
 Layout runs_of(const Strided& x, const AxisOrder& axes) {
@@ -120,8 +133,9 @@ Strided GpuBackend::matmul(StageBuilder& builder, const LayerOperand& left, cons
   // A single column would leave the tensor cores' tiles empty, and a loop fuses with more.
   if (const Strided b = right.values(); b.type != DType::Float32 || b.shape.back() == 1)
     return matmul_by_loop(builder, left.values(), b);
-  const Strided a = stored_form(left);
-  const Strided b = stored_form(right);
+  double factor = 1;
+  const Strided a = without_factor(builder, left, factor);
+  const Strided b = without_factor(builder, right, factor);
   const int m = static_cast<int>(a.rank()) - 2;
   auto [order, batch_count] = batches_and_rows(b);
   const AxisOrder batches(order.begin(), order.begin() + batch_count);
@@ -134,7 +148,8 @@ Strided GpuBackend::matmul(StageBuilder& builder, const LayerOperand& left, cons
   Dims shape = a.shape;
   shape.back() = b.shape.back();
   order.push_back(m + 1);
-  return add_kernel(builder, contraction, make_contraction_kernel, shape, order, shape.back());
+  const Term products(builder, add_kernel(builder, contraction, make_contraction_kernel, shape, order, shape.back()));
+  return (factor == 1 ? products : products * products.like(factor)).value();
 }
 
 Strided GpuBackend::conv(StageBuilder& builder, const prim::Conv& conv, const LayerOperand& input,

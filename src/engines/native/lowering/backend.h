@@ -10,8 +10,13 @@ struct LayerOperand {
   /// Adds the stages that make its values, unless they are there.
   std::function<Strided()> values;
   const Coded* coded;  ///< Null unless the model has it quantised.
-  /// The same values in float16 or bfloat16, if they were only widened from that.
-  std::optional<Strided> narrow;
+  /// The same values before a last step that a contraction may take over: a widening from 16 bits, or a product with a
+  /// constant scalar, which is then the `factor`.
+  struct Source {
+    Strided values;
+    std::optional<Strided> factor;
+  };
+  std::optional<Source> source;
   bool is_non_negative;
 };
 

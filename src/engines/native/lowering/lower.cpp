@@ -81,20 +81,25 @@ class Lowering {
 
   LayerOperand layer_operand(size_t index) {
     const prim::ValueId id = program_[id_].operands[index];
-    return {[this, id] { return value_of(id); }, coded_of(id), narrow_form_of(id), is_non_negative_[id]};
+    return {[this, id] { return value_of(id); }, coded_of(id), source_of(id), is_non_negative_[id]};
   }
 
-  std::optional<Strided> narrow_form_of(prim::ValueId id) {
+  std::optional<LayerOperand::Source> source_of(prim::ValueId id) {
     const prim::Instruction& instruction = program_[id];
     if (const auto* const view = instruction.as<prim::View>()) {
-      const std::optional<Strided> whole = narrow_form_of(instruction.operands[0]);
-      return whole ? std::optional(viewed(*whole, *view, instruction.shape)) : std::nullopt;
+      std::optional<LayerOperand::Source> source = source_of(instruction.operands[0]);
+      if (source) source->values = viewed(source->values, *view, instruction.shape);
+      return source;
     }
     const auto* const map = instruction.as<prim::Map>();
-    if (map == nullptr || map->op != prim::ScalarOp::Cast || instruction.type != DType::Float32) return std::nullopt;
-    const DType from = program_[instruction.operands[0]].type;
-    return from == DType::Float16 || from == DType::BFloat16 ? std::optional(value_of(instruction.operands[0]))
-                                                             : std::nullopt;
+    if (map == nullptr || instruction.type != DType::Float32) return std::nullopt;
+    const Strided first = value_of(instruction.operands[0]);
+    if (map->op == prim::ScalarOp::Cast && (first.type == DType::Float16 || first.type == DType::BFloat16))
+      return {{first}};
+    if (map->op != prim::ScalarOp::Mul) return std::nullopt;
+    const Strided factor = compacted(value_of(instruction.operands[1]));
+    if (factor.moving_axes() > 0 || builder_.static_constant(factor) == nullptr) return std::nullopt;
+    return {{first, factor}};
   }
 
   /// A temporary that is exactly the output is computed in the caller's memory.

@@ -216,7 +216,11 @@ int choose_team(const LoopNest& nest, int64_t results, int64_t length, const Mac
   }
   const int64_t team =
       std::max(power_of_two_above(ceil_div(length, kStepsAtOnce)), std::max(to_be_busy, kAdjacentThreads));
-  return static_cast<int>(std::min({team, power_of_two_above(length), int64_t{kBlockThreads}}));
+  // One warp needs no barrier.
+  const bool suits_warp =
+      length <= int64_t{kWarpThreads} * kStepsAtOnce && results * kWarpThreads * 8 >= busy_threads(machine);
+  return static_cast<int>(
+      std::min({team, power_of_two_above(length), int64_t{suits_warp ? kWarpThreads : kBlockThreads}}));
 }
 
 }  // namespace

@@ -52,8 +52,10 @@ class GpuPlan final : public Plan {
 
   std::map<std::string, std::string> files() const override {
     std::map<std::string, std::string> files;
-    for (const ScheduledLaunch& launch : launches_)
-      files.emplace(fmt::format("kernel_{:04}.ptx", files.size() + 1), generate_ptx(launch, machine_));
+    for (const ScheduledLaunch& launch : launches_) {
+      files.emplace(fmt::format("kernel_{:04}.ptx", files.size() + 1),
+                    fmt::format("// {}\n{}", describe(launch, 0).description, generate_ptx(launch, machine_)));
+    }
     return files;
   }
 
