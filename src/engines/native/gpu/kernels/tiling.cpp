@@ -53,7 +53,8 @@ double expected_cycles(const TilingProblem& problem, const Tiling& tiling, const
 
   const double tile_bytes = 4.0 * tiling.tile_words();
   const double ending = tile_bytes * (tiling.slices() / 50.0 + 2 / kBytesPerCycle);
-  const double waiting = kBlockStart + rounds * std::max(kRound, (rounds > stages ? (kLoadLatency + round) / (stages - 1) - round : 0));
+  const double waiting =
+      kBlockStart + rounds * std::max(kRound, (rounds > stages ? (kLoadLatency + round) / (stages - 1) - round : 0));
   const double joining = parts == 1 ? 0 : kJoiningParts + tile_bytes * parts / kBytesPerCycle;
   return turns * (rounds * round + ending) + std::ceil(turns / resident_blocks) * waiting + joining;
 }
@@ -73,8 +74,9 @@ Tiling choose_tiling(const TilingProblem& problem, const Machine& machine) {
         if (row_warps * column_warps > kBlockWarps) continue;
         Tiling tiling{{row_squares, row_warps}, {column_squares, column_warps}};
         const int64_t tiles = count_tiles(problem, tiling);
-        const int64_t room = (getenv("FW_SMEM") && tiles <= machine.multiprocessors ? atoi(getenv("FW_SMEM")) << 10 : kMostSharedBytes) / (round_bytes(tiling, tiling.rows, problem.rows) +
-                                                 round_bytes(tiling, tiling.columns, problem.columns));
+        const int64_t room =
+            (getenv("FW_SMEM") && tiles <= machine.multiprocessors ? atoi(getenv("FW_SMEM")) << 10 : kMostSharedBytes) /
+            (round_bytes(tiling, tiling.rows, problem.rows) + round_bytes(tiling, tiling.columns, problem.columns));
         for (const int parts : kPartCounts) {
           if (parts > 1 && (tiles * parts > 2 * int64_t{machine.multiprocessors} ||
                             problem.steps < int64_t{parts} * tiling.slices()))
@@ -84,7 +86,10 @@ Tiling choose_tiling(const TilingProblem& problem, const Machine& machine) {
           if (room < 2) continue;
           tiling.stages = static_cast<int>(std::clamp(rounds, int64_t{2}, std::min(room, kMostStages)));
           tiling.resident_blocks =
-              row_squares * column_squares <= (getenv("FW_SMALL") ? atoi(getenv("FW_SMALL")) : kSquaresOfSmallWarp) && tiles * parts > machine.multiprocessors ? 2 : 1;
+              row_squares * column_squares <= (getenv("FW_SMALL") ? atoi(getenv("FW_SMALL")) : kSquaresOfSmallWarp) &&
+                      tiles * parts > machine.multiprocessors
+                  ? 2
+                  : 1;
           candidates.emplace_back(expected_cycles(problem, tiling, machine), tiling);
         }
       }

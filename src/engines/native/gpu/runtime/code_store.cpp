@@ -46,7 +46,8 @@ void Module::load(Device device) {
   driver.load_module(&module, binary.c_str());
   loaded = cuda::own(device, module, [](cuda::Handle done) { cuda::driver().unload_module.unchecked(done); });
   driver.find_function(&function, module, KernelSource::kName);
-  driver.set_function_attribute(function, cuda::kMostDynamicSharedBytes, kReservedSharedBytes + (getenv("FW_BIG") ? 200 << 10 : kMostSharedBytes));
+  driver.set_function_attribute(function, cuda::kMostDynamicSharedBytes,
+                                kReservedSharedBytes + (getenv("FW_BIG") ? 200 << 10 : kMostSharedBytes));
   if (const char* k = getenv("FW_CARVE"))
     driver.set_function_attribute(function, cuda::kSharedMemoryCarveout, atoi(k));  // KNOB
 }
