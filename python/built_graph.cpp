@@ -60,6 +60,7 @@ Constant copied(DType type, const Shape& shape, const void* elements) {
 Constant to_constant(DType type, nb::handle array) {
   std::vector<nb::object> keep_alive;
   const Tensor bits = to_tensor(array, keep_alive);
+  if (!bits.device().is_cpu()) fail("a constant must lie on the CPU");
   if (size_of(bits.type()) != size_of(type)) fail("an array of {} cannot hold {}", name_of(bits.type()), name_of(type));
   return copied(type, bits.shape(), bits.data());
 }

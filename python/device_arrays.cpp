@@ -174,8 +174,14 @@ std::optional<Tensor> to_device_tensor(nb::handle value, std::vector<nb::object>
     glance->view = *static_cast<const dltensor*>(nb::cast<nb::capsule>(capsule).data("dltensor"));
   }
   const dltensor& view = *glance->view;
-  if (!is_dense(view))
-    return to_device_tensor(value.attr(nb::hasattr(value, "contiguous") ? "contiguous" : "copy")(), keep_alive);
+  if (!is_dense(view)) {
+    std::optional<Tensor> dense = to_device_tensor(value.attr(nb::hasattr(value, "contiguous") ? "contiguous" : "copy")(), keep_alive);
+    if (!dense || glance->stream == cuda::current_stream()) return dense;
+    // Its library would use the copy's memory again, on its own stream, as soon as the call returns.
+    dense = copy_to(glance->device, *dense);
+    cuda::synchronize(glance->device);
+    return dense;
+  }
   const auto* const type = std::ranges::find(kTypes, view.dtype, dlpack_type);
   if (type == kTypes.end())
     fail("DLPack's elements of code {} and {} bits are not supported", view.dtype.code, view.dtype.bits);

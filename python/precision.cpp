@@ -6,11 +6,11 @@
 #include <nanobind/stl/string_view.h>
 #include <unistd.h>
 
-#include <cstring>
 
 #include "arrays.h"
 #include "base/check.h"
 #include "feed.h"
+#include "fusewright/device.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -20,12 +20,6 @@ namespace {
 
 void raise_signals() {
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
-}
-
-Tensor copy_of(const Tensor& tensor) {
-  Tensor copy(tensor.type(), tensor.shape());
-  std::memcpy(copy.data(), tensor.data(), tensor.bytes());
-  return copy;
 }
 
 /// Copies, since an iterator may fill the same array again for its next sample.
@@ -47,7 +41,7 @@ std::vector<Feed> to_feeds(nb::handle samples) {
 /// Copies, so that a metric that works in place cannot spoil the references.
 nb::list to_arrays(std::span<const Tensor> tensors) {
   nb::list arrays;
-  for (const Tensor& tensor : tensors) arrays.append(to_array(copy_of(tensor)));
+  for (const Tensor& tensor : tensors) arrays.append(to_array(copy_to({}, tensor)));
   return arrays;
 }
 
@@ -74,7 +68,7 @@ nb::dict layers_of(const PrecisionPlan& plan) {
 Feed to_owned_feed(const std::string& subject, nb::handle mapping) {
   const BorrowedFeed borrowed(subject, mapping);
   Feed feed;
-  for (const auto& [name, tensor] : borrowed.feed()) feed.emplace(name, copy_of(tensor));
+  for (const auto& [name, tensor] : borrowed.feed()) feed.emplace(name, copy_to({}, tensor));
   return feed;
 }
 

@@ -21,6 +21,8 @@ constexpr int kCapabilityMinor = 76;
 // of functions,
 constexpr int kMostDynamicSharedBytes = 8;
 constexpr int kSharedMemoryCarveout = 9;
+// of pointers,
+constexpr int kMemoryType = 2;
 // and of launches.
 constexpr int kProgrammaticSerialization = 6;
 // Options of the linker, and its kind of input.
@@ -77,6 +79,7 @@ struct KernelNode {
   F(free, cuMemFree_v2, DevicePointer)                                                                                 \
   F(allocate_host, cuMemHostAlloc, void**, size_t, unsigned)                                                           \
   F(free_host, cuMemFreeHost, void*)                                                                                   \
+  F(pointer_attributes, cuPointerGetAttributes, unsigned, int*, void**, DevicePointer) \
   F(copy, cuMemcpyAsync, DevicePointer, DevicePointer, size_t, Handle)                                                 \
   F(fill, cuMemsetD8Async, DevicePointer, unsigned char, size_t, Handle)                                               \
   F(create_stream, cuStreamCreate, Handle*, unsigned)                                                                  \

@@ -19,6 +19,9 @@ struct DeviceChoice {
 DeviceChoice parse_device(std::string_view name);
 /// "cpu" or "cuda:N".
 std::string to_string(Device device);
+/// Between any two devices, in the order of this thread's stream. Only a copy within one GPU may still be under way on
+/// return.
+void copy_bytes(Device to_device, void* to, Device from_device, const void* from, size_t bytes);
 
 namespace cuda {
 
@@ -58,6 +61,8 @@ void order_streams(Device device, Handle stream, Handle waiting);
 /// Memory for work on this thread's stream, aligned to 256 bytes. Once released it serves that stream again, so work
 /// that is still queued there may go on using it.
 Owner allocate(Device device, size_t bytes);
+/// Gives the driver back the released memory beyond a small reserve.
+void trim_idle_memory();
 /// Memory for any stream. Releasing it waits for the GPU.
 Owner allocate_lasting(Device device, size_t bytes);
 /// On this thread's stream. Either end may be the CPU's memory; a copy to that is complete after `synchronize`.

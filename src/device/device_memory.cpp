@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <list>
 
 #include "base/check.h"
@@ -33,7 +34,7 @@ class BlockPool {
   Block take(StreamId stream, size_t capacity) {
     const std::scoped_lock lock(mutex_);
     used_bytes_ += capacity;
-    idle_limit_ = std::max(idle_limit_, used_bytes_);
+    idle_limit_ = std::max({idle_limit_, used_bytes_, kIdleBytes});
     const auto found = std::ranges::find_if(
         idle_, [&](const Block& block) { return block.capacity == capacity && block.stream == stream; });
     if (found == idle_.end()) return {nullptr, stream, capacity};
@@ -44,24 +45,25 @@ class BlockPool {
   }
 
   void take_back(Block block) {
+    {
+      const std::scoped_lock lock(mutex_);
+      used_bytes_ -= block.capacity;
+      if (!block.memory) return;
+      idle_bytes_ += block.capacity;
+      idle_.push_front(std::move(block));
+    }
+    trim(SIZE_MAX);
+  }
+
+  /// Lowers the limit, until more is in use again.
+  void trim(size_t most_idle_bytes) {
     std::list<Block> freed;  // After the lock.
     const std::scoped_lock lock(mutex_);
-    used_bytes_ -= block.capacity;
-    if (!block.memory) return;
-    idle_bytes_ += block.capacity;
-    idle_.push_front(std::move(block));
+    idle_limit_ = std::min(idle_limit_, most_idle_bytes);
     while (idle_bytes_ > idle_limit_) {
       idle_bytes_ -= idle_.back().capacity;
       freed.splice(freed.end(), idle_, std::prev(idle_.end()));
     }
-  }
-
-  void free_idle() {
-    std::list<Block> freed;
-    const std::scoped_lock lock(mutex_);
-    freed.swap(idle_);
-    idle_bytes_ = 0;
-    idle_limit_ = kIdleBytes;
   }
 
  private:
@@ -81,14 +83,25 @@ struct Loan {
   BlockPool::Block block;
 };
 
+bool is_pinned(Device device, const void* host_memory) {
+  const ContextScope scope(device);
+  int attribute = kMemoryType;
+  unsigned type = 0;  // Stays so for memory that the driver does not know.
+  void* answer = &type;
+  driver().pointer_attributes(1, &attribute, &answer, address_of(host_memory));
+  return type != 0;
+}
+
 }  // namespace
+
+void trim_idle_memory() { BlockPool::instance().trim(kIdleBytes); }
 
 Owner allocate_lasting(Device device, size_t bytes) {
   const ContextScope scope(device);
   bytes = std::max(bytes, kLeastBytes);
   DevicePointer address = 0;
   if (driver().allocate.unchecked(&address, bytes) != 0) {
-    BlockPool::instance().free_idle();
+    BlockPool::instance().trim(0);
     in_context([&] { return fmt::format("cannot allocate {} bytes on {}", bytes, to_string(device)); },
                [&] { driver().allocate(&address, bytes); });
   }
@@ -119,15 +132,25 @@ Tensor allocate_on(Device device, DType type, Shape shape) {
   return {type, std::move(shape), memory.get(), memory, device};
 }
 
+void copy_bytes(Device to_device, void* to, Device from_device, const void* from, size_t bytes) {
+  if (bytes == 0) return;
+  if (to_device.is_cpu() && from_device.is_cpu()) {
+    std::memmove(to, from, bytes);
+    return;
+  }
+  const Device gpu = to_device.is_cpu() ? from_device : to_device;
+  if (!from_device.is_cpu() && from_device != gpu) {
+    const cuda::ContextScope scope(from_device);
+    cuda::driver().synchronize_context();
+  }
+  cuda::copy(gpu, to, from, bytes);
+  // The driver has taken its copy of ordinary memory by now, but not of memory that is pinned.
+  if (to_device != from_device && (!from_device.is_cpu() || cuda::is_pinned(gpu, from))) cuda::synchronize(gpu);
+}
+
 Tensor copy_to(Device device, const Tensor& tensor) {
   Tensor copy = allocate_on(device, tensor.type(), tensor.shape());
-  const Device gpu = device.is_cpu() ? tensor.device() : device;
-  if (gpu.is_cpu()) {
-    std::copy_n(static_cast<const std::byte*>(tensor.data()), tensor.bytes(), static_cast<std::byte*>(copy.data()));
-    return copy;
-  }
-  cuda::copy(gpu, copy.data(), tensor.data(), tensor.bytes());
-  if (device.is_cpu()) cuda::synchronize(gpu);
+  copy_bytes(device, copy.data(), tensor.device(), tensor.data(), tensor.bytes());
   return copy;
 }
 

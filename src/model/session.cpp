@@ -60,15 +60,7 @@ AnyValue value_of(const flow::Slot& slot) {
   return items;
 }
 
-void overwrite(const Tensor& to, const Tensor& from) {
-  const Device device = to.device().is_cpu() ? from.device() : to.device();
-  if (device.is_cpu()) {
-    std::copy_n(static_cast<const std::byte*>(from.data()), to.bytes(), static_cast<std::byte*>(to.data()));
-    return;
-  }
-  cuda::copy(device, to.data(), from.data(), to.bytes());
-  if (to.device() != from.device()) cuda::synchronize(device);
-}
+void overwrite(const Tensor& to, const Tensor& from) { copy_bytes(to.device(), to.data(), from.device(), from.data(), to.bytes()); }
 
 }  // namespace
 

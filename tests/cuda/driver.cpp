@@ -122,6 +122,11 @@ int cuMemFreeHost(void* address) {
   return call([&](Gpu& gpu) { gpu.memory.free_mapped(address); });
 }
 
+// No memory of the host's counts as pinned.
+int cuPointerGetAttributes(unsigned /*count*/, int* /*attributes*/, void** /*answers*/, DevicePointer /*address*/) {
+  return call([](Gpu& /*gpu*/) {});
+}
+
 // A link only holds its text, which then stands for machine code.
 int cuLinkCreate_v2(unsigned /*count*/, int* /*options*/, void** /*values*/, Handle* link) {
   return call([&](Gpu& gpu) { *link = gpu.links.add(); });

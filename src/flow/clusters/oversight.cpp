@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/check.h"
+#include "device/device.h"
 #include "base/numbers.h"
 #include "fusewright/device.h"
 #include "precision/accuracy.h"

@@ -190,14 +190,4 @@ std::unique_ptr<Executable> join(Pipeline pipeline, OutputPool& pool) {
   return std::make_unique<PipelineExecutable>(std::move(pipeline), pool);
 }
 
-void copy_bytes(Device to_device, void* to, Device from_device, const void* from, size_t bytes) {
-  if (bytes == 0) return;
-  if (to_device.is_cpu() && from_device.is_cpu()) {
-    std::memmove(to, from, bytes);
-    return;
-  }
-  cuda::copy(to_device.is_cpu() ? from_device : to_device, to, from, bytes);
-  if (to_device.is_cpu()) cuda::synchronize(from_device);
-}
-
 }  // namespace fusewright::flow

@@ -32,7 +32,4 @@ struct Pipeline {
 /// It lies on the GPU if a part does. Its plans hand buffers on without a copy, unless the device changes.
 std::unique_ptr<Executable> join(Pipeline pipeline, OutputPool& pool);
 
-/// Between any two devices. One to the CPU is complete on return.
-void copy_bytes(Device to_device, void* to, Device from_device, const void* from, size_t bytes);
-
 }  // namespace fusewright::flow

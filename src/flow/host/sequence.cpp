@@ -157,7 +157,7 @@ HostFunction make_map(HostNode& node) {
       frame.run();
       for (size_t index = 0; index < outputs; ++index) {
         require_same_type(results[index], tensor_in(frame.output(index), "an output of the body"));
-        results[index].push_back(frame.output(index).tensor);
+        results[index].push_back(on_device({}, frame.output(index).tensor));
         free_axes[index] |= frame.output(index).free_axes;
       }
     }

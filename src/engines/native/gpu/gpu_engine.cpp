@@ -30,6 +30,10 @@ Machine find_machine(const EngineSettings& settings) {
 /// What a model's executables share.
 struct Shared {
   explicit Shared(EngineSettings given) : settings(std::move(given)) {}
+  ~Shared() {
+ workspaces.clear();
+ cuda::trim_idle_memory();
+ }
 
   bool can_run() const { return !settings.architecture; }
 

@@ -32,7 +32,7 @@ struct AttentionCode {
       : attention(attention),
         key_squares(squares_per_step(attention.mixing.word_type())),
         depth_steps(static_cast<int>(ceil_div(attention.scores.depth.hint(),
-                                              int64_t{kSquareSide} * squares_per_step(attention.scores.word_type())))),
+                                              step_depth(attention.scores.word_type())))),
         tiling{{1, 1}, {static_cast<int>(ceil_div(attention.mixing.columns.hint(), kSquareSide)), 1}, 1},
         queries(attention.scores.a, attention.scores.word_type(), find_adjacency(attention.scores.a, sizes), 1),
         keys(attention.scores.b, attention.scores.word_type(), find_adjacency(attention.scores.b, sizes), key_squares),
@@ -62,13 +62,10 @@ class AttentionGenerator {
  public:
   AttentionGenerator(Emitter& emitter, const AttentionCode& code, const Epilogue& epilogue)
       : emitter_(emitter), code_(code), tile_(emitter, attention_.mixing, tiling_, epilogue, code.result_form) {
-    std::vector<Number> extents;
-    for (size_t axis = 0; axis + 1 < attention_.nest.axes.size(); ++axis)
-      extents.emplace_back(attention_.nest.axes[axis].extent);
     const Value rows = emitter.size(attention_.scores.rows);
     for (int line = 0; line < 2; ++line) {
       row_indices_.push_back(
-          emitter.digits(tile_.batch * rows + ir::min(tile_.first_row + tile_.row_of_line(line), rows - 1), extents));
+          row_indices(emitter, attention_.nest, tile_.batch * rows + ir::min(tile_.first_row + tile_.row_of_line(line), rows - 1)));
       maxima_.emplace_back(-INFINITY);
       totals_.emplace_back(0.0F);
     }
@@ -77,7 +74,7 @@ class AttentionGenerator {
   void generate() {
     emitter_.wait_for_inputs();
     attend_to_all();
-    ir::when(mixed_.has_overflowed(), [&] { attend_with_care(); });
+    ir::when(has_overflowed(mixed_.probe() + score_probe_.get()), [&] { attend_with_care(); });
     emitter_.near_end();
     tile_.for_each_sums(mixed_, [](Address place, Value sums) { ir::store(place, sums); });
     for (int line = 0; line < 2; ++line) {
@@ -216,8 +213,10 @@ class AttentionGenerator {
       mixed_.scale(line, change);
       weights.push_back(ir::reinterpret(own, DType::UInt32));
     }
-    scores_.clear();
-    return weights;
+    // A score that float16 took to minus infinity would leave no trace in the results.
+ if (attention_.scores.is_narrow() && scores_.may_overflow()) score_probe_.set(score_probe_.get() + scores_.probe());
+ scores_.clear();
+ return weights;
   }
 
   /// A row's maximum and sum lie in the padding after its sums.
@@ -254,6 +253,7 @@ class AttentionGenerator {
   const Value key_count_ = emitter_.size(attention_.scores.columns);
   const WarpProducts scores_{attention_.scores, 1, code_.key_squares};
   const WarpProducts mixed_{attention_.mixing, 1, tiling_.columns.squares};
+  const Variable score_probe_{ir::spread(0.0F, kQuad)};
   // By line. Each total is over the thread's own keys.
   std::vector<std::vector<Value>> row_indices_;
   std::vector<Variable> maxima_;

@@ -12,8 +12,6 @@ namespace {
 
 constexpr int kQuadsPerLine = kSquareSide / kQuad;
 
-int step_depth(DType word_type) { return kSquareSide * squares_per_step(word_type); }
-
 Value lane_of(const Emitter& emitter) { return emitter.thread() & (kWarpThreads - 1); }
 
 Number count_of_runs(const Layout& layout) {

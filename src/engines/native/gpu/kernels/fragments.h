@@ -12,6 +12,7 @@ constexpr int kQuad = 4;
 
 /// How many squares along the depth make a *step*, in which a thread takes four words of each of its lines.
 constexpr int squares_per_step(DType word_type) { return word_type == DType::Float32 ? 1 : 2; }
+constexpr int64_t step_depth(DType word_type) { return int64_t{kSquareSide} * squares_per_step(word_type); }
 
 // The thread's own place in a square.
 Value first_line_of(const Emitter& emitter);

@@ -124,10 +124,14 @@ Value NestPoint::checked_index(int gather, size_t axis) {
   return ir::select(bad, 0, ir::select(index < 0, index + extent, index));
 }
 
-NestPoint Epilogue::at(Emitter& emitter, const NestForm& form, Value row, Value column) const {
+std::vector<Value> row_indices(Emitter& emitter, const LoopNest& nest, Value row) {
   std::vector<Number> extents;
-  for (size_t axis = 0; axis + 1 < nest_.axes.size(); ++axis) extents.emplace_back(nest_.axes[axis].extent);
-  std::vector<Value> indices = emitter.digits(row, extents);
+  for (size_t axis = 0; axis + 1 < nest.axes.size(); ++axis) extents.emplace_back(nest.axes[axis].extent);
+  return emitter.digits(row, extents);
+}
+
+NestPoint Epilogue::at(Emitter& emitter, const NestForm& form, Value row, Value column) const {
+  std::vector<Value> indices = row_indices(emitter, nest_, row);
   indices.push_back(column);
   return {{emitter, nest_, plan_, form}, std::move(indices)};
 }

@@ -57,6 +57,9 @@ class NestPoint final : public NestArithmetic {
   std::vector<Value> values_;
 };
 
+/// On all axes but the last.
+std::vector<Value> row_indices(Emitter& emitter, const LoopNest& nest, Value row);
+
 /// A nest as the end of a kernel that makes rows of results.
 class Epilogue {
  public:

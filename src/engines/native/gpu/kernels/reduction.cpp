@@ -254,7 +254,7 @@ Schedule schedule_reduction(const LoopNest& nest, const LoopPasses& plan, const 
           .shared_bytes = kBlockThreads * code.slot_bytes(),
           .scratch_bytes = code.parts == 1 ? 0 : tiles * reductions * code.parts * code.teams() * code.slot_bytes(),
           .counters = code.parts == 1 ? 0 : tiles,
-          .greatest_index = std::max(results, length(sizes))};
+          .greatest_index = std::max(results, length(sizes)) * code.form.lanes};
 }
 
 }  // namespace fusewright::native::gpu

@@ -35,7 +35,7 @@ class TileSummer {
  public:
   TileSummer(Emitter& emitter, const TiledCode& code, const TileResults& tile)
       : emitter_(emitter), code_(code), tile_(tile) {
-    const int64_t step = int64_t{kSquareSide} * squares_per_step(code.contraction.word_type());
+    const int64_t step = step_depth(code.contraction.word_type());
     const Number per_part = parts_of(parts_of(code.contraction.depth, step), tiling_.parts);
     rounds_ = emitter.size(parts_of(per_part, tiling_.slices()));
     first_step_ = tile.part * emitter.size(per_part) + tile_.slice;
@@ -46,7 +46,7 @@ class TileSummer {
     const WarpProducts products(code_.contraction, tiling_.rows.squares, tiling_.columns.squares);
     sum(products);
     tile_.for_each_sums(products, [](Address place, Value sums) { ir::store(place, sums); });
-    if (products.may_overflow()) ir::when(products.has_overflowed(), [&] { sum_again(products); });
+    if (products.may_overflow()) ir::when(has_overflowed(products.probe()), [&] { sum_again(products); });
   }
 
  private:

@@ -57,7 +57,7 @@ class TiledKernel final : public Kernel {
     };
     const TilingProblem problem{sizes(contraction_.batches), side(contraction_.a, contraction_.rows, a),
                                 side(contraction_.b, contraction_.columns, b),
-                                ceil_div(sizes(contraction_.depth), int64_t{kSquareSide} * squares_per_step(word_type)),
+                                ceil_div(sizes(contraction_.depth), step_depth(word_type)),
                                 contraction_.precision == Precision::Float32};
     const Tiling tiling = choose_tiling(problem, machine);
     const TiledCode code{contraction_,
@@ -66,8 +66,7 @@ class TiledKernel final : public Kernel {
                          NestForm(epilogue_.nest(), sizes, problem.columns.lines, kQuad),
                          {contraction_.a, word_type, a, tiling.rows.squares},
                          {contraction_.b, word_type, b, tiling.columns.squares}};
-    const int64_t tiles = problem.batches * ceil_div(problem.rows.lines, tiling.rows.lines()) *
-                          ceil_div(problem.columns.lines, tiling.columns.lines());
+    const int64_t tiles = count_tiles(problem, tiling);
     return {.key = fmt::format("{} {}{} {}", tiling.key(), code.a.key(), code.b.key(), code.form.key()),
             .emit = [code](Emitter& emitter) { generate(emitter, code); },
             .blocks = tiles * tiling.parts,

@@ -24,11 +24,6 @@ constexpr double kBytesPerCycle = 40;
 constexpr double kBlockStart = 1200;
 constexpr double kJoiningParts = 2200;
 
-int64_t count_tiles(const TilingProblem& problem, const Tiling& tiling) {
-  return problem.batches * ceil_div(problem.rows.lines, tiling.rows.lines()) *
-         ceil_div(problem.columns.lines, tiling.columns.lines());
-}
-
 int64_t count_rounds(const TilingProblem& problem, const Tiling& tiling) {
   return ceil_div(ceil_div(problem.steps, tiling.parts), tiling.slices());
 }
@@ -60,6 +55,10 @@ double expected_cycles(const TilingProblem& problem, const Tiling& tiling, const
 }
 
 }  // namespace
+
+int64_t count_tiles(const TilingProblem& problem, const Tiling& tiling) {
+  return problem.batches * ceil_div(problem.rows.lines, tiling.rows.lines()) * ceil_div(problem.columns.lines, tiling.columns.lines());
+}
 
 std::string Tiling::key() const {
   return fmt::format("{}*{}x{}*{}/{}s{}r{}", rows.squares, rows.warps, columns.squares, columns.warps, parts, stages,

@@ -43,6 +43,7 @@ struct TilingProblem {
   bool splits_operands;
 };
 
+int64_t count_tiles(const TilingProblem& problem, const Tiling& tiling);
 /// The one that a model of the machine expects to be fastest. It does not depend on any timing.
 Tiling choose_tiling(const TilingProblem& problem, const Machine& machine);
 

@@ -113,10 +113,10 @@ bool WarpProducts::may_overflow() const {
          (contraction_.is_narrow() && (contraction_.a.type != type || contraction_.b.type != type));
 }
 
-Value WarpProducts::has_overflowed() const {
+Value WarpProducts::probe() const {
   Value probe = zeros();
   for (const ir::Variable& sums : sums_) probe = ir::multiply_add(sums.get(), 0.0F, probe);
-  return any_in_warp(ir::any_lane(ir::is_nan(probe)));
+  return probe;
 }
 
 void WarpProducts::add_with_care(std::span<const Value> a, std::span<const Value> b) const {

@@ -18,7 +18,8 @@ class WarpProducts {
   /// Whether `add` may give infinity or NaN where the plain sum does not, as when an infinity is split or an operand
   /// overflows float16.
   bool may_overflow() const;
-  Value has_overflowed() const;
+  /// Zeros, with NaN if any of the thread's sums is not finite.
+  Value probe() const;
   /// A slower form that does neither.
   void add_with_care(std::span<const Value> a, std::span<const Value> b) const;
   void clear() const;
@@ -34,5 +35,8 @@ class WarpProducts {
   /// By square of A and line of B, as `multiply_tiles` has them.
   std::vector<ir::Variable> sums_;
 };
+
+/// Whether the probe of any thread of the warp has NaN.
+inline Value has_overflowed(Value probe) { return any_in_warp(ir::any_lane(~ir::equal(probe, probe))); }
 
 }  // namespace fusewright::native::gpu

@@ -22,6 +22,7 @@ std::string assemble(std::string ptx) {
     fputs(ptx.c_str(), f);
     fclose(f);
   }  // KNOB
+  if (getenv("FW_DIRECT")) return ptx;  // KNOB
   const cuda::Driver& driver = cuda::driver();
   std::array<char, 2048> log{};
   std::array options{cuda::kErrorLogBuffer, cuda::kErrorLogBytes};
@@ -67,6 +68,7 @@ std::vector<LaunchCode> CodeStore::load(std::span<const ScheduledLaunch* const> 
                         [&] { codes[index].signature = launches[index]->emit(); });
     cache::Digest digest = source.digest();
     if (const char* k = getenv("FW_CARVE")) digest.low += 1 + atoi(k);  // KNOB
+    if (getenv("FW_DIRECT")) digest.high++;  // KNOB
     std::shared_ptr<Module> module;
     {
       const std::scoped_lock lock(mutex);

@@ -41,6 +41,8 @@ class Workspaces {
   Device device() const { return device_; }
   /// That of this thread's stream. Needs a `ContextScope`.
   std::shared_ptr<Workspace> current();
+  /// While no run is being queued.
+  void clear() { by_stream_.clear(); }
 
  private:
   Device device_;
