@@ -175,7 +175,8 @@ std::optional<Tensor> to_device_tensor(nb::handle value, std::vector<nb::object>
   }
   const dltensor& view = *glance->view;
   if (!is_dense(view)) {
-    std::optional<Tensor> dense = to_device_tensor(value.attr(nb::hasattr(value, "contiguous") ? "contiguous" : "copy")(), keep_alive);
+    std::optional<Tensor> dense =
+        to_device_tensor(value.attr(nb::hasattr(value, "contiguous") ? "contiguous" : "copy")(), keep_alive);
     if (!dense || glance->stream == cuda::current_stream()) return dense;
     // Its library would use the copy's memory again, on its own stream, as soon as the call returns.
     dense = copy_to(glance->device, *dense);

@@ -6,7 +6,6 @@
 #include <nanobind/stl/string_view.h>
 #include <unistd.h>
 
-
 #include "arrays.h"
 #include "base/check.h"
 #include "feed.h"

@@ -79,7 +79,7 @@ struct KernelNode {
   F(free, cuMemFree_v2, DevicePointer)                                                                                 \
   F(allocate_host, cuMemHostAlloc, void**, size_t, unsigned)                                                           \
   F(free_host, cuMemFreeHost, void*)                                                                                   \
-  F(pointer_attributes, cuPointerGetAttributes, unsigned, int*, void**, DevicePointer) \
+  F(pointer_attributes, cuPointerGetAttributes, unsigned, int*, void**, DevicePointer)                                 \
   F(copy, cuMemcpyAsync, DevicePointer, DevicePointer, size_t, Handle)                                                 \
   F(fill, cuMemsetD8Async, DevicePointer, unsigned char, size_t, Handle)                                               \
   F(create_stream, cuStreamCreate, Handle*, unsigned)                                                                  \

@@ -60,7 +60,9 @@ AnyValue value_of(const flow::Slot& slot) {
   return items;
 }
 
-void overwrite(const Tensor& to, const Tensor& from) { copy_bytes(to.device(), to.data(), from.device(), from.data(), to.bytes()); }
+void overwrite(const Tensor& to, const Tensor& from) {
+  copy_bytes(to.device(), to.data(), from.device(), from.data(), to.bytes());
+}
 
 }  // namespace
 

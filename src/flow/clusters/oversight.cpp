@@ -4,8 +4,8 @@
 #include <cstring>
 
 #include "base/check.h"
-#include "device/device.h"
 #include "base/numbers.h"
+#include "device/device.h"
 #include "fusewright/device.h"
 #include "precision/accuracy.h"
 #include "primitives/elements.h"

@@ -31,9 +31,9 @@ Machine find_machine(const EngineSettings& settings) {
 struct Shared {
   explicit Shared(EngineSettings given) : settings(std::move(given)) {}
   ~Shared() {
- workspaces.clear();
- cuda::trim_idle_memory();
- }
+    workspaces.clear();
+    cuda::trim_idle_memory();
+  }
 
   bool can_run() const { return !settings.architecture; }
 

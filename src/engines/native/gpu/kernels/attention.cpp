@@ -31,8 +31,8 @@ struct AttentionCode {
   AttentionCode(const Attention& attention, const SizeValues& sizes)
       : attention(attention),
         key_squares(squares_per_step(attention.mixing.word_type())),
-        depth_steps(static_cast<int>(ceil_div(attention.scores.depth.hint(),
-                                              step_depth(attention.scores.word_type())))),
+        depth_steps(
+            static_cast<int>(ceil_div(attention.scores.depth.hint(), step_depth(attention.scores.word_type())))),
         tiling{{1, 1}, {static_cast<int>(ceil_div(attention.mixing.columns.hint(), kSquareSide)), 1}, 1},
         queries(attention.scores.a, attention.scores.word_type(), find_adjacency(attention.scores.a, sizes), 1),
         keys(attention.scores.b, attention.scores.word_type(), find_adjacency(attention.scores.b, sizes), key_squares),
@@ -64,8 +64,8 @@ class AttentionGenerator {
       : emitter_(emitter), code_(code), tile_(emitter, attention_.mixing, tiling_, epilogue, code.result_form) {
     const Value rows = emitter.size(attention_.scores.rows);
     for (int line = 0; line < 2; ++line) {
-      row_indices_.push_back(
-          row_indices(emitter, attention_.nest, tile_.batch * rows + ir::min(tile_.first_row + tile_.row_of_line(line), rows - 1)));
+      row_indices_.push_back(row_indices(
+          emitter, attention_.nest, tile_.batch * rows + ir::min(tile_.first_row + tile_.row_of_line(line), rows - 1)));
       maxima_.emplace_back(-INFINITY);
       totals_.emplace_back(0.0F);
     }
@@ -214,9 +214,9 @@ class AttentionGenerator {
       weights.push_back(ir::reinterpret(own, DType::UInt32));
     }
     // A score that float16 took to minus infinity would leave no trace in the results.
- if (attention_.scores.is_narrow() && scores_.may_overflow()) score_probe_.set(score_probe_.get() + scores_.probe());
- scores_.clear();
- return weights;
+    if (attention_.scores.is_narrow() && scores_.may_overflow()) score_probe_.set(score_probe_.get() + scores_.probe());
+    scores_.clear();
+    return weights;
   }
 
   /// A row's maximum and sum lie in the padding after its sums.

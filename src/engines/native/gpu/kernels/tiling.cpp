@@ -57,7 +57,8 @@ double expected_cycles(const TilingProblem& problem, const Tiling& tiling, const
 }  // namespace
 
 int64_t count_tiles(const TilingProblem& problem, const Tiling& tiling) {
-  return problem.batches * ceil_div(problem.rows.lines, tiling.rows.lines()) * ceil_div(problem.columns.lines, tiling.columns.lines());
+  return problem.batches * ceil_div(problem.rows.lines, tiling.rows.lines()) *
+         ceil_div(problem.columns.lines, tiling.columns.lines());
 }
 
 std::string Tiling::key() const {

@@ -68,7 +68,7 @@ std::vector<LaunchCode> CodeStore::load(std::span<const ScheduledLaunch* const> 
                         [&] { codes[index].signature = launches[index]->emit(); });
     cache::Digest digest = source.digest();
     if (const char* k = getenv("FW_CARVE")) digest.low += 1 + atoi(k);  // KNOB
-    if (getenv("FW_DIRECT")) digest.high++;  // KNOB
+    if (getenv("FW_DIRECT")) digest.high++;                             // KNOB
     std::shared_ptr<Module> module;
     {
       const std::scoped_lock lock(mutex);
