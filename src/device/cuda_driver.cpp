@@ -9,8 +9,7 @@ namespace {
 
 template <class Function>
 void find(void* library, Function& function) {
-  function.unchecked = reinterpret_cast<decltype(function.unchecked)>(dlsym(library, function.name));
-  if (function.unchecked == nullptr) fail("NVIDIA's driver lacks {}: it must be for CUDA 12.3 or later", function.name);
+  if (!function.find_in(library)) fail("NVIDIA's driver lacks {}: it must be for CUDA 12.3 or later", function.name);
 }
 
 Driver load_driver() {

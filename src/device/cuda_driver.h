@@ -1,5 +1,7 @@
 #pragma once
 
+#include <dlfcn.h>
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -115,18 +117,22 @@ struct KernelNode {
 [[noreturn]] void report_failure(const char* function, int status);
 
 /// A call throws `Error` if it fails; `unchecked` returns the status, for destructors.
-template <class... Parameters>
-struct DriverFunction {
+template <auto report, class... Parameters>
+struct CheckedFunction {
   const char* name;
   int (*unchecked)(Parameters...) = nullptr;
 
   void operator()(Parameters... arguments) const {
-    if (const int status = unchecked(arguments...); status != 0) report_failure(name, status);
+    if (const int status = unchecked(arguments...); status != 0) report(name, status);
+  }
+  bool find_in(void* library) {
+    unchecked = reinterpret_cast<decltype(unchecked)>(dlsym(library, name));
+    return unchecked != nullptr;
   }
 };
 
 struct Driver {
-#define FUSEWRIGHT_MEMBER(name, symbol, ...) DriverFunction<__VA_ARGS__> name{#symbol};
+#define FUSEWRIGHT_MEMBER(name, symbol, ...) CheckedFunction<report_failure __VA_OPT__(, ) __VA_ARGS__> name{#symbol};
   FUSEWRIGHT_CUDA_FUNCTIONS(FUSEWRIGHT_MEMBER)
 #undef FUSEWRIGHT_MEMBER
 };

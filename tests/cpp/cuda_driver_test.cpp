@@ -2,8 +2,12 @@
 
 #include <gtest/gtest.h>
 
-#if __has_include(<cuda.h>)
+#include "engines/native/gpu/libraries/library_api.h"
+
+#if __has_include(<cuda.h>) && __has_include(<cublasLt.h>) && __has_include(<cudnn.h>)
+#include <cublasLt.h>
 #include <cuda.h>
+#include <cudnn.h>
 
 #include <string>
 #include <type_traits>
@@ -12,13 +16,18 @@
 namespace fusewright::cuda {
 namespace {
 
+template <class Type, class... Others>
+constexpr bool kIsOneOf = (std::is_same_v<Type, Others> || ...);
+
 /// How a type is passed. An opaque type is as good as `void`, and an enumeration as its integer.
 template <class Type>
 std::string passing() {
   using Bare = std::remove_cv_t<Type>;
   if constexpr (std::is_pointer_v<Bare>) {
     return passing<std::remove_pointer_t<Bare>>() + "*";
-  } else if constexpr (std::is_same_v<Bare, CUgraphEdgeData> || !requires { sizeof(Bare); }) {
+  } else if constexpr (kIsOneOf<Bare, CUgraphEdgeData, cublasLtMatmulDescOpaque_t, cublasLtMatrixLayoutOpaque_t,
+                                cublasLtMatmulPreferenceOpaque_t> ||
+                       !requires { sizeof(Bare); }) {
     return "void";
   } else {
     return (std::is_floating_point_v<Bare> ? "float"
@@ -33,9 +42,11 @@ std::vector<std::string> signature(Result (* /*function*/)(Parameters...)) {
   return {passing<Result>(), passing<Parameters>()...};
 }
 
-TEST(CudaDriver, FunctionsAgreeWithNvidiasHeader) {
 #define FUSEWRIGHT_COMPARE(name, symbol, ...) \
-  EXPECT_EQ(signature(Driver().name.unchecked), signature(static_cast<decltype(&symbol)>(nullptr))) << #symbol;
+  EXPECT_EQ(signature(ours.name.unchecked), signature(static_cast<decltype(&symbol)>(nullptr))) << #symbol;
+
+TEST(CudaDriver, FunctionsAgreeWithNvidiasHeader) {
+  const Driver ours;
   FUSEWRIGHT_CUDA_FUNCTIONS(FUSEWRIGHT_COMPARE)
 }
 
@@ -83,11 +94,49 @@ TEST(CudaDriver, StructuresAgreeWithNvidiasHeader) {
   EXPECT_EQ(offsetof(KernelNode, context), offsetof(CUDA_KERNEL_NODE_PARAMS, ctx));
 }
 
+TEST(CudaLibraries, CublasAgreesWithNvidiasHeader) {
+  const Cublas ours;
+  FUSEWRIGHT_CUBLAS_FUNCTIONS(FUSEWRIGHT_COMPARE)
+  EXPECT_EQ(offsetof(Cublas::Choice, workspace_bytes), offsetof(cublasLtMatmulHeuristicResult_t, workspaceSize));
+  EXPECT_EQ(Cublas::kFloat32, CUDA_R_32F);
+  EXPECT_EQ(Cublas::kFloat16, CUDA_R_16F);
+  EXPECT_EQ(Cublas::kBFloat16, CUDA_R_16BF);
+  EXPECT_EQ(Cublas::kFloat32Sums, CUBLAS_COMPUTE_32F);
+  EXPECT_EQ(Cublas::kTf32Products, CUBLAS_COMPUTE_32F_FAST_TF32);
+  EXPECT_EQ(Cublas::kTransposeFirst, CUBLASLT_MATMUL_DESC_TRANSA);
+  EXPECT_EQ(Cublas::kTransposeSecond, CUBLASLT_MATMUL_DESC_TRANSB);
+  EXPECT_EQ(Cublas::kEpilogue, CUBLASLT_MATMUL_DESC_EPILOGUE);
+  EXPECT_EQ(Cublas::kBiasAddress, CUBLASLT_MATMUL_DESC_BIAS_POINTER);
+  EXPECT_EQ(Cublas::kBatchCount, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT);
+  EXPECT_EQ(Cublas::kBatchStride, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET);
+  EXPECT_EQ(Cublas::kMostWorkspace, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES);
+  EXPECT_EQ(Cublas::kReductions, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK);
+  EXPECT_EQ(Cublas::kFirstAlignment, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES);
+  EXPECT_EQ(Cublas::kFirstAlignment + 3, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES);
+  EXPECT_EQ(Cublas::kNoEpilogue, CUBLASLT_EPILOGUE_DEFAULT);
+  EXPECT_EQ(Cublas::kRelu, CUBLASLT_EPILOGUE_RELU);
+  EXPECT_EQ(Cublas::kBias | Cublas::kRelu, CUBLASLT_EPILOGUE_RELU_BIAS);
+  EXPECT_EQ(Cublas::kReduceInFloat32, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+}
+
+TEST(CudaLibraries, CudnnAgreesWithNvidiasHeader) {
+  const Cudnn ours;
+  FUSEWRIGHT_CUDNN_FUNCTIONS(FUSEWRIGHT_COMPARE)
+  EXPECT_EQ(Cudnn::kFloat32, CUDNN_DATA_FLOAT);
+  EXPECT_EQ(Cudnn::kFloat16, CUDNN_DATA_HALF);
+  EXPECT_EQ(Cudnn::kBFloat16, CUDNN_DATA_BFLOAT16);
+  EXPECT_EQ(Cudnn::kChannelsLast, CUDNN_TENSOR_NHWC);
+  EXPECT_EQ(Cudnn::kCrossCorrelation, CUDNN_CROSS_CORRELATION);
+  EXPECT_EQ(Cudnn::kUsualArithmetic, CUDNN_DEFAULT_MATH);
+  EXPECT_EQ(Cudnn::kTensorCores, CUDNN_TENSOR_OP_MATH);
+  EXPECT_EQ(Cudnn::kImplicitProduct, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM);
+}
+
 }  // namespace
 }  // namespace fusewright::cuda
 
 #else
 
-TEST(CudaDriver, AgreesWithNvidiasHeader) { GTEST_SKIP() << "cuda.h is not installed"; }
+TEST(CudaDriver, AgreesWithNvidiasHeader) { GTEST_SKIP() << "cuda.h, cublasLt.h and cudnn.h are not all installed"; }
 
 #endif

@@ -14,3 +14,9 @@ add_library(pjrt_emulator MODULE pjrt/plugin.cpp)
 target_include_directories(pjrt_emulator PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(pjrt_emulator PRIVATE cuda_emulator)
 set_target_properties(pjrt_emulator PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/emulator)
+
+# It stands in for these too, from a folder of their own, since PyTorch would not load beside them.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/emulator/libraries)
+foreach(name libcublasLt.so.13 libcudnn.so.9)
+  file(CREATE_LINK ../libcuda.so.1 ${PROJECT_BINARY_DIR}/emulator/libraries/${name} SYMBOLIC)
+endforeach()

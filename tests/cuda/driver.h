@@ -62,6 +62,9 @@ struct Event {
   Stream recorded_in;
 };
 
+/// The default stream has three handles.
+inline bool is_default(Handle stream) { return cuda::address_of(stream) <= 2; }
+
 /// The state of the one emulated GPU.
 struct Gpu {
   DeviceMemory memory;
@@ -73,9 +76,14 @@ struct Gpu {
   Registry<std::shared_ptr<Module>> modules;
   Registry<std::weak_ptr<Kernel>> functions;
 
+  /// As if idle, for the default stream.
+  Stream state_of(Handle stream) { return is_default(stream) ? Stream{} : streams[stream]; }
   /// Throws `Error` once its module is unloaded.
   Kernel& kernel(Handle function);
 };
+
+/// Does the work now, or adds it to the graph that the stream is capturing.
+void enqueue(Gpu& gpu, Handle stream, Work work);
 
 /// Runs one call of the API at a time, and turns what it throws into a status and the text for that.
 int call_without_context(const Work& body);
@@ -85,8 +93,7 @@ int call(const Work& body);
 }  // namespace fusewright::emulator
 
 // What the library exports.
-#define FUSEWRIGHT_DECLARE(name, symbol, ...) extern "C" [[gnu::visibility("default")]] int symbol(__VA_ARGS__);
+#define FUSEWRIGHT_EXPORT(name, symbol, ...) extern "C" [[gnu::visibility("default")]] int symbol(__VA_ARGS__);
 namespace fusewright::cuda {
-FUSEWRIGHT_CUDA_FUNCTIONS(FUSEWRIGHT_DECLARE)
+FUSEWRIGHT_CUDA_FUNCTIONS(FUSEWRIGHT_EXPORT)
 }  // namespace fusewright::cuda
-#undef FUSEWRIGHT_DECLARE

@@ -6,27 +6,27 @@
 
 #include "driver.h"
 
-namespace fusewright::cuda {
-
-using emulator::call;
-using emulator::Gpu;
-using emulator::Stream;
-using emulator::Work;
-
-namespace {
-
-/// The default stream, under any of its three handles.
-bool is_default(Handle stream) { return address_of(stream) <= 2; }
-
-Stream state_of(Gpu& gpu, Handle stream) { return is_default(stream) ? Stream{} : gpu.streams[stream]; }
+namespace fusewright::emulator {
 
 void enqueue(Gpu& gpu, Handle stream, Work work) {
-  if (const Handle graph = state_of(gpu, stream).capture) {
+  if (const Handle graph = gpu.state_of(stream).capture) {
     gpu.streams[stream].last_node = gpu.graphs[graph].add(std::move(work));
   } else {
     work(gpu);
   }
 }
+
+}  // namespace fusewright::emulator
+
+namespace fusewright::cuda {
+
+using emulator::call;
+using emulator::Gpu;
+using emulator::is_default;
+using emulator::Stream;
+using emulator::Work;
+
+namespace {
 
 void check_not_capturing(const Stream& stream) {
   if (stream.capture != nullptr) fail("this is not permitted while a stream is capturing");
@@ -74,7 +74,7 @@ int cuStreamGetId(Handle stream, StreamId* id) {
 }
 
 int cuStreamSynchronize(Handle stream) {
-  return call([&](Gpu& gpu) { check_not_capturing(state_of(gpu, stream)); });
+  return call([&](Gpu& gpu) { check_not_capturing(gpu.state_of(stream)); });
 }
 
 int cuCtxSynchronize() {
@@ -89,7 +89,7 @@ int cuStreamWaitEvent(Handle stream, Handle event, unsigned /*flags*/) {
     if (recorded_in.capture != nullptr)
       gpu.streams[stream] = recorded_in;
     else
-      check_not_capturing(state_of(gpu, stream));
+      check_not_capturing(gpu.state_of(stream));
   });
 }
 
@@ -102,7 +102,7 @@ int cuEventDestroy_v2(Handle event) {
 }
 
 int cuEventRecord(Handle event, Handle stream) {
-  return call([&](Gpu& gpu) { gpu.events[event] = {std::chrono::steady_clock::now(), state_of(gpu, stream)}; });
+  return call([&](Gpu& gpu) { gpu.events[event] = {std::chrono::steady_clock::now(), gpu.state_of(stream)}; });
 }
 
 int cuEventQuery(Handle event) {
@@ -144,7 +144,7 @@ int cuStreamBeginCapture_v2(Handle stream, int /*mode*/) {
 int cuStreamGetCaptureInfo_v3(Handle stream, int* status, uint64_t* id, Handle* graph, const Handle** nodes,
                               const void** edges, size_t* count) {
   return call([&](Gpu& gpu) {
-    const Stream state = state_of(gpu, stream);
+    const Stream state = gpu.state_of(stream);
     *status = state.capture != nullptr ? 1 : 0;
     if (state.capture == nullptr) return;
     static constexpr uint64_t kOrdinaryEdge = 0;
@@ -158,7 +158,7 @@ int cuStreamGetCaptureInfo_v3(Handle stream, int* status, uint64_t* id, Handle* 
 
 int cuStreamEndCapture(Handle stream, Handle* graph) {
   return call([&](Gpu& gpu) {
-    *graph = state_of(gpu, stream).capture;
+    *graph = gpu.state_of(stream).capture;
     if (*graph == nullptr) fail("the stream is not capturing");
     for (auto& [handle, joined] : gpu.streams.all()) {
       if (joined.capture == *graph) joined = {};
@@ -180,7 +180,7 @@ int cuGraphExecKernelNodeSetParams_v2(Handle executable, Handle node, const Kern
 
 int cuGraphLaunch(Handle executable, Handle stream) {
   return call([&](Gpu& gpu) {
-    check_not_capturing(state_of(gpu, stream));
+    check_not_capturing(gpu.state_of(stream));
     for (const auto& [node, work] : gpu.executables[executable].graph.all()) work(gpu);
   });
 }

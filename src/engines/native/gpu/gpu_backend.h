@@ -9,10 +9,12 @@ namespace fusewright::native::gpu {
 
 constexpr std::array kLowerPrecisions{Precision::TensorFloat32, Precision::Float16, Precision::BFloat16};
 
+class Libraries;
+
 /// Makes `gpu::Kernel`s.
 class GpuBackend final : public Backend {
  public:
-  explicit GpuBackend(const Machine& machine) : machine_(machine) {}
+  GpuBackend(const Machine& machine, Libraries& libraries) : machine_(machine), libraries_(libraries) {}
 
   Strided matmul(StageBuilder& builder, const LayerOperand& a, const LayerOperand& b) override;
   Strided conv(StageBuilder& builder, const prim::Conv& conv, const LayerOperand& x, const LayerOperand& weights,
@@ -25,6 +27,7 @@ class GpuBackend final : public Backend {
 
  private:
   Machine machine_;
+  Libraries& libraries_;
 };
 
 }  // namespace fusewright::native::gpu

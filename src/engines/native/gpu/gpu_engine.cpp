@@ -2,10 +2,13 @@
 
 #include <utility>
 
+#include <charconv>
+
 #include "base/check.h"
 #include "engines/native/cache_identity.h"
 #include "engines/native/gpu/find_attention.h"
 #include "engines/native/gpu/gpu_backend.h"
+#include "engines/native/gpu/libraries/libraries.h"
 #include "engines/native/gpu/runtime/gpu_plan.h"
 #include "engines/native/lowering/pipeline.h"
 #include "ops/lower.h"
@@ -27,6 +30,17 @@ Machine find_machine(const EngineSettings& settings) {
   return machine;
 }
 
+double least_library_operations(const EngineSettings& settings) {
+  double operations = Libraries::kUsualLeastOperations;
+  for (const auto& [key, text] : settings.options) {
+    if (key != "library_threshold") fail("unknown option '{}' of the native engine: it has library_threshold", key);
+    const char* const end = text.data() + text.size();
+    if (text.empty() || std::from_chars(text.data(), end, operations).ptr != end || !(operations >= 0))
+      fail("library_threshold must be a number of operations, not '{}'", text);
+  }
+  return operations;
+}
+
 /// What a model's executables share.
 struct Shared {
   explicit Shared(EngineSettings given) : settings(std::move(given)) {}
@@ -43,6 +57,7 @@ struct Shared {
   /// Binding may compile, and so shares the rest with `Engine::compile`.
   std::mutex mutex;
   cache::ModelCache cache;
+  Libraries libraries{can_run() ? std::optional(settings.device) : std::nullopt, least_library_operations(settings)};
   CodeStore code{settings.device, machine, cache, settings.threads};
 };
 
@@ -117,7 +132,7 @@ class GpuEngine final : public Engine {
       shared_.cache = {cache::Folder(settings.cache_dir), cache_identity(cluster.graph, machine), settings.warm_cache,
                        settings.threads};
     }
-    GpuBackend backend(shared_.machine);
+    GpuBackend backend(shared_.machine, shared_.libraries);
     Compilation compilation{backend, weights_, trace, cluster.precisions, settings.threads, settings.poll};
     Compiled compiled = compile_to_kernels(cluster.program, compilation);
     KernelGraph graph = compiled.take_graph<Kernel>();

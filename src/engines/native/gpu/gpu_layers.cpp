@@ -3,6 +3,7 @@
 
 #include "engines/native/gpu/gpu_backend.h"
 #include "engines/native/gpu/kernels/fragments.h"
+#include "engines/native/gpu/libraries/libraries.h"
 #include "engines/native/lowering/contraction_views.h"
 #include "engines/native/lowering/term.h"
 #include "primitives/elements.h"
@@ -112,6 +113,20 @@ Strided add_kernel(StageBuilder& builder, const Contraction& contraction, MakeKe
   return result;
 }
 
+Operand right_operand(const Strided& b, const AxisOrder& batches) {
+  const int m = static_cast<int>(b.rank()) - 2;
+  return {b.type, b.access(batches), b.access({m + 1}).layout, b.access({m}).layout};
+}
+
+/// Whether B is stored as the tensor cores take it, or can be converted once.
+bool can_be_words(const StageBuilder& builder, const Strided& b, const Contraction& contraction) {
+  return b.type == contraction.word_type() || builder.static_constant(b) != nullptr;
+}
+
+Strided as_words(StageBuilder& builder, const Strided& b, const Contraction& contraction) {
+  return expanded(Term(builder, b).cast(contraction.word_type()).value(), b.shape);
+}
+
 /// What keeps the windows inside the image on each axis that has padding.
 std::vector<Operand::Bound> find_bounds(const prim::Conv& conv, const Strided& image, const ConvViews& views) {
   const size_t spatial_rank = image.rank() - 2;
@@ -125,6 +140,25 @@ std::vector<Operand::Bound> find_bounds(const prim::Conv& conv, const Strided& i
                       image.shape[2 + axis]});
   }
   return bounds;
+}
+
+Contraction as_contraction(std::string_view name, const prim::Conv& conv, const Strided& x, const Strided& weights,
+                           const Dims& shape) {
+  Strided corner = x;
+  for (size_t axis = 2; axis < x.rank(); ++axis)
+    corner.offset = corner.offset - conv.before[axis - 2] * x.strides[axis];
+  const ConvViews views(conv, corner, weights, shape);
+  Contraction contraction{name,
+                          {x.type, views.windows.access({1}), runs_of(views.windows, views.row_axes),
+                           runs_of(views.windows, views.depth_axes), find_bounds(conv, x, views)},
+                          {weights.type, views.filters.access({0}), views.filters.access({1}).layout,
+                           views.filters.access(views.filter_depth_axes).layout},
+                          true};
+  if (contraction.a.bounds.empty()) {
+    contraction.a.lines = coalesce(contraction.a.lines);
+    contraction.a.depth = coalesce(contraction.a.depth);
+  }
+  return contraction;
 }
 
 }  // namespace
@@ -142,14 +176,24 @@ Strided GpuBackend::matmul(StageBuilder& builder, const LayerOperand& left, cons
   Contraction contraction{"matmul",
                           {a.type, a.access(batches), a.access({order.begin() + batch_count, order.end()}).layout,
                            a.access({m + 1}).layout},
-                          {b.type, b.access(batches), b.access({m + 1}).layout, b.access({m}).layout}};
+                          right_operand(b, batches)};
   contraction.precision = choose_precision(builder, a, b);
-  pack_weights(builder, b, contraction);
   Dims shape = a.shape;
   shape.back() = b.shape.back();
   order.push_back(m + 1);
-  const Term products(builder, add_kernel(builder, contraction, make_contraction_kernel, shape, order, shape.back()));
-  return (factor == 1 ? products : products * products.like(factor)).value();
+  const auto scaled = [&](const Strided& sums) {
+    const Term products(builder, sums);
+    return (factor == 1 ? products : products * products.like(factor)).value();
+  };
+  if (can_be_words(builder, b, contraction) && libraries_.is_worthwhile(contraction) &&
+      libraries_.takes_matrices(contraction.a)) {
+    Contraction plain = contraction;
+    plain.b = right_operand(as_words(builder, b, contraction), batches);
+    if (libraries_.takes_matrices(plain.b))
+      return scaled(add_library_kernel(builder, libraries_.matmul(plain), shape, order));
+  }
+  pack_weights(builder, b, contraction);
+  return scaled(add_kernel(builder, contraction, make_contraction_kernel, shape, order, shape.back()));
 }
 
 Strided GpuBackend::conv(StageBuilder& builder, const prim::Conv& conv, const LayerOperand& input,
@@ -174,22 +218,17 @@ Strided GpuBackend::conv(StageBuilder& builder, const prim::Conv& conv, const La
     weights = builder.dense(weights, order);
   }
 
-  Strided corner = x;
-  for (size_t axis = 2; axis < x.rank(); ++axis)
-    corner.offset = corner.offset - conv.before[axis - 2] * x.strides[axis];
-  const ConvViews views(conv, corner, weights, shape);
-  Contraction contraction{is_depthwise ? "depthwise" : "conv",
-                          {x.type, views.windows.access({1}), runs_of(views.windows, views.row_axes),
-                           runs_of(views.windows, views.depth_axes), find_bounds(conv, x, views)},
-                          {weights.type, views.filters.access({0}), views.filters.access({1}).layout,
-                           views.filters.access(views.filter_depth_axes).layout},
-                          true};
-  if (contraction.a.bounds.empty()) {
-    contraction.a.lines = coalesce(contraction.a.lines);
-    contraction.a.depth = coalesce(contraction.a.depth);
-  }
+  Contraction contraction = as_contraction(is_depthwise ? "depthwise" : "conv", conv, x, weights, shape);
   if (!is_depthwise) {
-    contraction.precision = choose_precision(builder, x, weights);
+    const Precision precision = contraction.precision = choose_precision(builder, x, weights);
+    if (can_be_words(builder, weights, contraction) && libraries_.is_worthwhile(contraction) &&
+        libraries_.takes_conv(conv, x, shape)) {
+      x = builder.dense(x, order);
+      weights = builder.dense(as_words(builder, weights, contraction), order);
+      contraction = as_contraction("conv", conv, x, weights, shape);
+      contraction.precision = precision;
+      return add_library_kernel(builder, libraries_.conv(contraction, conv, x, weights, shape), shape, order);
+    }
     pack_weights(builder, weights, contraction);
   }
   return add_kernel(builder, contraction, is_depthwise ? make_depthwise_kernel : make_contraction_kernel, shape, order,

@@ -5,6 +5,19 @@
 
 namespace fusewright::native::gpu {
 
+/// Work that one of NVIDIA's libraries queues.
+struct LibraryCall {
+  struct Place {
+    BufferId buffer;
+    int64_t offset;  ///< In elements.
+  };
+  using Queue = std::function<void(std::span<void* const> places, void* scratch, void* stream)>;
+
+  std::vector<Place> places;
+  Queue queue;
+  bool follows_grid = false;  ///< Or else precedes it.
+};
+
 /// How a kernel runs at one set of sizes.
 struct Schedule {
   /// Equal for the schedules of one kernel that emit the same code. Sizes reach that code only as a `Number`.
@@ -18,6 +31,8 @@ struct Schedule {
   int resident_blocks = 0;
   /// The greatest index that it counts to, if that may pass the size of its buffers.
   int64_t greatest_index = 0;
+  /// With one, the grid may have no blocks.
+  std::optional<LibraryCall> call;
 };
 
 struct Contraction;
@@ -37,6 +52,8 @@ class Kernel : public runtime::KernelOutline {
   std::vector<int> layers;
   /// Whether its threads need most of the registers that there are.
   bool is_heavy = false;
+  /// Whether it needs a launch to itself, as one that calls a library does.
+  bool is_alone = false;
   /// About how many points or operations it has at the sizes that it was compiled for.
   double typical_work = 0;
   /// A constant that it reads in full, and that is worth fetching ahead.

@@ -73,11 +73,10 @@ class GpuPlan final : public Plan {
 
   const Replay& replay_for(const Bases& bases) const {
     auto found = std::ranges::find(replays_, bases, &Replay::bases);
-    if (found == replays_.end() && replays_.size() < kMostReplays) {
+    if (found == replays_.end() && replays_.size() == kMostReplays && !(--found)->move_to(bases))
+      found = replays_.erase(found);
+    if (found == replays_.end())
       found = replays_.emplace(found, workspaces_.device(), commands_->commands, bases, overlap_);
-    } else if (found == replays_.end()) {
-      (--found)->move_to(bases);
-    }
     replays_.splice(replays_.begin(), replays_, found);
     return replays_.front();
   }

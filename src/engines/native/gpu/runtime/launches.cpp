@@ -21,6 +21,7 @@ bool can_share(const Launch& launch, const Kernel& kernel) {
   size_t uses = kernel.reads.size() + kernel.writes.size();
   for (const Kernel* const other : launch.kernels) {
     uses += other->reads.size() + other->writes.size();
+    if (other->is_alone || kernel.is_alone) return false;
     if (other->is_heavy != kernel.is_heavy && (other->is_heavy ? kernel : *other).typical_work > kLittleWork)
       return false;
   }

@@ -1,6 +1,7 @@
 #include "engines/native/gpu/runtime/replay.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 namespace fusewright::native::gpu {
@@ -21,17 +22,35 @@ struct Arguments {
   std::vector<void*> pointers;
 };
 
-void launch(const Command& command, const Bases& bases, bool overlap, Handle stream) {
+void call_library(const Command& command, const Bases& bases, Handle stream) {
+  std::vector<void*> addresses;
+  addresses.reserve(command.call_words.size());
+  for (const auto& [base, offset] : command.call_words) addresses.push_back(std::bit_cast<void*>(bases[base] + offset));
+  command.call->queue(std::span(addresses).subspan(1), addresses[0], stream);
+}
+
+void launch(std::span<const Command> commands, size_t index, const Bases& bases, bool overlap, Handle stream) {
+  const Command& command = commands[index];
+  // A library's work need not end with a kernel, which is all that can be overlapped.
+  overlap = overlap && index > 0 && !command.call && !commands[index - 1].call;
   cuda::LaunchAttribute early{cuda::kProgrammaticSerialization, {1}};
   const cuda::LaunchConfig config{command.shape, stream, &early, overlap ? 1U : 0U};
-  driver().launch(&config, command.function, Arguments(command, bases).pointers.data(), nullptr);
+  if (command.call && !command.call->follows_grid) call_library(command, bases, stream);
+  if (command.shape.grid[0] > 0)
+    driver().launch(&config, command.function, Arguments(command, bases).pointers.data(), nullptr);
+  if (command.call && command.call->follows_grid) call_library(command, bases, stream);
+}
+
+bool is_moved(const Command& command, const Bases& from, const Bases& to) {
+  const auto differs = [&](const Command::Word& word) { return from[word.base] != to[word.base]; };
+  return std::ranges::any_of(command.words, differs) || std::ranges::any_of(command.call_words, differs);
 }
 
 }  // namespace
 
 void queue(std::span<const Command> commands, const Bases& bases, bool overlap) {
-  for (const Command& command : commands)
-    launch(command, bases, overlap && &command != commands.data(), cuda::current_stream());
+  for (size_t index = 0; index < commands.size(); ++index)
+    launch(commands, index, bases, overlap, cuda::current_stream());
 }
 
 Replay::Replay(Device device, std::span<const Command> commands, Bases bases, bool overlap)
@@ -44,8 +63,8 @@ Replay::Replay(Device device, std::span<const Command> commands, Bases bases, bo
     driver().destroy_stream.unchecked(done);
   });
   driver().begin_capture(stream, cuda::kRelaxedCapture);
-  for (const Command& command : commands) {
-    launch(command, bases_, overlap && !nodes_.empty(), stream);
+  for (size_t index = 0; index < commands.size(); ++index) {
+    launch(commands, index, bases_, overlap, stream);
     int status = 0;
     const Handle* last_nodes = nullptr;
     const void* edges = nullptr;
@@ -61,18 +80,19 @@ Replay::Replay(Device device, std::span<const Command> commands, Bases bases, bo
   executable_ = cuda::own(device, executable, [](Handle done) { driver().destroy_executable.unchecked(done); });
 }
 
-void Replay::move_to(const Bases& bases) {
+bool Replay::move_to(const Bases& bases) {
+  const auto is_stuck = [&](const Command& command) { return command.call && is_moved(command, bases_, bases); };
+  if (std::ranges::any_of(commands_, is_stuck)) return false;
   const Bases before = std::exchange(bases_, Bases(bases.size(), 1));  // Matches nothing, should an update fail.
   for (size_t index = 0; const Command& command : commands_) {
     const Handle node = nodes_[index++];
-    if (std::ranges::all_of(command.words,
-                            [&](const Command::Word& word) { return bases[word.base] == before[word.base]; }))
-      continue;
+    if (!is_moved(command, before, bases)) continue;
     Arguments arguments(command, bases);
     const cuda::KernelNode parameters{command.function, command.shape, arguments.pointers.data()};
     driver().update_node(executable_.get(), node, &parameters);
   }
   bases_ = bases;
+  return true;
 }
 
 void Replay::queue() const { driver().launch_graph(executable_.get(), cuda::current_stream()); }

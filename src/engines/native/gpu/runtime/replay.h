@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "device/device.h"
+#include "engines/native/gpu/kernels/kernel.h"
 
 /// Every call here needs a `ContextScope`.
 namespace fusewright::native::gpu {
@@ -20,6 +21,8 @@ struct Command {
   cuda::Handle function;
   cuda::LaunchShape shape;
   std::vector<Word> words;
+  std::optional<LibraryCall> call;
+  std::vector<Word> call_words;  ///< Its scratch, and then its places.
 };
 
 /// On this thread's stream. With `overlap`, each command may start before the one that it follows has ended.
@@ -32,8 +35,8 @@ class Replay {
   Replay(Device device, std::span<const Command> commands, Bases bases, bool overlap);
 
   const Bases& bases() const { return bases_; }
-  /// Runs that are already queued keep the earlier ones.
-  void move_to(const Bases& bases);
+  /// Runs that are already queued keep the earlier ones. Fails, and changes nothing, if a library's call would have to.
+  bool move_to(const Bases& bases);
   void queue() const;
 
  private:
