@@ -41,7 +41,7 @@ MachineLimits measure_gpu_limits(Device device) {
   const cuda::Owner memory = cuda::allocate_lasting(device, 2 * kCopiedBytes);
   const auto seconds_of = [&](void (*emit)(), int64_t blocks) {
     Module module{assemble(KernelSource(machine, 0, emit).to_ptx())};
-    module.load(device);
+    module.load(device, machine);
     const Command command{module.function, {{static_cast<unsigned>(blocks), 1, 1}, {kBlockThreads, 1, 1}}, {{0, 0}}};
     return time_commands(device, {&command, 1}, {cuda::address_of(memory.get())}, false).front();
   };

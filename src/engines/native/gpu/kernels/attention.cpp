@@ -291,7 +291,7 @@ class AttentionKernel final : public Kernel {
     std::pair<double, Tiling> best{INFINITY, {}};
     for (Tiling& tiling = code.tiling; tiling.rows.warps <= kBlockWarps; tiling.rows.warps *= 2) {
       const int64_t rounds = code.rounds()(sizes);
-      tiling.stages = static_cast<int>(std::min({rounds, kMostStages, kMostSharedBytes / code.round_bytes()}));
+      tiling.stages = static_cast<int>(std::min({rounds, kMostStages, machine.shared_bytes(1) / code.round_bytes()}));
       const double round = std::max(round_cycles, static_cast<double>(code.round_bytes()) / kBytesPerCycle);
       const double cycles = static_cast<double>(ceil_div(blocks(), machine.multiprocessors)) *
                             (static_cast<double>(rounds) * round + kBlockCycles);

@@ -12,6 +12,9 @@ constexpr auto kWarpSquares =
 constexpr std::array kWarpCounts{1, 2, 4, 8};
 constexpr std::array kPartCounts{1, 2, 3, 4, 6, 8, 12, 16, 32, 64};
 constexpr int64_t kMostStages = 6;
+/// One is being read, one has just been asked for, and the others have time to arrive.
+constexpr int64_t kLeastFullStages = 4;
+constexpr int64_t kBytesUnderWay = 96 << 10;
 /// The squares of a warp whose registers leave room for a second block.
 constexpr int kSquaresOfSmallWarp = 3;
 
@@ -74,22 +77,18 @@ Tiling choose_tiling(const TilingProblem& problem, const Machine& machine) {
         if (row_warps * column_warps > kBlockWarps) continue;
         Tiling tiling{{row_squares, row_warps}, {column_squares, column_warps}};
         const int64_t tiles = count_tiles(problem, tiling);
-        const int64_t room =
-            (getenv("FW_SMEM") && tiles <= machine.multiprocessors ? atoi(getenv("FW_SMEM")) << 10 : kMostSharedBytes) /
-            (round_bytes(tiling, tiling.rows, problem.rows) + round_bytes(tiling, tiling.columns, problem.columns));
+        const int64_t stage_bytes = round_bytes(tiling, tiling.rows, problem.rows) + round_bytes(tiling, tiling.columns, problem.columns);
         for (const int parts : kPartCounts) {
           if (parts > 1 && (tiles * parts > 2 * int64_t{machine.multiprocessors} ||
                             problem.steps < int64_t{parts} * tiling.slices()))
             break;
           tiling.parts = parts;
-          const int64_t rounds = count_rounds(problem, tiling);
+          const bool is_small = row_squares * column_squares <= (getenv("FW_SMALL") ? atoi(getenv("FW_SMALL")) : kSquaresOfSmallWarp);
+          tiling.resident_blocks = is_small && tiles * parts > machine.multiprocessors ? 2 : 1;
+          const int64_t room = machine.shared_bytes(getenv("FW_HALF") ? 2 : tiling.resident_blocks) / stage_bytes;
           if (room < 2) continue;
-          tiling.stages = static_cast<int>(std::clamp(rounds, int64_t{2}, std::min(room, kMostStages)));
-          tiling.resident_blocks =
-              row_squares * column_squares <= (getenv("FW_SMALL") ? atoi(getenv("FW_SMALL")) : kSquaresOfSmallWarp) &&
-                      tiles * parts > machine.multiprocessors
-                  ? 2
-                  : 1;
+          const int64_t stages = std::min({room, kMostStages, std::max(kLeastFullStages, kBytesUnderWay / stage_bytes)});
+          tiling.stages = static_cast<int>(std::clamp(count_rounds(problem, tiling), int64_t{2}, stages));
           candidates.emplace_back(expected_cycles(problem, tiling, machine), tiling);
         }
       }

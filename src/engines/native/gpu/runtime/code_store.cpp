@@ -41,14 +41,14 @@ std::string assemble(std::string ptx) {
   return {static_cast<const char*>(binary), bytes};
 }
 
-void Module::load(Device device) {
+void Module::load(Device device, const Machine& machine) {
   const cuda::Driver& driver = cuda::driver();
   cuda::Handle module = nullptr;
   driver.load_module(&module, binary.c_str());
   loaded = cuda::own(device, module, [](cuda::Handle done) { cuda::driver().unload_module.unchecked(done); });
   driver.find_function(&function, module, KernelSource::kName);
   driver.set_function_attribute(function, cuda::kMostDynamicSharedBytes,
-                                kReservedSharedBytes + (getenv("FW_BIG") ? 200 << 10 : kMostSharedBytes));
+                                static_cast<int>(kReservedSharedBytes + machine.shared_bytes(1)));
   if (const char* k = getenv("FW_CARVE"))
     driver.set_function_attribute(function, cuda::kSharedMemoryCarveout, atoi(k));  // KNOB
 }
@@ -83,7 +83,7 @@ std::vector<LaunchCode> CodeStore::load(std::span<const ScheduledLaunch* const> 
       }
     }
     if (module->binary.empty()) module->binary = assemble(source.to_ptx());
-    module->load(device_);
+    module->load(device_, machine_);
   };
 
   const auto members = static_cast<int>(std::min<int64_t>(threads_, std::ssize(launches)));

@@ -12,7 +12,7 @@ namespace fusewright::native::gpu {
 std::string assemble(std::string ptx);
 
 struct Module {
-  void load(Device device);
+  void load(Device device, const Machine& machine);
 
   std::string binary;
   cuda::Owner loaded;

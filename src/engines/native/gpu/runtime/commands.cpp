@@ -55,11 +55,10 @@ CommandList::CommandList(const KernelGraph& graph, std::span<const ScheduledLaun
     const std::vector<Schedule>& parts = launches[index].parts();
     std::vector<int64_t> first_blocks{0};
     std::vector<int64_t> counters{Workspace::kZeroBytes};
-    int64_t shared_bytes = 0;
     for (const Schedule& part : parts) {
       first_blocks.push_back(first_blocks.back() + part.blocks);
       counters.push_back(counters.back() + part.counters * kWord);
-      if (part.shared_bytes > 0) shared_bytes = std::max(shared_bytes, kReservedSharedBytes + part.shared_bytes);
+      
     }
     if (first_blocks.back() > INT32_MAX)
       fail("a kernel would have {} blocks, more than a GPU takes", first_blocks.back());
@@ -89,7 +88,7 @@ CommandList::CommandList(const KernelGraph& graph, std::span<const ScheduledLaun
     Command command{module->function,
                     {{static_cast<unsigned>(first_blocks.back()), 1, 1},
                      {kBlockThreads, 1, 1},
-                     static_cast<unsigned>(shared_bytes)}};
+                     static_cast<unsigned>(launches[index].shared_bytes())}};
     for (const Parameter& parameter : signature.parameters)
       command.words.emplace_back(word_for(parameter)).offset += parameter.number(sizes);
     if ((command.call = parts[0].call)) {

@@ -108,6 +108,21 @@ int ScheduledLaunch::resident_blocks() const {
   return blocks;
 }
 
+int64_t ScheduledLaunch::shared_bytes() const {
+  int64_t bytes = 0;
+  int64_t heavy_blocks = 0;
+  for (size_t part = 0; part < parts_.size(); ++part) {
+    bytes = std::max(bytes, parts_[part].shared_bytes);
+    if (launch_->kernels[part]->is_heavy) heavy_blocks += parts_[part].blocks;
+  }
+  // A launch that starts early would put two blocks on each multiprocessor that is idle just then, and take twice as
+  // long. Asking for over half of the shared memory rules that out.
+  if (machine_.overlaps_launches() && heavy_blocks > 0 && heavy_blocks <= machine_.multiprocessors && !getenv("FW_NOPAD")) {
+    bytes = std::max(bytes, machine_.shared_bytes(1) / 2 + 1024);
+  }
+  return bytes == 0 ? 0 : kReservedSharedBytes + bytes;
+}
+
 Signature ScheduledLaunch::emit() const {
   Signature signature;
   Emitter common(signature, machine_, 0, index_type_);

@@ -26,6 +26,7 @@ class ScheduledLaunch {
   /// Equal for the schedules of one launch that have the same code.
   std::string key() const;
   int resident_blocks() const;
+  int64_t shared_bytes() const;
   Signature emit() const;
 
  private:
