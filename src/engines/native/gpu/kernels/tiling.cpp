@@ -77,17 +77,20 @@ Tiling choose_tiling(const TilingProblem& problem, const Machine& machine) {
         if (row_warps * column_warps > kBlockWarps) continue;
         Tiling tiling{{row_squares, row_warps}, {column_squares, column_warps}};
         const int64_t tiles = count_tiles(problem, tiling);
-        const int64_t stage_bytes = round_bytes(tiling, tiling.rows, problem.rows) + round_bytes(tiling, tiling.columns, problem.columns);
+        const int64_t stage_bytes =
+            round_bytes(tiling, tiling.rows, problem.rows) + round_bytes(tiling, tiling.columns, problem.columns);
         for (const int parts : kPartCounts) {
           if (parts > 1 && (tiles * parts > 2 * int64_t{machine.multiprocessors} ||
                             problem.steps < int64_t{parts} * tiling.slices()))
             break;
           tiling.parts = parts;
-          const bool is_small = row_squares * column_squares <= (getenv("FW_SMALL") ? atoi(getenv("FW_SMALL")) : kSquaresOfSmallWarp);
+          const bool is_small =
+              row_squares * column_squares <= (getenv("FW_SMALL") ? atoi(getenv("FW_SMALL")) : kSquaresOfSmallWarp);
           tiling.resident_blocks = is_small && tiles * parts > machine.multiprocessors ? 2 : 1;
           const int64_t room = machine.shared_bytes(getenv("FW_HALF") ? 2 : tiling.resident_blocks) / stage_bytes;
           if (room < 2) continue;
-          const int64_t stages = std::min({room, kMostStages, std::max(kLeastFullStages, kBytesUnderWay / stage_bytes)});
+          const int64_t stages =
+              std::min({room, kMostStages, std::max(kLeastFullStages, kBytesUnderWay / stage_bytes)});
           tiling.stages = static_cast<int>(std::clamp(count_rounds(problem, tiling), int64_t{2}, stages));
           candidates.emplace_back(expected_cycles(problem, tiling, machine), tiling);
         }

@@ -58,7 +58,6 @@ CommandList::CommandList(const KernelGraph& graph, std::span<const ScheduledLaun
     for (const Schedule& part : parts) {
       first_blocks.push_back(first_blocks.back() + part.blocks);
       counters.push_back(counters.back() + part.counters * kWord);
-      
     }
     if (first_blocks.back() > INT32_MAX)
       fail("a kernel would have {} blocks, more than a GPU takes", first_blocks.back());
