@@ -22,7 +22,6 @@ constexpr int kCapabilityMajor = 75;
 constexpr int kCapabilityMinor = 76;
 // of functions,
 constexpr int kMostDynamicSharedBytes = 8;
-constexpr int kSharedMemoryCarveout = 9;
 // of pointers,
 constexpr int kMemoryType = 2;
 // and of launches.

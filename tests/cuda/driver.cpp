@@ -178,7 +178,6 @@ int cuModuleGetFunction(Handle* function, Handle module, const char* name) {
 int cuFuncSetAttribute(Handle function, int attribute, int value) {
   return call([&](Gpu& gpu) {
     emulator::Kernel& kernel = gpu.kernel(function);
-    if (attribute == kSharedMemoryCarveout) return;
     if (attribute != kMostDynamicSharedBytes || value > kMostSharedBytes) {
       fail("the attribute {} cannot be {}", attribute, value);
     }

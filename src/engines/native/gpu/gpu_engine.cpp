@@ -136,7 +136,7 @@ class GpuEngine final : public Engine {
     Compilation compilation{backend, weights_, trace, cluster.precisions, settings.threads, settings.poll};
     Compiled compiled = compile_to_kernels(cluster.program, compilation);
     KernelGraph graph = compiled.take_graph<Kernel>();
-    if (!getenv("FW_NOATT")) fuse_attention(graph, shared_.machine, trace);  // KNOB
+    fuse_attention(graph, shared_.machine, trace);
     std::vector<cuda::Owner> constants;
     if (shared_.can_run()) constants = upload_constants(graph);
     weights_.take_passing();

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 
 #include "engines/native/gpu/codegen/ptx.h"
 
@@ -18,10 +17,6 @@ int64_t shift_for(int64_t divisor, int64_t /*unused*/) {
 int64_t multiplier_for(int64_t divisor, int64_t /*unused*/) {
   return ceil_div(int64_t{1} << shift_for(divisor, 0), std::max<int64_t>(divisor, 1));
 }
-int knob() {
-  const char* k = getenv("FW_TRIGGER");
-  return k ? atoi(k) : 1;
-}  // KNOB
 
 }  // namespace
 
@@ -49,13 +44,8 @@ Value Emitter::block() {
 
 void Emitter::wait_for_inputs() const {
   if (!machine_.overlaps_launches()) return;
-  if (knob() == 3) let_next_launch_start();  // KNOB
   wait_for_earlier_launches();
-  if (knob() == 1) let_next_launch_start();
-}
-
-void Emitter::near_end() const {
-  if (machine_.overlaps_launches() && knob() == 2) let_next_launch_start();
+  let_next_launch_start();
 }
 
 Value Emitter::word(const Parameter& parameter) {

@@ -75,7 +75,6 @@ class Emitter {
   Value block();
   /// Must precede every access to memory but the reading of constants.
   void wait_for_inputs() const;
-  void near_end() const;
 
   Value word(const Parameter& parameter);
   /// As an int64.

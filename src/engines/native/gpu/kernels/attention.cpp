@@ -75,7 +75,6 @@ class AttentionGenerator {
     emitter_.wait_for_inputs();
     attend_to_all();
     ir::when(has_overflowed(mixed_.probe() + score_probe_.get()), [&] { attend_with_care(); });
-    emitter_.near_end();
     tile_.for_each_sums(mixed_, [](Address place, Value sums) { ir::store(place, sums); });
     for (int line = 0; line < 2; ++line) {
       const Value pair = ir::join_lanes({{maxima_[line].get(), fold_row(totals_[line].get(), ir::operator+)}});
@@ -296,9 +295,6 @@ class AttentionKernel final : public Kernel {
       const double cycles = static_cast<double>(ceil_div(blocks(), machine.multiprocessors)) *
                             (static_cast<double>(rounds) * round + kBlockCycles);
       if (tiling.stages >= std::min<int64_t>(rounds, 2) && cycles < best.first) best = {cycles, tiling};
-      if (getenv("FW_TILE") && tiling.stages >= std::min<int64_t>(rounds, 2) &&
-          tiling.rows.warps == 1 << atoi(getenv("FW_TILE")) % 4)
-        best = {0, tiling};  // KNOB
     }
     code.tiling = best.second;
     return {.key = fmt::format("{} {}{}{} {} {}", code.tiling.key(), code.queries.key(), code.keys.key(),

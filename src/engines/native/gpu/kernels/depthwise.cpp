@@ -58,7 +58,6 @@ class DepthwiseKernel final : public Kernel {
                            operand.type);
     };
     emitter.wait_for_inputs();
-    emitter.near_end();
     NestPoint point = epilogue_.at(emitter, form, pixel, channel);
     point.load_ahead();
 

@@ -91,7 +91,6 @@ struct ElementWise {
   void operator()(Emitter& emitter) const {
     const std::vector<Place> places = cross_axis ? in_patches(emitter) : in_line(emitter);
     emitter.wait_for_inputs();
-    emitter.near_end();
     std::deque<NestPoint> points;
     for (const Place& place : places)
       points.emplace_back(NestPoint::Context{emitter, nest, plan, form}, place.indices).load_ahead();

@@ -75,7 +75,6 @@ class ReductionGenerator {
     std::vector<Value> results;
     for (int pass = 0; pass < passes; ++pass) {
       outer_->compute_shared(pass);
-      if (pass + 1 == passes) emitter_.near_end();
       results = run_pass(pass, held);
     }
     const auto finish = [&] { outer_->store(code_.plan.final_stores, is_inside_ & ir::equal(member(), 0)); };

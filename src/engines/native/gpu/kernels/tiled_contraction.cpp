@@ -10,7 +10,6 @@ void generate(Emitter& emitter, const TiledCode& code) {
   const Tiling& tiling = code.tiling;
   const TileResults tile(emitter, code.contraction, tiling, code.epilogue, code.form);
   sum_tile(emitter, code, tile);
-  emitter.near_end();
   const auto sum_of = [](int count, const std::function<Value(int)>& term) {
     Value sum = term(0);
     for (int index = 1; index < count; ++index) sum = sum + term(index);

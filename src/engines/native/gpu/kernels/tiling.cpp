@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 
 namespace fusewright::native::gpu {
 namespace {
@@ -85,9 +84,9 @@ Tiling choose_tiling(const TilingProblem& problem, const Machine& machine) {
             break;
           tiling.parts = parts;
           const bool is_small =
-              row_squares * column_squares <= (getenv("FW_SMALL") ? atoi(getenv("FW_SMALL")) : kSquaresOfSmallWarp);
+              row_squares * column_squares <= kSquaresOfSmallWarp;
           tiling.resident_blocks = is_small && tiles * parts > machine.multiprocessors ? 2 : 1;
-          const int64_t room = machine.shared_bytes(getenv("FW_HALF") ? 2 : tiling.resident_blocks) / stage_bytes;
+          const int64_t room = machine.shared_bytes( tiling.resident_blocks) / stage_bytes;
           if (room < 2) continue;
           const int64_t stages =
               std::min({room, kMostStages, std::max(kLeastFullStages, kBytesUnderWay / stage_bytes)});
@@ -97,10 +96,6 @@ Tiling choose_tiling(const TilingProblem& problem, const Machine& machine) {
       }
     }
   }
-  if (const char* k = getenv("FW_TILE")) {                                        // KNOB
-    std::ranges::stable_sort(candidates, {}, &std::pair<double, Tiling>::first);  // KNOB
-    return candidates[std::min<size_t>(atoi(k), candidates.size() - 1)].second;   // KNOB
-  }  // KNOB
   return std::ranges::min_element(candidates, {}, &std::pair<double, Tiling>::first)->second;
 }
 

@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <bit>
-#include <cstdlib>
 
 #include "base/check.h"
 #include "base/thread_pool.h"
@@ -17,12 +16,6 @@ constexpr double kSecondsPerKernel = 0.2;
 }  // namespace
 
 std::string assemble(std::string ptx) {
-  if (getenv("FW_DUMP")) {
-    FILE* f = fopen(fmt::format("{}/{}.ptx", getenv("FW_DUMP"), cache::digest_of(ptx).hex().substr(0, 6)).c_str(), "w");
-    fputs(ptx.c_str(), f);
-    fclose(f);
-  }  // KNOB
-  if (getenv("FW_DIRECT")) return ptx;  // KNOB
   const cuda::Driver& driver = cuda::driver();
   std::array<char, 2048> log{};
   std::array options{cuda::kErrorLogBuffer, cuda::kErrorLogBytes};
@@ -49,8 +42,6 @@ void Module::load(Device device, const Machine& machine) {
   driver.find_function(&function, module, KernelSource::kName);
   driver.set_function_attribute(function, cuda::kMostDynamicSharedBytes,
                                 static_cast<int>(kReservedSharedBytes + machine.shared_bytes(1)));
-  if (const char* k = getenv("FW_CARVE"))
-    driver.set_function_attribute(function, cuda::kSharedMemoryCarveout, atoi(k));  // KNOB
 }
 
 std::string generate_ptx(const ScheduledLaunch& launch, const Machine& machine) {
@@ -67,8 +58,6 @@ std::vector<LaunchCode> CodeStore::load(std::span<const ScheduledLaunch* const> 
     KernelSource source(machine_, launches[index]->resident_blocks(),
                         [&] { codes[index].signature = launches[index]->emit(); });
     cache::Digest digest = source.digest();
-    if (const char* k = getenv("FW_CARVE")) digest.low += 1 + atoi(k);  // KNOB
-    if (getenv("FW_DIRECT")) digest.high++;                             // KNOB
     std::shared_ptr<Module> module;
     {
       const std::scoped_lock lock(mutex);

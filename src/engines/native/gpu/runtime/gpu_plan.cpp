@@ -1,7 +1,6 @@
 #include "engines/native/gpu/runtime/gpu_plan.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <list>
 #include <utility>
 
@@ -86,7 +85,6 @@ class GpuPlan final : public Plan {
     KernelProfile profile = runtime::describe_kernels({kernels.begin(), kernels.end()}, graph_.buffers, graph_.origins,
                                                       sizes_, [](BufferId) { return true; });
     profile.seconds = seconds;
-    if (getenv("FW_KEYS")) profile.description += " {" + scheduled.key() + "}";  // KNOB
     for (const Kernel* const kernel : kernels) profile.operations += kernel->operations(sizes_);
     for (const Kernel* const kernel : kernels) {
       const double share = profile.operations > 0 ? kernel->operations(sizes_) / profile.operations
@@ -104,7 +102,7 @@ class GpuPlan final : public Plan {
   SizeValues sizes_;
   Machine machine_;
   Workspaces& workspaces_;
-  bool overlap_ = machine_.overlaps_launches() && !getenv("FW_NOPDL");  // KNOB
+  bool overlap_ = machine_.overlaps_launches() ;
   mutable std::mutex replays_mutex_;
   mutable bool has_run_ = false;
   mutable std::list<Replay> replays_;  // Last used first.

@@ -1,7 +1,6 @@
 #include "engines/native/gpu/runtime/launches.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 namespace fusewright::native::gpu {
 namespace {
@@ -29,7 +28,6 @@ bool can_share(const Launch& launch, const Kernel& kernel) {
 }
 
 void plan_prefetching(std::vector<Launch>& launches) {
-  if (getenv("FW_NOPREFETCH")) return;  // KNOB
   Launch* earlier = nullptr;
   for (Launch& launch : launches) {
     std::vector<BufferId> weights;
@@ -117,8 +115,7 @@ int64_t ScheduledLaunch::shared_bytes() const {
   }
   // A launch that starts early would put two blocks on each multiprocessor that is idle just then, and take twice as
   // long. Asking for over half of the shared memory rules that out.
-  if (machine_.overlaps_launches() && heavy_blocks > 0 && heavy_blocks <= machine_.multiprocessors &&
-      !getenv("FW_NOPAD")) {
+  if (machine_.overlaps_launches() && heavy_blocks > 0 && heavy_blocks <= machine_.multiprocessors ) {
     bytes = std::max(bytes, machine_.shared_bytes(1) / 2 + 1024);
   }
   return bytes == 0 ? 0 : kReservedSharedBytes + bytes;
