@@ -16,6 +16,7 @@ namespace fusewright {
 namespace {
 
 bool never(const EngineSettings& /*settings*/) { return false; }
+bool is_on_gpu(const EngineSettings& settings) { return !settings.device.is_cpu(); }
 
 std::string native_target(const EngineSettings& settings) {
   return settings.device.is_cpu() ? chosen_instruction_set() : native::gpu::architecture_name(settings);
@@ -31,11 +32,11 @@ struct EngineEntry {
 };
 
 constexpr std::array kEngines{
-    EngineEntry{"native", make_native_engine, native_target},
+    EngineEntry{"native", make_native_engine, native_target, is_on_gpu},
     EngineEntry{"reference", [](const EngineSettings& settings) { return make_reference_engine(settings.threads); },
                 [](const EngineSettings&) { return std::string("float64 interpreter"); }},
     EngineEntry{"xla", make_xla_engine, xla_target,
-                [](const EngineSettings& settings) { return !settings.device.is_cpu(); }},
+                is_on_gpu},
 };
 
 const EngineEntry* find_entry(std::string_view name) {
