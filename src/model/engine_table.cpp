@@ -35,8 +35,7 @@ constexpr std::array kEngines{
     EngineEntry{"native", make_native_engine, native_target, is_on_gpu},
     EngineEntry{"reference", [](const EngineSettings& settings) { return make_reference_engine(settings.threads); },
                 [](const EngineSettings&) { return std::string("float64 interpreter"); }},
-    EngineEntry{"xla", make_xla_engine, xla_target,
-                is_on_gpu},
+    EngineEntry{"xla", make_xla_engine, xla_target, is_on_gpu},
 };
 
 const EngineEntry* find_entry(std::string_view name) {

@@ -83,10 +83,9 @@ Tiling choose_tiling(const TilingProblem& problem, const Machine& machine) {
                             problem.steps < int64_t{parts} * tiling.slices()))
             break;
           tiling.parts = parts;
-          const bool is_small =
-              row_squares * column_squares <= kSquaresOfSmallWarp;
+          const bool is_small = row_squares * column_squares <= kSquaresOfSmallWarp;
           tiling.resident_blocks = is_small && tiles * parts > machine.multiprocessors ? 2 : 1;
-          const int64_t room = machine.shared_bytes( tiling.resident_blocks) / stage_bytes;
+          const int64_t room = machine.shared_bytes(tiling.resident_blocks) / stage_bytes;
           if (room < 2) continue;
           const int64_t stages =
               std::min({room, kMostStages, std::max(kLeastFullStages, kBytesUnderWay / stage_bytes)});

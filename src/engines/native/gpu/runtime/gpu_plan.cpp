@@ -102,7 +102,7 @@ class GpuPlan final : public Plan {
   SizeValues sizes_;
   Machine machine_;
   Workspaces& workspaces_;
-  bool overlap_ = machine_.overlaps_launches() ;
+  bool overlap_ = machine_.overlaps_launches();
   mutable std::mutex replays_mutex_;
   mutable bool has_run_ = false;
   mutable std::list<Replay> replays_;  // Last used first.

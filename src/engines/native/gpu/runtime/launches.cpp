@@ -115,7 +115,7 @@ int64_t ScheduledLaunch::shared_bytes() const {
   }
   // A launch that starts early would put two blocks on each multiprocessor that is idle just then, and take twice as
   // long. Asking for over half of the shared memory rules that out.
-  if (machine_.overlaps_launches() && heavy_blocks > 0 && heavy_blocks <= machine_.multiprocessors ) {
+  if (machine_.overlaps_launches() && heavy_blocks > 0 && heavy_blocks <= machine_.multiprocessors) {
     bytes = std::max(bytes, machine_.shared_bytes(1) / 2 + 1024);
   }
   return bytes == 0 ? 0 : kReservedSharedBytes + bytes;
