@@ -58,6 +58,12 @@ target_link_options(fusewright
   PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--as-needed LINKER:--build-id)
 set_target_properties(fusewright PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package_dir}/lib)
 
+# The library holds the page of `explain --html` as a string.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/model/explain_page.html)
+file(READ src/model/explain_page.html page)
+file(CONFIGURE OUTPUT generated/explain_page.inc CONTENT "R\"page(@page@)page\"" @ONLY)
+set_source_files_properties(src/model/explain_page.cpp PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/generated)
+
 # What our own programs link to, since they also use the headers under src.
 add_library(fusewright_internal INTERFACE)
 target_include_directories(fusewright_internal INTERFACE src)
@@ -72,17 +78,29 @@ endif()
 
 find_package(CLI11 REQUIRED)
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
-add_executable(fusewright_cli ${cli_sources})
-target_link_libraries(fusewright_cli PRIVATE fusewright_internal CLI11::CLI11 nlohmann_json::nlohmann_json)
+add_library(fusewright_commands OBJECT ${cli_sources})
+set_target_properties(fusewright_commands PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_link_libraries(fusewright_commands PUBLIC fusewright_internal CLI11::CLI11 nlohmann_json::nlohmann_json)
+add_executable(fusewright_cli)
+target_link_libraries(fusewright_cli PRIVATE fusewright_commands)
 set_source_files_properties(src/cli/contender.cpp
   PROPERTIES COMPILE_DEFINITIONS FUSEWRIGHT_DEFAULT_PYTHON="${default_python}")
 set_target_properties(fusewright_cli
   PROPERTIES OUTPUT_NAME fusewright RUNTIME_OUTPUT_DIRECTORY ${package_dir}/bin INSTALL_RPATH $ORIGIN/../lib)
 file(CREATE_LINK python/fusewright/bin/fusewright ${PROJECT_BINARY_DIR}/fusewright SYMBOLIC)
 
+if(FUSEWRIGHT_PYTHON)
+  # The same program as a library, which bin/host.py runs inside Python.
+  add_library(fusewright_hosted MODULE)
+  target_link_libraries(fusewright_hosted PRIVATE fusewright_commands)
+  set_target_properties(fusewright_hosted PROPERTIES
+    PREFIX "" OUTPUT_NAME fusewright LIBRARY_OUTPUT_DIRECTORY ${package_dir}/bin INSTALL_RPATH $ORIGIN/../lib)
+  add_dependencies(fusewright_cli fusewright_hosted)
+endif()
+
 if(SKBUILD)
   install(TARGETS fusewright LIBRARY DESTINATION fusewright/lib)
-  install(TARGETS fusewright_cli RUNTIME DESTINATION fusewright/bin)
+  install(TARGETS fusewright_cli fusewright_hosted DESTINATION fusewright/bin)
 else()
   include(cmake/install.cmake)
 endif()

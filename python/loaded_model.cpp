@@ -13,6 +13,7 @@
 #include "built_graph.h"
 #include "formats/model_file.h"
 #include "interrupts.h"
+#include "model/engine_choice.h"
 #include "model/open_session.h"
 
 namespace nb = nanobind;
@@ -66,6 +67,7 @@ void adopt_plan(Options& options, const Session& session) {
   options.precision.reset();
   options.tuning.reset();
   options.calibration.reset();
+  options.example.clear();
 }
 
 bool are_tensors(const std::vector<TensorInfo>& infos) {
@@ -87,7 +89,7 @@ template <class Read>
 LoadedModel::Opened LoadedModel::open(const std::string& source, const Read& read, Options options) {
   options.poll = poll_python;
   std::shared_ptr<Session> session = without_gil([&] { return open_session(source, read(), options); });
-  if (options.tuning || options.calibration) adopt_plan(options, *session);
+  if (options.tuning || options.calibration || asks_for_choice(options)) adopt_plan(options, *session);
 
   return {std::move(session), std::move(options)};
 }

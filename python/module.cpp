@@ -56,6 +56,13 @@ nb::str explain(const LoadedModel& loaded, nb::handle feed) {
   return to_text(without_gil([&] { return model.explain(inputs.feed()); }));
 }
 
+nb::str explain_html(const LoadedModel& loaded, nb::handle feed) {
+  const Model model = loaded.model();
+  if (feed.is_none()) return to_text(without_gil([&] { return model.explain_html(); }));
+  const BorrowedFeed inputs(model.source(), feed);
+  return to_text(without_gil([&] { return model.explain_html(inputs.feed()); }));
+}
+
 nb::object declared_shape(const TensorInfo& info) {
   if (!info.shape) return nb::none();
   nb::list axes;
@@ -130,6 +137,7 @@ void bind_model(nb::module_& module) {
       .def("run", run, "feed"_a, nb::kw_only(), "poll"_a = nb::none(), "stream"_a = nb::none(),
            "Returns the outputs in order, as arrays that belong to the caller.")
       .def("explain", explain, "feed"_a = nb::none(), "Tabulates each kernel with its nodes, its time and its floor.")
+      .def("explain_html", explain_html, "feed"_a = nb::none(), "The same as one web page, with the graph.")
       .def_prop_ro("inputs", from_model(&Model::inputs))
       .def_prop_ro("optional_inputs", from_model(&Model::optional_inputs))
       .def_prop_ro("outputs", from_model(&Model::outputs))

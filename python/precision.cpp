@@ -4,6 +4,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 #include <unistd.h>
 
 #include "arrays.h"
@@ -79,6 +80,7 @@ void bind_plan(nb::module_& module) {
       .def_prop_ro("error", checked(&PrecisionPlan::Check::error))
       .def_prop_ro("speed_up", checked(&PrecisionPlan::Check::speed_up))
       .def_prop_ro("layers", layers_of)
+      .def_ro("engines", &PrecisionPlan::engines)
       .def("__getstate__", &PrecisionPlan::json)
       .def("__setstate__",
            [](PrecisionPlan* plan, std::string_view text) { new (plan) PrecisionPlan(PrecisionPlan::from_json(text)); })

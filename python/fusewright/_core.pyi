@@ -102,6 +102,9 @@ class Plan:
     @property
     def layers(self) -> dict[str, str]:
         """Such as {"MatMul 'fc1'": "int16"}."""
+    @property
+    def engines(self) -> list[str]:
+        """Those that "auto" chose, in order; otherwise none."""
 
 @final
 class Model:
@@ -118,6 +121,8 @@ class Model:
 
         Without a feed it runs on seeded random data, in the shapes of the last call if there was one.
         """
+    def explain_html(self, feed: _Feed | None = None) -> str:
+        """The same as one self-contained web page, with the graph by engine and precision."""
     @property
     def inputs(self) -> list[TensorInfo]:
         """The inputs that every call must give."""

@@ -18,6 +18,7 @@
 #include "base/fork.h"
 #include "base/numbers.h"
 #include "base/openmp.h"
+#include "base/other_pool.h"
 
 namespace fusewright {
 namespace {
@@ -91,6 +92,8 @@ class Pool {
   void add_team() { teams_.fetch_add(1, std::memory_order_relaxed); }
   void remove_team() { teams_.fetch_sub(1, std::memory_order_relaxed); }
 
+  void count_other_pools(int change) { other_pools_.fetch_add(change, std::memory_order_relaxed); }
+
   /// How many workers a team that wants `threads` members, and has `held` workers, should have now.
   int share(int threads, int held) const {
     const int cpus = std::max(cpus_, threads);
@@ -129,9 +132,10 @@ class Pool {
 
   /// A worker that belongs to no team spins only on a CPU that several teams have left free.
   bool may_spin(const Worker& worker) const {
+    if (worker.lent.load(std::memory_order_relaxed)) return true;
+    if (other_pools_.load(std::memory_order_relaxed) > 0) return false;
     const int teams = teams_.load(std::memory_order_relaxed);
-    return teams <= 1 || worker.lent.load(std::memory_order_relaxed) ||
-           teams + lent_.load(std::memory_order_relaxed) < cpus_;
+    return teams <= 1 || teams + lent_.load(std::memory_order_relaxed) < cpus_;
   }
 
   [[noreturn]] void serve(Worker& worker) const;
@@ -140,12 +144,16 @@ class Pool {
   const int cpus_ = available_threads();
   alignas(kCacheLine) std::atomic<int> teams_{0};
   std::atomic<int> lent_{0};
+  std::atomic<int> other_pools_{0};
   alignas(kCacheLine) std::mutex mutex_;
   std::deque<Worker> workers_;
   std::vector<Worker*> idle_;
 };
 
 }  // namespace
+
+OtherPoolScope::OtherPoolScope() { Pool::instance().count_other_pools(1); }
+OtherPoolScope::~OtherPoolScope() { Pool::instance().count_other_pools(-1); }
 
 /// A team's seats: the calling thread's own, and one for each worker that it holds or for each of OpenMP's threads.
 class Team::Crew {

@@ -8,6 +8,7 @@
 
 #include "base/check.h"
 #include "cli/child_process.h"
+#include "cli/python_host.h"
 #include "model/timing.h"
 
 namespace fusewright::cli {
@@ -68,7 +69,7 @@ DType type_named(const std::string& name) {
 }
 
 std::vector<std::string> worker_command() {
-  return {python_interpreter(), std::filesystem::read_symlink("/proc/self/exe").replace_filename("bench_worker.py")};
+  return {python_interpreter(), program_path().replace_filename("bench_worker.py")};
 }
 
 /// bench_worker.py describes the messages.
@@ -87,6 +88,14 @@ class WorkerContender : public Contender {
           {"model", workload_.model.string()},
           {"threads", options.threads.value()},
           {"engines", options.engines},
+          {"engine_settings",
+           {{"device", options.device},
+            {"fallback", options.fallback},
+            {"engine_options", options.engine_options},
+            {"cluster_minimum_nodes", options.clustering.minimum_nodes},
+            {"cluster_maximum_nodes", options.clustering.maximum_nodes},
+            {"cluster_max_iteration", options.clustering.max_iteration},
+            {"cluster_ignore_pipeline", options.clustering.ignore_pipeline}}},
           {"print_passes", options.print_passes},
           {"rewrite_limit", options.rewrite_limit ? json(*options.rewrite_limit) : json()},
           {"precision", options.precision ? json(name_of(*options.precision)) : json()},

@@ -11,6 +11,7 @@
 #include "cache/folder.h"
 #include "cli/child_process.h"
 #include "cli/contender.h"
+#include "device/device.h"
 #include "engines/native/native_engine.h"
 #include "fusewright/calibration.h"
 #include "model/open_session.h"
@@ -37,6 +38,15 @@ std::string cache_status() {
     return fmt::format("{}: not used: {}", path, *reason);
   return fmt::format("{}: {}, {} of {} MB used", path, folder.is_writable() ? "writable" : "read-only",
                      folder.stored_bytes() >> 20, folder.most_bytes() >> 20);
+}
+
+std::string gpu_status() {
+  try {
+    const cuda::Gpu& gpu = cuda::gpu({Device::Kind::Cuda});
+    return fmt::format("{} (sm_{})", gpu.name, gpu.architecture);
+  } catch (const Error& missing) {
+    return fmt::format("none: {}", missing.what());
+  }
 }
 
 /// Reads the package's metadata, so that no peer is imported.
@@ -130,6 +140,7 @@ void doctor_command() {
   print("instruction sets", fmt::to_string(fmt::join(runnable_instruction_sets(), ", ")));
   const bool has_target = report("in use", chosen_instruction_set);
   bool works = report("cache", cache_status) && has_target;
+  print("gpu", gpu_status());
   for (const std::string package : {"onnxruntime", "openvino"}) report(package, [&] { return peer_status(package); });
   if (works) {
     const SelfTest test;

@@ -6,6 +6,7 @@
 #include "cli/calibrate.h"
 #include "cli/doctor.h"
 #include "cli/info.h"
+#include "cli/python_host.h"
 #include "cli/run.h"
 #include "cli/tune.h"
 #include "cli/warm.h"
@@ -141,7 +142,8 @@ int dispatch(int argc, char** argv) {
   bench.callback([&] { bench_command(workload, bench_options); });
 
   TuneOptions tune_options;
-  CLI::App& tune = add_command(app, "tune", "Find the fastest precisions that keep an error budget", workload);
+  CLI::App& tune =
+      add_command(app, "tune", "Find the fastest precisions and engines that keep an error budget", workload);
   add_tune_options(tune, tune_options);
   tune.callback([&] { tune_command(workload, tune_options); });
 
@@ -150,8 +152,11 @@ int dispatch(int argc, char** argv) {
   add_calibrate_options(calibrate, calibrate_options);
   calibrate.callback([&] { calibrate_command(workload, calibrate_options); });
 
-  add_running_command(app, "explain", "List each kernel with its nodes, its time and its floor", workload)
-      .callback([&] { explain_command(workload); });
+  std::filesystem::path page;
+  add_running_command(app, "explain", "Say where each node runs, and each kernel's time and floor", workload)
+      .callback([&] { explain_command(workload, page); })
+      ->add_option("--html", page, "Also write it as one web page, with the graph")
+      ->type_name("FILE");
 
   add_running_command(app, "warm", "Fill the cache, so that later processes start at once", workload).callback([&] {
     warm_command(workload);
@@ -164,8 +169,16 @@ int dispatch(int argc, char** argv) {
 
   app.add_subcommand("doctor", "Say what works on this machine")->callback(doctor_command);
 
+  const std::span arguments(argv, argc);
+  app.parse_complete_callback([&] {
+    if (needs_python(workload.options)) continue_in_python(arguments);
+    set_example(workload);
+  });
   try {
     app.parse(argc, argv);
+  } catch (const Unsupported&) {
+    if (workload.options.fallback) continue_in_python(arguments);  // ONNX Runtime may have the op.
+    throw;
   } catch (const CLI::ParseError& error) {
     constexpr int kUsageError = 2;
     return app.exit(error) == 0 ? 0 : kUsageError;
@@ -173,14 +186,22 @@ int dispatch(int argc, char** argv) {
   return 0;
 }
 
-}  // namespace
-}  // namespace fusewright::cli
-
-int main(int argc, char** argv) {
+int run_program(int argc, char** argv) {
   try {
-    return fusewright::cli::dispatch(argc, argv);
+    return dispatch(argc, argv);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "fusewright: %s\n", error.what());
     return 1;
   }
+}
+
+}  // namespace
+}  // namespace fusewright::cli
+
+int main(int argc, char** argv) { return fusewright::cli::run_program(argc, argv); }
+
+/// For bin/host.py. The first argument is the program's path.
+extern "C" int fusewright_hosted_main(int argc, char** argv) {
+  fusewright::cli::set_hosted(argv[0]);
+  return fusewright::cli::run_program(argc, argv);
 }

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <set>
 
+#include "base/atomic_file.h"
 #include "formats/npy.h"
+#include "model/explain_page.h"
 #include "model/open_session.h"
 #include "model/sample_files.h"
 #include "primitives/elements.h"
@@ -59,9 +61,18 @@ void run_command(const Workload& workload, const std::filesystem::path& output_f
   }
 }
 
-void explain_command(const Workload& workload) {
+void explain_command(const Workload& workload, const std::filesystem::path& page) {
+  if (!page.empty()) require_writable(page, workload);
   const std::shared_ptr<Session> session = open_session(workload.model, workload.options);
-  fmt::print("{}", Model(session).explain(load_inputs(workload, session->signature())));
+  const Feed feed = load_inputs(workload, session->signature());
+  if (page.empty()) {
+    fmt::print("{}", Model(session).explain(feed));
+    return;
+  }
+  const Call call = session->signature().check(feed);
+  const Explanation explanation = session->naming_source([&] { return measure_call(*session, call); });
+  write_atomically(page, explain_page(*session, explanation));
+  fmt::print("{}written to {}\n", to_text(*session, call, explanation), page.string());
 }
 
 }  // namespace fusewright::cli

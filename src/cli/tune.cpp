@@ -3,6 +3,9 @@
 #include <utility>
 
 #include "base/check.h"
+#include "formats/model_file.h"
+#include "model/engine_choice.h"
+#include "model/tuner.h"
 
 namespace fusewright::cli {
 namespace {
@@ -30,14 +33,25 @@ Tuning tuning_for(const TuneOptions& options, const std::optional<PrecisionPlan>
   return tuning;
 }
 
+Feed typical_sample(const Workload& workload, const std::filesystem::path& folder) {
+  return typical_feed(gather_samples({.samples = folder}, Signature(read_model_file(workload.model))));
+}
+
 }  // namespace
 
 void tune_command(Workload workload, const TuneOptions& options) {
   require_writable(options.output, workload);
-  workload.options.tuning = tuning_for(options, std::exchange(workload.options.plan, std::nullopt));
+  const std::optional<PrecisionPlan> earlier = std::exchange(workload.options.plan, std::nullopt);
+  if (asks_for_choice(workload.options) && !options.tolerance && !earlier && options.pins.empty()) {
+    if (!options.samples.empty()) workload.options.example = typical_sample(workload, options.samples);
+  } else {
+    workload.options.tuning = tuning_for(options, earlier);
+  }
   const PrecisionPlan plan = compile(workload.model, workload.options).plan();
   plan.save(options.output);
-  for (const std::string& warning : plan.check->warnings) fmt::print(stderr, "warning: {}\n", warning);
+  if (plan.check) {
+    for (const std::string& warning : plan.check->warnings) fmt::print(stderr, "warning: {}\n", warning);
+  }
   fmt::print("{}\nwritten to {}\n", to_string(plan), options.output.string());
 }
 

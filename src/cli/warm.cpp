@@ -8,7 +8,8 @@ namespace fusewright::cli {
 
 void warm_command(Workload workload) {
   Options& options = workload.options;
-  if (!options.cache || options.engines.front() != "native") fail("warm needs the cache and the native engine");
+  if (!options.cache || options.engines.front() == "reference")
+    fail("warm needs the cache and an engine that compiles");
   options.warm_cache = true;
   const std::shared_ptr<Session> session = open_session(workload.model, options);
   Model(session).run_any(load_any_inputs(workload, session->signature()));

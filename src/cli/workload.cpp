@@ -1,9 +1,12 @@
 #include "cli/workload.h"
 
+#include <algorithm>
 #include <charconv>
 
 #include "base/check.h"
+#include "formats/model_file.h"
 #include "formats/npy.h"
+#include "model/engine_choice.h"
 #include "model/random_inputs.h"
 #include "model/sample_files.h"
 
@@ -45,7 +48,8 @@ Items read_input_files(const Workload& workload, const Signature& signature) {
   return given;
 }
 
-void add_other_inputs(const Workload& workload, const Signature& signature, Feed& feed) {
+/// Gives the names of those that are random.
+std::vector<std::string> add_other_inputs(const Workload& workload, const Signature& signature, Feed& feed) {
   if (!workload.input_folder.empty()) add_input_folder(workload.input_folder, signature, feed);
   ShapesByName shapes;
   for (const std::string& text : workload.shapes) {
@@ -53,9 +57,7 @@ void add_other_inputs(const Workload& workload, const Signature& signature, Feed
     if (feed.contains(name)) fail("input '{}' has both a file and a --shape", name);
     shapes[name] = parse_shape(shape);
   }
-  for (const std::string& name : add_random_inputs(signature, shapes, feed)) {
-    fmt::print(stderr, "input '{}' is seeded random data: {}\n", name, describe(feed.at(name)));
-  }
+  return add_random_inputs(signature, shapes, feed);
 }
 
 }  // namespace
@@ -65,7 +67,8 @@ AnyFeed load_any_inputs(const Workload& workload, const Signature& signature) {
     Items given = read_input_files(workload, signature);
     Feed first_items;
     for (const auto& [name, items] : given) first_items.emplace(name, items.front());
-    add_other_inputs(workload, signature, first_items);
+    for (const std::string& name : add_other_inputs(workload, signature, first_items))
+      fmt::print(stderr, "input '{}' is seeded random data: {}\n", name, describe(first_items.at(name)));
     AnyFeed feed;
     for (const auto& [name, first] : first_items) {
       const std::vector<Tensor>& items = given.try_emplace(name, 1, first).first->second;
@@ -87,6 +90,24 @@ Feed load_inputs(const Workload& workload, const Signature& signature) {
     feed.emplace(name, *tensor);
   }
   return feed;
+}
+
+bool needs_python(const Options& options) {
+  const auto is_own = [](const std::string& engine) { return engine == "native" || engine == "reference"; };
+  return !std::ranges::all_of(options.plan && !options.plan->engines.empty() ? options.plan->engines : options.engines,
+                              is_own);
+}
+
+void set_example(Workload& workload) {
+  if (!asks_for_choice(workload.options)) return;
+  const Signature signature(read_model_file(workload.model));
+  Feed& example = workload.options.example;
+  in_context([&] { return workload.model.string(); },
+             [&] {
+               for (const auto& [name, items] : read_input_files(workload, signature))
+                 example.emplace(name, items.front());
+               add_other_inputs(workload, signature, example);
+             });
 }
 
 void set_engine_option(const std::string& text, Options& options) {

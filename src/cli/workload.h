@@ -24,6 +24,11 @@ AnyFeed load_any_inputs(const Workload& workload, const Signature& signature);
 /// The same for a command that takes only tensors.
 Feed load_inputs(const Workload& workload, const Signature& signature);
 
+/// Whether it names an engine that a Python package brings.
+bool needs_python(const Options& options);
+/// Has "auto" measure on the inputs that the command is given.
+void set_example(Workload& workload);
+
 /// Takes ENGINE.NAME=VALUE.
 void set_engine_option(const std::string& text, Options& options);
 

@@ -30,7 +30,9 @@ void Frame::run() {
     const LoweredStage& stage = memo.binding->variant->stage();
     if (stage.end == region_.steps().size()) return;
     first = stage.end;
-    if (stage.ends_on_host) run_on_host(region_.steps()[first++]);
+    if (!stage.ends_on_host) continue;
+    run_on_host(stage.adopted ? *stage.adopted : region_.steps()[first]);
+    ++first;
   }
 }
 

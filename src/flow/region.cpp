@@ -32,7 +32,7 @@ Region::Region(const Graph& graph, const ForeignOps& foreign, Region* outer, Run
   }
   for (const Node& node : graph.nodes) {
     const auto add = [&] {
-      std::vector<Node> parts = foreign.contains(&node) ? std::vector<Node>() : ops::expand_recurrent(node);
+      std::vector<Node> parts = foreign.by_node.contains(&node) ? std::vector<Node>() : ops::expand_recurrent(node);
       if (parts.empty()) add_step(node);
       for (Node& part : parts) add_step(expansions_.emplace_back(std::move(part)));
     };
@@ -84,8 +84,8 @@ void Region::add_step(const Node& node) {
   const int position = static_cast<int>(steps_.size());
   Step& step = steps_.emplace_back(Step{&node});
   for (const std::string& name : node.inputs) step.inputs.push_back(name.empty() ? kNone : use(name));
-  if (const auto foreign = foreign_.find(&node); foreign != foreign_.end()) {
-    step.foreign = &foreign->second;
+  if (const auto foreign = foreign_.by_node.find(&node); foreign != foreign_.by_node.end()) {
+    step.foreign = foreign->second;
     step.host = step.foreign->run;
     step.is_host_only = true;
   } else if (const HostOp* const op = find_host_op(node)) {

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <functional>
+#include <span>
 #include <unordered_map>
 
 #include "graph/graph.h"
@@ -18,7 +19,13 @@ struct ForeignOp {
   std::string reason;
   HostFunction run;
 };
-using ForeignOps = std::unordered_map<const Node*, ForeignOp>;
+struct ForeignOps {
+  std::unordered_map<const Node*, std::shared_ptr<const ForeignOp>> by_node;
+  /// For a form of an op that lowering finds unsupported, given the types of the node's inputs. Null if nothing runs
+  /// it.
+  std::function<std::shared_ptr<const ForeignOp>(const Node&, const std::string& reason, std::span<const Port> inputs)>
+      adopt;
+};
 
 /// A graph, or the body of a node, with its values numbered and their lifetimes known. Immutable once it is built.
 class Region {
@@ -55,7 +62,7 @@ class Region {
     /// If it is set, the node runs on the host wherever it cannot be lowered.
     HostFunction host;
     bool is_host_only = false;
-    const ForeignOp* foreign = nullptr;
+    std::shared_ptr<const ForeignOp> foreign;
   };
 
   /// Throws `Error` for a host op with wrong attributes. The arguments must outlive it, and each node of the model must
@@ -65,6 +72,7 @@ class Region {
   Region& operator=(const Region&) = delete;
 
   const Graph& graph() const { return graph_; }
+  const ForeignOps& foreign_ops() const { return foreign_; }
   /// Null for the model itself.
   const Region* outer() const { return outer_; }
   bool repeats() const { return runs_ == Runs::Repeatedly; }

@@ -95,6 +95,9 @@ class StageScope final : public ConstantScope {
         return true;
       } catch (const ops::RunsOnHost&) {
         stage_.ends_on_host = true;
+      } catch (const Unsupported& refusal) {
+        if (!give_away(step, refusal.what())) throw;
+        stage_.ends_on_host = true;
       } catch (const NotATensor& fault) {
         if (!step.host)
           fail("{}: '{}' is a sequence or an empty optional, not a tensor", step.node->label(), fault.name);
@@ -109,6 +112,23 @@ class StageScope final : public ConstantScope {
       }
     }
     return false;
+  }
+
+  /// False if no other engine runs the step either.
+  bool give_away(const Region::Step& step, const std::string& reason) {
+    if (step.is_constant || step.has_regions) return false;
+    std::vector<Port> inputs;
+    for (const int input : std::set(step.inputs.begin(), step.inputs.end())) {
+      if (input == Region::kNone) continue;
+      if (!has_value(input)) return false;
+      inputs.push_back({std::string(region().variables()[input].name), value_of(input).type()});
+    }
+    const std::shared_ptr<const ForeignOp> foreign = region().foreign_ops().adopt(*step.node, reason, inputs);
+    if (!foreign) return false;
+    stage_.adopted = step;
+    stage_.adopted->foreign = foreign;
+    stage_.adopted->host = foreign->run;
+    return true;
   }
 
   struct NotATensor {

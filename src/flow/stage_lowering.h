@@ -70,6 +70,8 @@ struct LoweredStage {
   /// The first step that it leaves out, and whether that runs on the host.
   size_t end = 0;
   bool ends_on_host = false;
+  /// Runs in place of that step, if another engine has adopted it.
+  std::optional<Region::Step> adopted;
 };
 
 /// Thrown if lowering needs the elements of a tensor that has a shape but no data.

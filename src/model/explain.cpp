@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "device/device.h"
 #include "engines/native/gpu/gpu_limits.h"
 #include "model/placement.h"
 #include "model/timing.h"
@@ -105,16 +106,28 @@ double floor_seconds(const KernelProfile& kernel, const MachineLimits& limits) {
   return std::max(kernel.operations / limits.operations_per_second, kernel.weight_bytes / limits.bytes_per_second);
 }
 
-std::string explain_call(Session& session, const Call& call) {
-  if (session.settings().architecture) return explain_without_running(session, call);
-  const flow::Observation run = session.observe(call);
-  const std::vector<KernelProfile> kernels = median_profile(session, call, run.kernels());
+Explanation measure_call(Session& session, const Call& call) {
+  if (session.settings().architecture) fail("nothing can be timed on a GPU that is named only by its kind");
+  flow::Observation run = session.observe(call);
+  std::vector<KernelProfile> kernels = median_profile(session, call, run.kernels());
   const Device device = session.settings().device;
-  const MachineLimits limits =
-      device.is_cpu() ? measure_machine_limits(session.threads()) : native::gpu::measure_gpu_limits(device);
-  return fmt::format("{}threads  {}, which reach {:.0f} Gop/s and {:.1f} GB/s\n{}{}{}\n{}", heading(session),
-                     session.threads(), limits.operations_per_second / 1e9, limits.bytes_per_second / 1e9,
-                     describe_stages(run.bindings()), describe_precisions(session, run, call),
+  return {std::move(run), std::move(kernels),
+          device.is_cpu() ? measure_machine_limits(session.threads()) : native::gpu::measure_gpu_limits(device)};
+}
+
+std::string explain_call(Session& session, const Call& call) {
+  return session.settings().architecture ? explain_without_running(session, call)
+                                         : to_text(session, call, measure_call(session, call));
+}
+
+std::string to_text(const Session& session, const Call& call, const Explanation& explanation) {
+  const auto& [run, kernels, limits] = explanation;
+  const Device device = session.settings().device;
+  const std::string runner = device.is_cpu() ? fmt::format("threads  {}, which reach", session.threads())
+                                             : fmt::format("device   {}, which reaches", cuda::gpu(device).name);
+  return fmt::format("{}{} {:.0f} Gop/s and {:.1f} GB/s\n{}{}{}\n{}", heading(session), runner,
+                     limits.operations_per_second / 1e9, limits.bytes_per_second / 1e9, describe_stages(run.bindings()),
+                     describe_precisions(session, run, call),
                      describe_placement(placed_nodes(run.bindings(), run.host_steps())), tabulate(kernels, limits));
 }
 

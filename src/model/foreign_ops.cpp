@@ -74,17 +74,22 @@ class LoneNode {
     call_function(function_for(types, std::move(alone)), inputs, outputs_, call);
   }
 
+  /// `alone` has the inputs and the constants.
+  OpFunction open(Graph alone) const {
+    alone.nodes = {node_};
+    alone.opsets = model_.opsets;
+    std::erase_if(alone.opsets, [&](const auto& opset) { return !opset.first.empty() && opset.first != node_.domain; });
+    for (const size_t output : outputs_) alone.outputs.push_back({node_.outputs[output]});
+    return engine_->open(write_onnx(alone));
+  }
+
  private:
   const OpFunction& function_for(const std::vector<DType>& types, Graph alone) {
     {
       const std::scoped_lock lock(mutex_);
       if (const auto known = functions_.find(types); known != functions_.end()) return known->second;
     }
-    alone.nodes = {node_};
-    alone.opsets = model_.opsets;
-    std::erase_if(alone.opsets, [&](const auto& opset) { return !opset.first.empty() && opset.first != node_.domain; });
-    for (const size_t output : outputs_) alone.outputs.push_back({node_.outputs[output]});
-    OpFunction function = engine_->open(write_onnx(alone));
+    OpFunction function = open(std::move(alone));
     const std::scoped_lock lock(mutex_);
     return functions_.try_emplace(types, std::move(function)).first->second;
   }
@@ -97,61 +102,48 @@ class LoneNode {
   std::map<std::vector<DType>, OpFunction> functions_;
 };
 
-class Finder {
+/// The engines that may have an op that we lack. Thread-safe.
+class Adopters {
  public:
-  Finder(const Graph& model, const flow::Lineup& lineup, const Options& options, const EngineSettings& settings)
-      : model_(model), options_(options), settings_(settings), may_fall_back_(options.fallback) {
+  Adopters(const Graph& model, const flow::Lineup& lineup, const Options& options, const EngineSettings& settings)
+      : model_(model),
+        options_{.fallback = options.fallback, .engine_options = options.engine_options},
+        settings_(settings) {
     for (const flow::Candidate& candidate : lineup.candidates) {
       if (candidate.onnx_engine)
         engines_.push_back({candidate.name, {std::shared_ptr<void>(), candidate.onnx_engine.get()}});
-      may_fall_back_ &= candidate.name != kFallbackEngine;
+      options_.fallback &= candidate.name != kFallbackEngine;
     }
   }
 
-  flow::ForeignOps find() {
-    visit(model_, "");
-    if (!refusals_.empty()) fail_unsupported("{}{}", fmt::join(refusals_, "; "), advice_);
-    return std::move(found_);
+  /// Null if none has it. If the types of the inputs are known, the engine must also accept the node with those.
+  std::shared_ptr<const flow::ForeignOp> adopt(const Node& node, const std::string& reason,
+                                               std::span<const Port> inputs) {
+    const std::scoped_lock lock(mutex_);
+    if (std::exchange(options_.fallback, false)) add_fallback();
+    const auto opset = model_.opsets.find(node.domain);
+    for (const auto& [name, engine] : engines_) {
+      if (opset == model_.opsets.end() || !engine->defines(node.domain, node.op, opset->second)) continue;
+      const auto alone = std::make_shared<LoneNode>(model_, node, engine);
+      try {
+        if (!inputs.empty()) alone->open({.inputs = {inputs.begin(), inputs.end()}});
+      } catch (const Error&) {
+        continue;  // Our own reason stands.
+      }
+      return std::make_shared<flow::ForeignOp>(flow::ForeignOp{name, "Fusewright cannot run it: " + reason,
+                                                               [alone](flow::HostCall& call) { alone->run(call); }});
+    }
+    return nullptr;
   }
+
+  /// The end of a message, if the fallback is missing.
+  const std::string& advice() const { return advice_; }
 
  private:
   struct NamedEngine {
     std::string name;
     std::shared_ptr<OnnxEngine> engine;
   };
-
-  void visit(const Graph& graph, const std::string& place) {
-    constexpr size_t kMostListed = 8;
-    for (const Node& node : graph.nodes) {
-      if (const std::optional<std::string> reason = ops::own_refusal(model_, node)) {
-        if (!adopt(node, *reason) && refused_ops_.insert(node.op).second && refusals_.size() < kMostListed)
-          refusals_.push_back(fmt::format("{}{}: {}", place, node.label(), *reason));
-        continue;
-      }
-      for (const auto& [name, attribute] : node.attributes) {
-        if (const auto* const region = std::get_if<std::shared_ptr<const Graph>>(&attribute))
-          visit(**region, fmt::format("{}{}: {}: ", place, node.label(), name));
-      }
-    }
-  }
-
-  bool adopt(const Node& node, const std::string& reason) {
-    if (const std::optional<OpFactory> make = custom_ops().find(key_of(node.domain, node.op))) {
-      found_[&node] = {"custom", "",
-                       in_context([&] { return node.label(); }, [&] { return custom_function(node, *make); })};
-      return true;
-    }
-    if (std::exchange(may_fall_back_, false)) add_fallback();
-    const auto opset = model_.opsets.find(node.domain);
-    for (const auto& [name, engine] : engines_) {
-      if (opset == model_.opsets.end() || !engine->defines(node.domain, node.op, opset->second)) continue;
-      const auto alone = std::make_shared<LoneNode>(model_, node, engine);
-      found_[&node] = {name, "Fusewright cannot run it: " + reason,
-                       [alone](flow::HostCall& call) { alone->run(call); }};
-      return true;
-    }
-    return false;
-  }
 
   void add_fallback() {
     if (std::ranges::count(engine_names(), kFallbackEngine) == 0) return;
@@ -163,15 +155,35 @@ class Finder {
   }
 
   const Graph& model_;
-  const Options& options_;
+  Options options_;
   const EngineSettings& settings_;
-  bool may_fall_back_;
+  std::mutex mutex_;  // Taken only while a model is loaded or compiled, which a fork waits for.
   std::vector<NamedEngine> engines_;
-  flow::ForeignOps found_;
-  std::set<std::string_view> refused_ops_;
-  std::vector<std::string> refusals_;
   std::string advice_;
 };
+
+/// Calls `visit(node, place, reason)` for each node, in regions too, that we have no definition of.
+template <class Visit>
+void for_each_unknown(const Graph& model, const Graph& graph, const std::string& place, const Visit& visit) {
+  for (const Node& node : graph.nodes) {
+    if (const std::optional<std::string> reason = ops::refusal(model, node)) {
+      visit(node, place, *reason);
+      continue;
+    }
+    for (const auto& [name, attribute] : node.attributes) {
+      if (const auto* const region = std::get_if<std::shared_ptr<const Graph>>(&attribute))
+        for_each_unknown(model, **region, fmt::format("{}{}: {}: ", place, node.label(), name), visit);
+    }
+  }
+}
+
+/// Null if there is none.
+std::shared_ptr<const flow::ForeignOp> custom_op(const Node& node) {
+  const std::optional<OpFactory> make = custom_ops().find(key_of(node.domain, node.op));
+  if (!make) return nullptr;
+  const auto function = in_context([&] { return node.label(); }, [&] { return custom_function(node, *make); });
+  return std::make_shared<flow::ForeignOp>(flow::ForeignOp{"custom", "the op is registered", function});
+}
 
 }  // namespace
 
@@ -183,7 +195,19 @@ void register_op(const std::string& domain, const std::string& op, OpFactory mak
 flow::ForeignOps find_foreign_ops(const Graph& model, const flow::Lineup& lineup, const Options& options,
                                   const EngineSettings& settings) {
   const ForkGuard guard;  // The table of ops is built on first use.
-  return Finder(model, lineup, options, settings).find();
+  constexpr size_t kMostListed = 8;
+  const auto adopters = std::make_shared<Adopters>(model, lineup, options, settings);
+  flow::ForeignOps found{.adopt = std::bind_front(&Adopters::adopt, adopters)};
+  std::set<std::string_view> refused_ops;
+  std::vector<std::string> refusals;
+  for_each_unknown(model, model, "", [&](const Node& node, const std::string& place, const std::string& reason) {
+    std::shared_ptr<const flow::ForeignOp>& op = found.by_node[&node] = custom_op(node);
+    if (!op) op = adopters->adopt(node, reason, {});
+    if (!op && refused_ops.insert(node.op).second && refusals.size() < kMostListed)
+      refusals.push_back(fmt::format("{}{}: {}", place, node.label(), reason));
+  });
+  if (!refusals.empty()) fail_unsupported("{}{}", fmt::join(refusals, "; "), adopters->advice());
+  return found;
 }
 
 }  // namespace fusewright

@@ -112,4 +112,16 @@ std::vector<double> Judge::errors(const PrecisionByLayer& lowered, size_t sample
   return errors;
 }
 
+double Judge::worst_error(const Session& other) {
+  const LayerPrecisions& precisions = other.policy().precisions(false);
+  trial_ = other.trial(precisions, metric_ ? Results::Outputs : Results::JudgedValues);
+  lowered_ = precisions.by_layer;
+  double worst = 0;
+  for (size_t sample = 0; sample < samples_.size(); ++sample) {
+    for (const double error : errors(precisions.by_layer, sample)) worst = std::max(worst, error);
+  }
+  trial_.reset();
+  return worst;
+}
+
 }  // namespace fusewright

@@ -23,6 +23,8 @@ class Judge {
   std::vector<double> errors(const PrecisionByLayer& lowered, size_t sample);
   /// Where the float32 results are a poor yardstick, though not a useless one.
   const std::vector<std::string>& warnings() const { return warnings_; }
+  /// Over all samples, of the same model on other engines. Its plan must list its layers.
+  double worst_error(const Session& other);
 
  private:
   std::vector<Tensor> results(const PrecisionByLayer& lowered, size_t sample);

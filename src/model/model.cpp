@@ -1,6 +1,7 @@
 #include "formats/model_file.h"
 #include "fusewright/fusewright.h"
 #include "model/explain.h"
+#include "model/explain_page.h"
 #include "model/open_session.h"
 #include "model/random_inputs.h"
 
@@ -48,6 +49,14 @@ std::string Model::explain() const {
   Feed feed;
   session_->naming_source([&] { add_random_inputs(session_->signature(), session_->last_shapes(), feed); });
   return explain(feed) + "The inputs were seeded random data.\n";
+}
+
+std::string Model::explain_html(const std::optional<Feed>& feed) const {
+  return session_->naming_source([&] {
+    Feed inputs = feed.value_or(Feed());
+    if (!feed) add_random_inputs(session_->signature(), session_->last_shapes(), inputs);
+    return explain_page(*session_, measure_call(*session_, session_->signature().check(inputs)));
+  });
 }
 
 Model compile(const std::filesystem::path& path, const Options& options) { return Model(open_session(path, options)); }

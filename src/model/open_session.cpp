@@ -3,6 +3,7 @@
 #include "formats/model_file.h"
 #include "graph/content_hash.h"
 #include "model/calibrator.h"
+#include "model/engine_choice.h"
 #include "model/tuner.h"
 
 namespace fusewright {
@@ -33,7 +34,10 @@ std::shared_ptr<Session> open_session(const std::string& source, Graph graph, Op
     } else if (options.precision == Precision::Int8Static) {
       fail("int8-static needs a calibration table: calibrate the model in int8 first");
     }
+    const bool chooses = asks_for_choice(options) && (!options.plan || options.plan->engines.empty());
+    if (chooses) options.engines = {"native"};
     if (options.tuning) options.plan = tune(graph, options);
+    if (chooses) options.plan = choose_engines(graph, options);
     return std::make_shared<Session>(source, std::move(graph), options);
   };
   return in_context([&] { return source; }, open);

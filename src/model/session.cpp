@@ -47,6 +47,15 @@ EngineSettings make_settings(const Options& options) {
   return settings;
 }
 
+/// A CPU rounds only the weights to fp16, and a GPU both operands, so an error that was checked on one does not hold
+/// on the other.
+std::vector<Precision> usable_precisions(std::vector<Precision> available, const PrecisionPlan& plan,
+                                         const EngineSettings& settings) {
+  const bool is_checked_on_cpu = plan.check && plan.check->instruction_set.find("sm_") == std::string::npos;
+  if (is_checked_on_cpu && !settings.device.is_cpu()) std::erase(available, Precision::Float16);
+  return available;
+}
+
 uint64_t new_seed() {
   std::random_device device;
   return std::uniform_int_distribution<uint64_t>()(device);
@@ -94,8 +103,9 @@ Session::Session(std::string source, Graph graph, const Options& options)
   compile_if_static();
 }
 
-Session::Session(const std::shared_ptr<const Loaded>& loaded, PrecisionPlan plan)
-    : Session(loaded, {std::move(plan), loaded->lower_precisions()}, Results::Outputs, false) {}
+Session::Session(const std::shared_ptr<const Loaded>& loaded, const PrecisionPlan& plan)
+    : Session(loaded, {plan, usable_precisions(loaded->lower_precisions(), plan, loaded->settings)}, Results::Outputs,
+              false) {}
 
 Session::Session(std::shared_ptr<const Loaded> loaded, PrecisionPolicy policy, Results results, bool is_trial)
     : loaded_(std::move(loaded)),

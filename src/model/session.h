@@ -83,7 +83,7 @@ class Session {
     bool is_seeded;
   };
 
-  Session(const std::shared_ptr<const Loaded>& loaded, PrecisionPlan plan);
+  Session(const std::shared_ptr<const Loaded>& loaded, const PrecisionPlan& plan);
   Session(std::shared_ptr<const Loaded> loaded, PrecisionPolicy policy, Results results, bool is_trial);
   void compile_if_static();
   /// With the new values of assigned inputs.

@@ -24,27 +24,6 @@ constexpr double kMostProbes = 8;
 /// itself changes a model's error little, but the padding that comes with it can double it.
 constexpr double kWidenedShare = 1.0 / 3;
 
-std::vector<Sample> gather_samples(const Tuning& tuning, const Signature& signature) {
-  std::vector<Sample> samples;
-  if (const auto* const folder = std::get_if<std::filesystem::path>(&tuning.samples)) {
-    for_each_sample(*folder, signature, [&](Sample sample) { samples.push_back(std::move(sample)); });
-  } else {
-    for (const Feed& feed : std::get<std::vector<Feed>>(tuning.samples)) {
-      samples.push_back({fmt::format("sample {}", samples.size()), feed});
-    }
-  }
-  if (samples.empty()) {
-    fail("a tolerance needs samples: the error of a precision depends on the inputs, so it is measured on real ones");
-  }
-  if (samples.size() < kLeastSamples) {
-    fail(
-        "a tolerance needs at least {} samples, since the plan is checked on some that the search has not seen; given "
-        "{}",
-        kLeastSamples, samples.size());
-  }
-  return samples;
-}
-
 /// Adds the labels of the nodes, in regions too, that go by this name or label.
 void find_nodes(const Graph& graph, const std::string& name, std::vector<std::string>& labels) {
   for (const Node& node : graph.nodes) {
@@ -115,18 +94,6 @@ std::vector<TimedLayer> free_layers(std::vector<TimedLayer> layers, const Precis
   return layers;
 }
 
-/// The sample of median size.
-const Feed& typical_feed(std::span<const Sample> samples) {
-  std::vector<std::pair<int64_t, size_t>> sizes;
-  for (const Sample& sample : samples) {
-    int64_t elements = 0;
-    for (const auto& [name, tensor] : sample.feed) elements += tensor.elements();
-    sizes.emplace_back(elements, sizes.size());
-  }
-  std::ranges::sort(sizes);
-  return samples[sizes[sizes.size() / 2].second].feed;
-}
-
 size_t probe_count(std::span<const TimedLayer> layers) {
   double seconds = 0;
   for (const TimedLayer& layer : layers) seconds += layer.seconds.at(Precision::Float32);
@@ -160,23 +127,58 @@ bool has_free_sizes(const Signature& signature) {
 
 }  // namespace
 
+std::vector<Sample> gather_samples(const Tuning& tuning, const Signature& signature) {
+  std::vector<Sample> samples;
+  if (const auto* const folder = std::get_if<std::filesystem::path>(&tuning.samples)) {
+    for_each_sample(*folder, signature, [&](Sample sample) { samples.push_back(std::move(sample)); });
+  } else {
+    for (const Feed& feed : std::get<std::vector<Feed>>(tuning.samples)) {
+      samples.push_back({fmt::format("sample {}", samples.size()), feed});
+    }
+  }
+  if (samples.empty()) {
+    fail("a tolerance needs samples: the error of a precision depends on the inputs, so it is measured on real ones");
+  }
+  if (samples.size() < kLeastSamples) {
+    fail(
+        "a tolerance needs at least {} samples, since the plan is checked on some that the search has not seen; given "
+        "{}",
+        kLeastSamples, samples.size());
+  }
+  return samples;
+}
+
+const Feed& typical_feed(std::span<const Sample> samples) {
+  std::vector<std::pair<int64_t, size_t>> sizes;
+  for (const Sample& sample : samples) {
+    int64_t elements = 0;
+    for (const auto& [name, tensor] : sample.feed) elements += tensor.elements();
+    sizes.emplace_back(elements, sizes.size());
+  }
+  std::ranges::sort(sizes);
+  return samples[sizes[sizes.size() / 2].second].feed;
+}
+
+Options trial_options(const Options& options) {
+  return {.threads = options.threads,
+          .engines = options.engines,
+          .device = options.device,
+          .rewrite_limit = options.rewrite_limit,
+          .seed = options.seed,
+          .poll = options.poll,
+          .cache = false,
+          .fallback = options.fallback,
+          .engine_options = options.engine_options,
+          .clustering = options.clustering};
+}
+
 PrecisionPlan tune(const Graph& graph, const Options& options) {
   const Tuning& tuning = *options.tuning;
   if (!std::isnormal(static_cast<float>(tuning.tolerance)) || tuning.tolerance < 0) {
     fail("the tolerance must be a positive number, given {}", tuning.tolerance);
   }
   const PrecisionByLayer pins = pins_by_label(graph, tuning);
-  const Session model("", graph,
-                      {.threads = options.threads,
-                       .engines = options.engines,
-                       .device = options.device,
-                       .rewrite_limit = options.rewrite_limit,
-                       .seed = options.seed,
-                       .poll = options.poll,
-                       .cache = false,
-                       .fallback = options.fallback,
-                       .engine_options = options.engine_options,
-                       .clustering = options.clustering});
+  const Session model("", graph, trial_options(options));
   const std::vector<Sample> samples = gather_samples(tuning, model.signature());
 
   Progress progress(tuning.poll);

@@ -42,7 +42,7 @@ class InlinedRegion final : public Scope {
 
 }  // namespace
 
-std::optional<std::string> own_refusal(const Graph& graph, const Node& node) {
+std::optional<std::string> refusal(const Graph& graph, const Node& node) {
   const Op* const op = find_op(node.domain, node.op);
   if (!node.domain.empty()) {
     if (op != nullptr) return std::nullopt;
@@ -58,18 +58,6 @@ std::optional<std::string> own_refusal(const Graph& graph, const Node& node) {
   return std::nullopt;
 }
 
-std::optional<std::string> refusal(const Graph& graph, const Node& node) {
-  if (std::optional<std::string> reason = own_refusal(graph, node)) return reason;
-  for (const auto& [name, attribute] : node.attributes) {
-    const auto* const region = std::get_if<std::shared_ptr<const Graph>>(&attribute);
-    if (region == nullptr) continue;
-    for (const Node& inner : (*region)->nodes) {
-      if (const auto reason = refusal(graph, inner)) return fmt::format("{}: {}: {}", name, inner.label(), *reason);
-    }
-  }
-  return std::nullopt;
-}
-
 std::vector<Value> Scope::lower(const Node& node) {
   const auto lower_node = [&] {
     std::vector<Value> inputs;
@@ -77,7 +65,7 @@ std::vector<Value> Scope::lower(const Node& node) {
     for (const std::string& name : node.inputs) inputs.push_back(name.empty() ? Value() : look_up(name));
 
     const Op* const part = find_recurrent_part(node);
-    if (part == nullptr && own_refusal(model_, node)) throw RunsOnHost();
+    if (part == nullptr && refusal(model_, node)) throw RunsOnHost();
     builder_.begin_origin(node.label());
     Call call(builder_, node, node.domain.empty() ? model_.opsets.at("") : kLastOpset, std::move(inputs), *this);
     std::vector<Value> results = (part != nullptr ? part : find_op(node.domain, node.op))->lower(call).values;

@@ -4,10 +4,8 @@
 
 namespace fusewright::ops {
 
-/// Why the node, or one in a region of it, is not supported; nothing if it is.
+/// Why the node is not supported, whatever its regions hold; nothing if it is.
 std::optional<std::string> refusal(const Graph& graph, const Node& node);
-/// The same for the node itself, whatever its regions hold.
-std::optional<std::string> own_refusal(const Graph& graph, const Node& node);
 
 /// Thrown, and not as an `Error`, by an op that has no lowering, and runs between programs.
 struct RunsOnHost {};

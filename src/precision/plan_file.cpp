@@ -17,7 +17,9 @@ namespace fusewright {
 namespace {
 
 constexpr std::string_view kFormat = "fusewright-plan";
-constexpr int64_t kVersion = 2;
+constexpr int64_t kVersion = 3;
+/// An older reader would run a plan's precisions on its own engine. A plan that names none it may go on reading.
+constexpr int64_t kVersionWithoutEngines = 2;
 constexpr std::string_view kOwnMetric = "relative-l2";
 constexpr size_t kShortDigits = 4;
 
@@ -97,6 +99,16 @@ PrecisionPlan read_plan(std::string_view text) {
   }
   const JsonField layers = root["layers"];
   for (const std::string& label : layers.keys()) plan.layers.emplace(label, read_layer(layers[label]));
+  if (const std::optional<JsonField> engines = root.find("engines")) {
+    for (const JsonField& engine : engines->elements()) plan.engines.push_back(engine.text());
+  }
+  if (const std::optional<JsonField> placement = root.find("placement")) {
+    for (const std::string& label : placement->keys()) {
+      const JsonField engine = (*placement)[label];
+      engine.require(std::ranges::count(plan.engines, engine.text()) > 0, "one of the plan's engines");
+      plan.placement.emplace(label, engine.text());
+    }
+  }
   return plan;
 }
 
@@ -149,8 +161,12 @@ void PrecisionPlan::save(const std::filesystem::path& path) const { write_atomic
 PrecisionPlan PrecisionPlan::from_json(std::string_view text) { return read_plan(text); }
 
 std::string PrecisionPlan::json() const {
-  Json whole{{"format", kFormat}, {"version", kVersion}, {"model", {{"hash", model_hash}}}};
+  Json whole{{"format", kFormat},
+             {"version", engines.empty() ? kVersionWithoutEngines : kVersion},
+             {"model", {{"hash", model_hash}}}};
   if (check) whole["check"] = to_json(*check);
+  if (!engines.empty()) whole["engines"] = engines;
+  if (!placement.empty()) whole["placement"] = placement;
   whole["other_layers"] = name_of(other_layers);
   Json& listed = whole["layers"] = Json::object();
   for (const auto& [label, layer] : layers) listed[label] = to_json(layer);

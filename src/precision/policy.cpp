@@ -26,7 +26,9 @@ std::string count_precisions(const PrecisionByLayer& layers) {
   return parts.empty() ? "none" : fmt::to_string(fmt::join(parts, ", "));
 }
 
-std::string to_string(const PrecisionPlan& plan) {
+namespace {
+
+std::string describe_precisions(const PrecisionPlan& plan) {
   PrecisionByLayer layers;
   for (const auto& [label, layer] : plan.layers) layers.emplace(label, layer.precision);
   if (!plan.check) {
@@ -39,6 +41,13 @@ std::string to_string(const PrecisionPlan& plan) {
       "({}, threads: {}); layers: {}",
       check.error, check.tolerance, check.custom_metric ? " by a custom metric" : "", check.samples, check.held_out,
       check.speed_up, check.instruction_set, check.threads, count_precisions(layers));
+}
+
+}  // namespace
+
+std::string to_string(const PrecisionPlan& plan) {
+  if (plan.engines.empty()) return describe_precisions(plan);
+  return fmt::format("{}; engines: {}", describe_precisions(plan), fmt::join(plan.engines, ", "));
 }
 
 PrecisionPolicy::PrecisionPolicy(PrecisionPlan plan, std::span<const Precision> available) : plan_(std::move(plan)) {

@@ -64,6 +64,16 @@ def assert_matches(actual, stored, case):
         np.testing.assert_allclose(actual.astype("f8"), expected.astype("f8"), rtol=rtol, atol=max(case.atol, 1e-6))
 
 
+def check_case(case, **options):
+    prepared = backend.prepare(case.model, cache=False, **options)
+    for stored_inputs, results in case.data_sets:
+        inputs = [as_value(value) for value in stored_inputs]
+        if case.name == CHECKED_AGAINST_ONNX_RUNTIME:
+            results = onnxruntime.InferenceSession(case.model.SerializeToString()).run(None, {"x": inputs[0]})
+        for actual, stored in zip(prepared.run(inputs), results, strict=True):
+            assert_matches(actual, stored, case)
+
+
 @each_engine
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name.removeprefix("test_"))
 def test_node(case, engine):
@@ -71,13 +81,7 @@ def test_node(case, engine):
         with pytest.raises(fusewright.Error, match=f"({'|'.join(names)}).* not supported"):
             backend.prepare(case.model, engines=[engine], fallback=False)
         return
-    prepared = backend.prepare(case.model, engines=[engine], cache=False)
-    for stored_inputs, results in case.data_sets:
-        inputs = [as_value(value) for value in stored_inputs]
-        if case.name == CHECKED_AGAINST_ONNX_RUNTIME:
-            results = onnxruntime.InferenceSession(case.model.SerializeToString()).run(None, {"x": inputs[0]})
-        for actual, stored in zip(prepared.run(inputs), results, strict=True):
-            assert_matches(actual, stored, case)
+    check_case(case, engines=[engine], fallback=False)
 
 
 def test_stored_results_are_met_on_97_percent_of_the_numeric_tests():

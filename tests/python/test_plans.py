@@ -65,7 +65,8 @@ def test_unknown_keys_a_byte_order_mark_and_crlf_are_fine(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "reason"),
     [
-        ({"version": 3}, "version 3 is newer"),
+        ({"version": 4}, "version 4 is newer"),
+        ({"engines": ["native"], "placement": {"a": "xla"}}, "placement.a must be one of the plan's engines"),
         (statistics(low=2), "statistics.a must be a range that holds zero"),
         (statistics(mean="3f80"), "as many means as deviations"),
         (statistics(mean="7fc0"), "statistics.a.mean must be finite bfloat16"),

@@ -33,6 +33,7 @@ class Setting:
     model: str
     threads: int
     engines: list[str]
+    engine_settings: dict[str, Any]
     print_passes: bool
     rewrite_limit: int | None
     precision: str | None
@@ -75,6 +76,8 @@ def import_fusewright(setting: Setting) -> Runtime:
             seed=setting.seed,
             cache=setting.cache_dir is not None,
             cache_dir=setting.cache_dir,
+            example=feed if setting.engines == ["auto"] else None,
+            **setting.engine_settings,
         )
         return Loaded(lambda: model.run(feed), lambda: model.run(feed))
 

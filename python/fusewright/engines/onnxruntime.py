@@ -99,6 +99,13 @@ class OnnxRuntime(Engine):
         self.target = self._core.get_version_string()
 
     def refusal(self, node: Node) -> str | None:
+        if node.op in ("DFT", "STFT"):
+            return "its transforms are less accurate than float32"
+        if node.op == "Attention" and node.attributes.get("is_causal") and any(node.outputs[3:]):
+            return "it gives other scores under a causal mask"
+        source, result = (values[0].dtype if values and values[0] else "" for values in (node.inputs, node.outputs))
+        if node.op in ("Cast", "CastLike") and "float" in source and result.startswith("uint"):
+            return "it wraps a negative number where the other engines saturate"
         return None
 
     def compile(self, cluster: Cluster) -> Callable[[Arrays, Arrays], None]:

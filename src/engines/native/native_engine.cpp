@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/check.h"
 #include "cache/model_cache.h"
 #include "engines/native/cache_identity.h"
 #include "engines/native/codegen/object_code.h"
@@ -9,7 +10,6 @@
 #include "engines/native/kernels/products.h"
 #include "engines/native/lowering/cpu_backend.h"
 #include "engines/native/lowering/pipeline.h"
-#include "ops/lower.h"
 #include "runtime/launch_plan.h"
 
 namespace fusewright {
@@ -58,10 +58,6 @@ class NativeExecutable final : public Executable {
 class NativeEngine final : public Engine {
  public:
   explicit NativeEngine(EngineSettings settings) : settings_(std::move(settings)) {}
-
-  std::optional<std::string> refusal(const Graph& graph, const Node& node) const override {
-    return ops::refusal(graph, node);
-  }
 
   std::vector<Precision> lower_precisions() const override { return native::lower_precisions(target_); }
 

@@ -41,7 +41,7 @@ Library::Library(const std::string& path) {
 
 void Library::check(int status) const {
   if (status == 0) return;
-  const std::unique_ptr<const char, void (*)(const char*)> message(last_error(), free_text);
+  const Owned<const char> message(last_error(), free_text);
   // Most of its lines only tell which of its source files the exception went through.
   std::istringstream lines(message ? message.get() : "");
   std::string text;

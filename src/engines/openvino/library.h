@@ -43,6 +43,7 @@ struct Version {
   F(input, ov_compiled_model_input_by_index, int, const CompiledModel*, size_t, Port**)                               \
   F(output, ov_compiled_model_output_by_index, int, const CompiledModel*, size_t, Port**)                             \
   F(element_type, ov_port_get_element_type, int, const Port*, int*)                                                   \
+  F(port_name, ov_port_get_any_name, int, const Port*, char**)                                                        \
   F(free_port, ov_output_const_port_free, void, Port*)                                                                \
   F(create_request, ov_compiled_model_create_infer_request, int, const CompiledModel*, Request**)                     \
   F(free_request, ov_infer_request_free, void, Request*)                                                              \
@@ -69,6 +70,14 @@ struct Library {
     Object* object = nullptr;
     check(create(&object));
     return {object, release};
+  }
+
+  /// What `get(char**)` gives.
+  template <class Get>
+  std::string text(const Get& get) const {
+    char* given = nullptr;
+    check(get(&given));
+    return Owned<const char>(given, free_text).get();
   }
 
 #define FUSEWRIGHT_MEMBER(name, symbol, Result, ...) Result (*name)(__VA_ARGS__);

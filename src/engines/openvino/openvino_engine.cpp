@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/check.h"
 #include "base/fork.h"
@@ -18,16 +19,26 @@ namespace {
 constexpr auto kDevice = "CPU";
 constexpr auto kCacheKey = "compiled model";
 
+/// Its threads do not survive a fork, and it would wait for them.
+void require_first_process() {
+  static const int64_t first = fork_count();
+  if (fork_count() != first) fail("OpenVINO cannot run in a fork of a process that has used it: use 'spawn'");
+}
+
 class OpenVinoCluster final : public CompiledCluster {
  public:
   OpenVinoCluster(const Library& library, Owned<CompiledModel> model, const OnnxCluster& cluster)
       : library_(library), model_(std::move(model)) {
+    std::map<std::string, size_t> by_name;
     const auto add_ports = [&](auto find_port, const std::vector<ValueInfo>& values) {
       for (size_t index = 0; index < values.size(); ++index) {
-        Terminal& added = terminals_.emplace_back(
-            Terminal{library.make(library.free_port, [&](Port** port) { return find_port(model_.get(), index, port); }),
-                     values[index].name});
+        const auto find = [&](Port** port) { return find_port(model_.get(), index, port); };
+        Terminal added{library.make(library.free_port, find), values[index].name};
         library.check(library.element_type(added.port.get(), &added.type));
+        const std::string own_name =
+            library.text([&](char** name) { return library.port_name(added.port.get(), name); });
+        added.original = by_name.try_emplace(own_name, terminals_.size()).first->second;
+        terminals_.push_back(std::move(added));
       }
     };
     add_ports(library.input, cluster.inputs);
@@ -35,14 +46,23 @@ class OpenVinoCluster final : public CompiledCluster {
   }
 
   void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs, void* /*stream*/) const override {
+    require_first_process();
     for (size_t index = 0; index < inputs.size(); ++index)
       require_exact_integers(inputs[index], terminals_[index].name);
     std::unique_ptr<Call> call = borrow_call();
-    size_t terminal = 0;
-    for (const Tensor& input : inputs) attach(*call, terminal++, input);
-    for (const Tensor& output : outputs) attach(*call, terminal++, output);
+    const auto tensor_at = [&](size_t terminal) -> const Tensor& {
+      return terminal < inputs.size() ? inputs[terminal] : outputs[terminal - inputs.size()];
+    };
+    for (size_t terminal = 0; terminal < terminals_.size(); ++terminal) {
+      if (terminals_[terminal].original == terminal) attach(*call, terminal, tensor_at(terminal));
+    }
     library_.check(library_.infer(call->request.get()));
-    for (terminal = inputs.size(); const Tensor& output : outputs) require_size(*call, terminal++, output);
+    for (size_t terminal = inputs.size(); terminal < terminals_.size(); ++terminal) {
+      const size_t original = terminals_[terminal].original;
+      const Tensor& output = tensor_at(terminal);
+      require_size(*call, original, output);
+      if (original != terminal) std::memcpy(output.data(), tensor_at(original).data(), output.bytes());
+    }
     const std::scoped_lock lock(mutex_);
     idle_.push_back(std::move(call));
   }
@@ -53,6 +73,8 @@ class OpenVinoCluster final : public CompiledCluster {
     Owned<Port> port;
     std::string name;
     int type = 0;
+    /// The first that is the same tensor to OpenVINO, which fills only that.
+    size_t original = 0;
   };
   /// A request, and the memory that it last ran on.
   struct Call {
@@ -113,19 +135,16 @@ class OpenVinoEngine final : public OnnxEngine {
     set("INFERENCE_NUM_THREADS", std::to_string(threads));
     set("ENABLE_HYPER_THREADING", "YES");  // Else it may use fewer threads.
     set("ENABLE_CPU_PINNING", "NO");
-    for (const auto& property : properties)
-      in_context([&] { return fmt::format("OpenVINO's option '{}'", property.first); },
-                 [&] { set(property.first, property.second); });
+    for (const auto& [name, value] : properties) set(name, value);
 
     Version version{};
     library_.check(library_.version(&version));
     const std::string_view build = version.build;
     version_ = build.substr(0, build.find('-'));
     library_.free_version(&version);
-    char* capabilities = nullptr;
-    library_.check(library_.property(core_.get(), kDevice, "OPTIMIZATION_CAPABILITIES", &capabilities));
-    if (std::string_view(capabilities).find("BF16") != std::string_view::npos) precisions_ = {Precision::BFloat16};
-    library_.free_text(capabilities);
+    const std::string capabilities = library_.text(
+        [&](char** value) { return library_.property(core_.get(), kDevice, "OPTIMIZATION_CAPABILITIES", value); });
+    if (capabilities.find("BF16") != std::string::npos) precisions_ = {Precision::BFloat16};
   }
 
   std::string target() const override { return version_; }
@@ -133,6 +152,7 @@ class OpenVinoEngine final : public OnnxEngine {
   std::optional<std::string> refusal(const NodeInfo& node) const override { return openvino::refusal(node); }
 
   std::unique_ptr<CompiledCluster> compile(const OnnxCluster& cluster) override {
+    require_first_process();
     // It has one precision for a whole model.
     const bool is_short = !cluster.precisions.empty() && std::ranges::all_of(cluster.precisions, [](const auto& layer) {
       return layer.second == Precision::BFloat16;

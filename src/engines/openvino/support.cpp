@@ -16,22 +16,22 @@ constexpr int64_t kMostExactInteger = int64_t{1} << 24;
 // clang-format off
 /// These make no integer larger than those that they read, or than a size.
 constexpr auto kMovingOps = std::to_array<std::string_view>({
-    "And", "ArgMax", "ArgMin", "Cast", "CastLike", "Concat", "ConstantOfShape", "DepthToSpace", "DequantizeLinear",
-    "DynamicQuantizeLinear", "Equal", "Expand", "Flatten", "Gather", "GatherElements", "GatherND", "Greater",
-    "GreaterOrEqual", "Identity", "Less", "LessOrEqual", "Not", "Or", "Pad", "QLinearConv", "QLinearMatMul", "QuantizeLinear", "Reshape",
-    "ScatterElements", "ScatterND", "Shape", "Size", "Slice", "SpaceToDepth", "Split", "Squeeze", "Tile", "TopK", "Transpose",
-    "Trilu", "Unsqueeze", "Where", "Xor"});
+    "And", "Cast", "CastLike", "Concat", "ConstantOfShape", "DepthToSpace", "DequantizeLinear", "Equal", "Expand",
+    "Flatten", "Gather", "GatherElements", "GatherND", "Greater", "GreaterOrEqual", "Identity", "Less", "LessOrEqual",
+    "Not", "Or", "Pad", "QLinearConv", "QLinearMatMul", "QuantizeLinear", "Reshape", "ScatterElements", "ScatterND",
+    "Shape", "Size", "Slice", "Split", "Squeeze", "Tile", "Transpose", "Trilu", "Unsqueeze", "Where", "Xor"});
 
 /// These are taken for floats, and for sizes.
 constexpr auto kComputingOps = std::to_array<std::string_view>({
-    "Abs", "Acos", "Acosh", "Add", "Asin", "Asinh", "Atan", "Atanh", "AveragePool", "BatchNormalization", "Ceil", "Celu",
+    "Abs", "Acos", "Acosh", "Add", "Asin", "Asinh", "Atan", "Atanh", "AveragePool", "BatchNormalization", "Ceil",
     "Clip", "Conv", "ConvTranspose", "Cos", "Cosh", "CumSum", "Div", "Dropout", "Einsum", "Elu", "Erf", "Exp", "Floor",
-    "Gelu", "Gemm", "GlobalAveragePool", "GlobalMaxPool", "GridSample", "GroupNormalization", "HardSigmoid", "HardSwish",
+    "Gelu", "Gemm", "GlobalAveragePool", "GridSample", "GroupNormalization", "HardSigmoid", "HardSwish",
     "InstanceNormalization", "IsInf", "IsNaN", "LRN", "LayerNormalization", "LeakyRelu", "Log", "LogSoftmax", "MatMul",
-    "Max", "MaxPool", "Mean", "Min", "Mish", "Mod", "Mul", "Neg", "PRelu", "Pow", "Range", "Reciprocal", "ReduceL1", "ReduceL2",
-    "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", "ReduceSumSquare", "Relu", "Resize", "Round",
-    "Selu", "Sigmoid", "Sign", "Sin", "Sinh", "Softmax", "Softplus", "Softsign", "Sqrt", "Sub", "Sum", "Tan", "Tanh",
-    "ThresholdedRelu"});
+    "Max", "MaxPool", "Mean", "Min", "Mish", "Mod", "Mul", "Neg", "PRelu", "Pow", "Range", "Reciprocal", "ReduceL1",
+    "ReduceL2", "ReduceMean", "ReduceProd", "ReduceSum", "ReduceSumSquare", "Relu", "Resize", "Round", "Selu",
+    "Sigmoid", "Sign", "Sin", "Sinh", "Softmax", "Softplus", "Softsign", "Sqrt", "Sub", "Sum", "Tan", "Tanh"});
+
+constexpr auto kOpsThatMistakeNan = std::to_array<std::string_view>({"Exp", "Greater", "GreaterOrEqual", "HardSigmoid", "Max", "Min"});
 // clang-format on
 
 bool is_wide_integer(DType type) { return type == DType::Int32 || type == DType::Int64; }
@@ -60,6 +60,32 @@ std::optional<std::string> value_refusal(const NodeInfo& node, const ValueInfo& 
   return std::nullopt;
 }
 
+/// Whether the attribute is there, with another value.
+bool differs(const NodeInfo& node, std::string_view name, const auto& usual) {
+  const auto found = node.attributes.find(name);
+  const auto* const value =
+      found == node.attributes.end() ? nullptr : std::get_if<std::decay_t<decltype(usual)>>(&found->second);
+  return value != nullptr && *value != usual;
+}
+
+bool has_no_negative_pads(const NodeInfo& node) {
+  const auto is_negative = [](int64_t amount) { return amount < 0; };
+  if (const auto pads = node.attributes.find("pads"); pads != node.attributes.end())
+    return std::ranges::none_of(std::get<std::vector<int64_t>>(pads->second), is_negative);
+  const std::optional<Tensor>& pads = node.inputs.at(1)->elements;
+  return pads && std::ranges::none_of(prim::elements_of<int64_t>(*pads), is_negative);
+}
+
+std::optional<std::string> form_refusal(const NodeInfo& node) {
+  if (std::ranges::count(kOpsThatMistakeNan, node.op) > 0 && node.inputs[0]->type == DType::Float32)
+    return "it takes NaN for a number here";
+  if (node.op == "Pad" && !has_no_negative_pads(node)) return "it crashes if a pad is negative";
+  if (node.op == "Resize" && (differs(node, "antialias", int64_t{0}) || differs(node, "exclude_outside", int64_t{0}) ||
+                              differs(node, "keep_aspect_ratio_policy", std::string("stretch"))))
+    return "it ignores one of the attributes";
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::optional<std::string> refusal(const NodeInfo& node) {
@@ -76,7 +102,7 @@ std::optional<std::string> refusal(const NodeInfo& node) {
     if (computes) return "its integer arithmetic may round";
     if (node.op.starts_with("Cast") && node.inputs[0]->type == DType::Float32) return "it would round the integers";
   }
-  return std::nullopt;
+  return form_refusal(node);
 }
 
 void require_exact_integers(const Tensor& input, std::string_view name) {

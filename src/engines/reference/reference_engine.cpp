@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "ops/lower.h"
+#include "base/check.h"
 #include "primitives/interpreter.h"
 
 namespace fusewright {
@@ -90,10 +90,6 @@ class ReferenceExecutable : public Executable {
 class ReferenceEngine : public Engine {
  public:
   explicit ReferenceEngine(int threads) : threads_(threads) {}
-
-  std::optional<std::string> refusal(const Graph& graph, const Node& node) const override {
-    return ops::refusal(graph, node);
-  }
 
   std::unique_ptr<Executable> compile(Cluster cluster, Trace& /*trace*/) override {
     return std::make_unique<ReferenceExecutable>(std::move(cluster.program), threads_);

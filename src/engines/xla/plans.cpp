@@ -7,6 +7,7 @@
 
 #include "base/check.h"
 #include "base/fork.h"
+#include "base/other_pool.h"
 #include "device/device.h"
 #include "engines/xla/stablehlo/indexing.h"
 
@@ -77,6 +78,7 @@ class CpuPlan final : public XlaPlan {
   void run(std::span<const void* const> inputs, std::span<void* const> outputs) const override {
     if (module_.result_count() == 0) return;
     const pjrt::Client& client = *compiled_.client;
+    const OtherPoolScope resting;
     std::vector<Handle> arguments = arguments_;
     std::vector<Owned> borrowed;
     const auto borrow = [&](const Port& port, const void* data, pjrt::HostUse use) {

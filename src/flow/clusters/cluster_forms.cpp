@@ -143,6 +143,7 @@ OnnxForm as_onnx(const StageGraph& graph, const Cut& cut, const std::function<bo
     for (const int variable : graph.writes(step)) defined.insert(variable);
     Node& node = model.nodes.emplace_back(*graph.step(step).node);
     if (!names.insert(node.name).second) node.name.clear();  // Some engines refuse namesakes.
+    while (!node.inputs.empty() && node.inputs.back().empty()) node.inputs.pop_back();  // Some crash on these.
     import_opset(node.domain);
   }
   if (graph.model().opsets.contains("")) import_opset("");

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <utility>
 
+#include "base/other_pool.h"
 #include "cache/model_cache.h"
 #include "device/device.h"
 #include "formats/onnx_writer.h"
@@ -65,11 +66,12 @@ std::string identity_of(const Candidate& candidate, const OnnxCluster& cluster, 
 class OnnxExecutable final : public Executable {
  public:
   OnnxExecutable(std::unique_ptr<CompiledCluster> compiled, Device device, Border border, KernelProfile whole,
-                 PrecisionByLayer layers)
+                 Dims products, PrecisionByLayer layers)
       : compiled_(std::move(compiled)),
         device_(device),
         border_(std::move(border)),
         whole_(std::move(whole)),
+        products_(std::move(products)),
         layers_(std::move(layers)) {}
 
   std::unique_ptr<Plan> bind(const SizeValues& sizes) const override { return std::make_unique<Bound>(*this, sizes); }
@@ -80,10 +82,13 @@ class OnnxExecutable final : public Executable {
   class Bound final : public Plan {
    public:
     Bound(const OnnxExecutable& owner, const SizeValues& sizes)
-        : owner_(owner), inputs_(settle(owner.border_.inputs, sizes)), outputs_(settle(owner.border_.outputs, sizes)) {}
+        : owner_(owner), inputs_(settle(owner.border_.inputs, sizes)), outputs_(settle(owner.border_.outputs, sizes)) {
+      for (const int64_t products : sizes(owner.products_)) operations_ += 2 * static_cast<double>(products);
+    }
 
     void run(std::span<const void* const> inputs, std::span<void* const> outputs) const override {
       const Device device = owner_.device_;
+      const OtherPoolScope resting;
       std::optional<cuda::ContextScope> context;
       if (!device.is_cpu()) context.emplace(device);
       owner_.compiled_->run(wrap(inputs_, inputs, device), wrap(outputs_, outputs, device), cuda::current_stream());
@@ -96,6 +101,7 @@ class OnnxExecutable final : public Executable {
         return std::chrono::steady_clock::now();
       };
       KernelProfile kernel = owner_.whole_;
+      kernel.operations = operations_;
       const auto start = when_idle();
       run(inputs, outputs);
       kernel.seconds = std::chrono::duration<double>(when_idle() - start).count();
@@ -112,18 +118,36 @@ class OnnxExecutable final : public Executable {
     const OnnxExecutable& owner_;
     std::vector<TensorType> inputs_;
     std::vector<TensorType> outputs_;
+    double operations_ = 0;
   };
 
   std::unique_ptr<CompiledCluster> compiled_;
   Device device_;
   Border border_;
   KernelProfile whole_;
+  Dims products_;  // Of each contraction.
   PrecisionByLayer layers_;
 };
 
 bool is_layer(const Node& node) {
   return node.domain.empty() &&
          (node.op == "MatMul" || node.op == "Gemm" || node.op == "Conv" || node.op == "ConvTranspose");
+}
+
+Dims count_products(const StageGraph& graph, const Cut& cut) {
+  Dims products;
+  for (const int step : cut.steps) {
+    for (const prim::Value value : graph.instructions(step)) {
+      const int variable = graph.variable_of(value);
+      if (variable != Region::kNone && graph.producer(variable) != step) continue;
+      if (value.instruction().as<prim::MatMul>() != nullptr)
+        products.push_back(product(value.shape()) * value.operand(0).dim(-1));
+      if (value.instruction().as<prim::Conv>() != nullptr)
+        products.push_back(product(value.shape()) *
+                           floor_div(product(value.operand(1).shape()), value.operand(1).dim(0)));
+    }
+  }
+  return products;
 }
 
 std::string serialise(const Graph& model) {
@@ -179,7 +203,8 @@ std::unique_ptr<Executable> compile_onnx(const Candidate& candidate, const Stage
   std::optional<cuda::ContextScope> context;
   if (!engine.device().is_cpu() && !settings.architecture) context.emplace(engine.device());
   return std::make_unique<OnnxExecutable>(engine.compile(cluster), engine.device(),
-                                          Border(graph, form.inputs, cut.outputs), std::move(whole), std::move(layers));
+                                          Border(graph, form.inputs, cut.outputs), std::move(whole),
+                                          count_products(graph, cut), std::move(layers));
 }
 
 }  // namespace fusewright::flow

@@ -9,7 +9,6 @@
 #include "fusewright/device.h"
 #include "precision/accuracy.h"
 #include "primitives/elements.h"
-#include "primitives/interpreter.h"
 
 namespace fusewright::flow {
 namespace {
@@ -38,21 +37,15 @@ class OverseenExecutable final : public Executable {
   Device device() const override { return executable_->device(); }
 
  private:
-  bool has_short_floats() const {
-    const auto is_lowered = [](const auto& layer) { return layer.second != Precision::Float32; };
-    const auto is_short = [](const prim::Instruction& value) {
-      return (is_float(value.type) && size_of(value.type) < sizeof(float)) || value.as<prim::Dequantize>() != nullptr;
-    };
-    return std::ranges::any_of(layers(), is_lowered) || std::ranges::any_of(oversight_.program.instructions, is_short);
-  }
-
   void check(std::span<const Tensor> results, std::span<const Tensor> references) const {
+    const auto is_lowered = [](const auto& layer) { return layer.second != Precision::Float32; };
+    const bool is_coarse = oversight_.has_short_floats || std::ranges::any_of(layers(), is_lowered);
     for (size_t index = 0; index < results.size(); ++index) {
       const Tensor result = copy_to({}, results[index]);
       const bool is_real = is_float(result.type());
       const double error = is_real ? measure_accuracy(result, references[index], "").error.value_or(0)
                                    : share_unequal(result, references[index]);
-      const double bound = is_real && !has_short_floats() ? kMostError : kMostErrorOfShortFloats;
+      const double bound = is_real && !is_coarse ? kMostError : kMostErrorOfShortFloats;
       if (error > bound) {
         fail(
             "{}: the engine is experimental, and its first result is wrong: output {} differs from the CPU's by "
@@ -88,7 +81,7 @@ class OverseenExecutable final : public Executable {
       try {
         run();
       } catch (const Declined& refusal) {
-        if (!oversight.takes_declined_calls) fail("{}: {}", oversight.subject, refusal.what());
+        if (!oversight.takes_declined_calls) fail_unsupported("{}: {}", oversight.subject, refusal.what());
         for (size_t index = 0; const Tensor& result : interpret(inputs))
           copy_bytes(owner_.device(), outputs[index++], {}, result.data(), result.bytes());
         return;
@@ -109,8 +102,7 @@ class OverseenExecutable final : public Executable {
       std::vector<void*> to;
       for (const TensorType& type : settle(oversight.border.outputs, sizes_))
         to.push_back(results.emplace_back(type.element, type.shape).data());
-      Team team(oversight.threads);
-      prim::interpret(oversight.program, std::cref(sizes_), from, to, team);
+      oversight.reference->bind(sizes_)->run(from, to);
       return results;
     }
 
@@ -125,6 +117,12 @@ class OverseenExecutable final : public Executable {
 };
 
 }  // namespace
+
+bool has_short_floats(const prim::Program& program) {
+  return std::ranges::any_of(program.instructions, [](const prim::Instruction& value) {
+    return (is_float(value.type) && size_of(value.type) < sizeof(float)) || value.as<prim::Dequantize>() != nullptr;
+  });
+}
 
 std::unique_ptr<Executable> oversee(std::unique_ptr<Executable> executable, Oversight oversight) {
   return std::make_unique<OverseenExecutable>(std::move(executable), std::move(oversight));

@@ -8,15 +8,18 @@ namespace fusewright::flow {
 struct Oversight {
   /// Such as "engine 'x', from Conv 'a' to Relu 'b'".
   std::string subject;
-  /// The cluster, for the interpreter, and its buffers. The engine may take more inputs after these.
-  prim::Program program;
+  /// The cluster on the reference engine, and its buffers. The other engine may take more inputs after these.
+  std::unique_ptr<Executable> reference;
   Border border;
-  int threads;
-  /// Whether the first run throws `Error` if it differs from the interpreter's.
+  /// Whether the model itself rounds more coarsely than float32.
+  bool has_short_floats;
+  /// Whether the first run throws `Error` if it differs from the reference's.
   bool checks_first_result;
-  /// Whether the interpreter takes a call that the engine declines.
+  /// Whether the reference takes a call that the engine declines.
   bool takes_declined_calls;
 };
+
+bool has_short_floats(const prim::Program& program);
 
 std::unique_ptr<Executable> oversee(std::unique_ptr<Executable> executable, Oversight oversight);
 

@@ -119,13 +119,12 @@ class StageCompiler {
   std::optional<std::string> try_to_compile(Piece& piece) {
     job_.settings.poll();
     const Candidate& engine = candidate(piece.engine);
-    auto [program, random_nodes] = as_program(graph_, piece.cut);
+    ProgramForm lowered = as_program(graph_, piece.cut);
     piece.inputs = piece.cut.inputs;
-    piece.random_nodes = std::move(random_nodes);
+    piece.random_nodes = lowered.random_nodes;
     try {
       if (engine.engine) {
-        piece.executable = compile_program(job_, *engine.engine, engine.is_experimental ? program : std::move(program));
-        if (!engine.is_experimental) return std::nullopt;
+        piece.executable = compile_program(job_, *engine.engine, lowered.program);
       } else {
         const OnnxForm form = onnx_form(piece);
         piece.inputs = form.inputs;
@@ -134,14 +133,28 @@ class StageCompiler {
     } catch (const Declined& refusal) {
       return refusal.what();
     }
+    if (engine.onnx_engine || engine.is_experimental) add_oversight(piece, std::move(lowered.program));
+    return std::nullopt;
+  }
+
+  void add_oversight(Piece& piece, prim::Program program) const {
+    const Candidate& engine = candidate(piece.engine);
     Border border(graph_, piece.cut.inputs, piece.cut.outputs);
     border.inputs.insert(border.inputs.end(), piece.random_nodes.size(), {DType::UInt64, {}});
-    const std::string subject =
-        fmt::format("engine '{}', from {}", engine.name, graph_.step(piece.cut.steps[0]).node->label());
-    piece.executable = oversee(std::move(piece.executable),  // NOLINTNEXTLINE(bugprone-use-after-move): it was copied.
-                               {subject, std::move(program), std::move(border), job_.settings.threads,
-                                engine.is_experimental, job_.lineup.candidates.size() > 1});
-    return std::nullopt;
+    const bool is_coarse = has_short_floats(program);
+    piece.executable = oversee(
+        std::move(piece.executable),
+        {.subject = fmt::format("engine '{}', from {}", engine.name, graph_.step(piece.cut.steps[0]).node->label()),
+         .reference = on_reference(std::move(program)),
+         .border = std::move(border),
+         .has_short_floats = is_coarse,
+         .checks_first_result = engine.is_experimental,
+         .takes_declined_calls = job_.lineup.candidates.size() > 1});
+  }
+
+  std::unique_ptr<Executable> on_reference(prim::Program program) const {
+    Trace silent;
+    return make_reference_engine(job_.settings.threads)->compile({job_.model, std::move(program)}, silent);
   }
 
   OnnxForm onnx_form(const Piece& piece) const {
@@ -210,9 +223,7 @@ class StageCompiler {
     std::vector<int> inputs(pipeline_.input_count);
     std::iota(inputs.begin(), inputs.end(), 0);
     for (const int source : sources) inputs.push_back(buffer_of(source));
-    const std::unique_ptr<Engine> reference = make_reference_engine(job_.settings.threads);
-    pipeline_.parts.push_back(
-        {compile_program(job_, *reference, as_program(graph_, output.value, sources)), inputs, {buffer}});
+    pipeline_.parts.push_back({on_reference(as_program(graph_, output.value, sources)), inputs, {buffer}});
     return buffer;
   }
 

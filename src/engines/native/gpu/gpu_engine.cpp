@@ -11,7 +11,6 @@
 #include "engines/native/gpu/libraries/libraries.h"
 #include "engines/native/gpu/runtime/gpu_plan.h"
 #include "engines/native/lowering/pipeline.h"
-#include "ops/lower.h"
 
 namespace fusewright::native::gpu {
 namespace {
@@ -115,9 +114,6 @@ class GpuEngine final : public Engine {
  public:
   explicit GpuEngine(const EngineSettings& settings) : shared_(settings) {}
 
-  std::optional<std::string> refusal(const Graph& graph, const Node& node) const override {
-    return ops::refusal(graph, node);
-  }
   std::vector<Precision> lower_precisions() const override {
     return {kLowerPrecisions.begin(), kLowerPrecisions.end()};
   }

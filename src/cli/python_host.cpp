@@ -1,0 +1,34 @@
+#include "cli/python_host.h"
+
+#include <unistd.h>
+
+#include <cstdio>
+#include <vector>
+
+#include "cli/contender.h"
+
+namespace fusewright::cli {
+namespace {
+
+std::filesystem::path hosted_program;
+
+}  // namespace
+
+void continue_in_python(std::span<char* const> arguments) {
+  std::string python = python_interpreter();
+  std::string host = program_path().replace_filename("host.py");
+  if (!hosted_program.empty() || !std::filesystem::exists(host)) return;
+  std::vector<char*> command{python.data(), host.data()};
+  command.insert(command.end(), arguments.begin() + 1, arguments.end());
+  command.push_back(nullptr);
+  std::fflush(stdout);
+  execvp(command[0], command.data());
+}
+
+std::filesystem::path program_path() {
+  return hosted_program.empty() ? std::filesystem::read_symlink("/proc/self/exe") : hosted_program;
+}
+
+void set_hosted(std::filesystem::path program) { hosted_program = std::move(program); }
+
+}  // namespace fusewright::cli

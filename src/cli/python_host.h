@@ -1,0 +1,17 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+
+namespace fusewright::cli {
+
+/// Engines lie in Python's packages, or are written in it. So for those the command starts again inside Python, as a
+/// library. This returns only if it is there already, or is not part of the Python package.
+void continue_in_python(std::span<char* const> arguments);
+
+/// The program's own file, also inside Python.
+std::filesystem::path program_path();
+/// Tells it that it is inside Python.
+void set_hosted(std::filesystem::path program);
+
+}  // namespace fusewright::cli

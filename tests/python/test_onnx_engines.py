@@ -1,0 +1,229 @@
+"""OpenVINO and ONNX Runtime as engines. FUSEWRIGHT_ENGINE_STRIDE=1 runs all the node tests and 400 random graphs."""
+
+import os
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnx
+import onnx.parser
+import pytest
+
+import fusewright
+import test_onnx_node_tests as node_tests
+from onnx_cases import build, floats, integers, load
+from random_graphs.compare import difference
+from random_graphs.generate import random_graph
+from small_models import dense_layer, explained, parse, random_floats, relative_error, run_program, run_python, save
+from xla_cases import XRT_OPS, network
+
+STRIDE = int(os.environ.get("FUSEWRIGHT_ENGINE_STRIDE", "29"))
+each_engine = pytest.mark.parametrize("engine", ["openvino", "onnxruntime"])
+
+# With those that XLA has, the ONNX forms of what OneFlow-XRT gives to its engines.
+MORE_XRT_OPS = """(float[2, 4, 6, 6] x) => (
+    relu, leaky, prelu, joined, narrow, padded, conv, up, most, mean, near, normed, average
+) {
+    relu = Relu(x)
+    leaky = LeakyRelu<alpha = 0.2>(x)
+    prelu = PRelu(x, slopes)
+    joined = Concat<axis = 1>(x, relu)
+    narrow = Slice(x, one, two, one)
+    padded = Pad(x, pads)
+    conv = Conv<group = 2, pads = [1, 1, 1, 1], strides = [2, 2]>(x, w)
+    up = ConvTranspose<strides = [2, 2], output_padding = [1, 0]>(x, w)
+    most = MaxPool<kernel_shape = [2, 2]>(x)
+    mean = AveragePool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(x)
+    near = Resize<coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">(x, "", scales)
+    normed = BatchNormalization(x, v, v, v, v)
+    average = ReduceMean(x, one)
+}"""
+
+
+def alone(model, engine, **options):
+    return fusewright.compile(model.SerializeToString(), engines=[engine], fallback=False, **options)
+
+
+def assert_like_reference(compiled, model, feed):
+    for port, *pair in zip(model.graph.output, compiled.run(feed), load(model).run(feed), strict=True):
+        np.testing.assert_allclose(*pair, 2e-5, 2e-5, err_msg=port.name, strict=True)
+
+
+@each_engine
+@pytest.mark.parametrize("case", node_tests.CASES[::STRIDE], ids=lambda case: case.name.removeprefix("test_"))
+def test_node(case, engine):
+    if node_tests.refused_names(case):
+        pytest.skip("Fusewright has no such op")
+    try:
+        node_tests.check_case(case, engines=[engine], fallback=False)
+    except fusewright.Unsupported as error:
+        assert engine in str(error)
+        pytest.skip("declined")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"engines": ["openvino"]},
+        {"engines": ["onnxruntime"]},
+        {"engines": ["openvino", "onnxruntime"], "cluster_minimum_nodes": 2, "cluster_maximum_nodes": 3},
+        {"engines": ["native"], "cluster_maximum_nodes": 2, "cluster_ignore_pipeline": False},
+    ],
+    ids=["openvino", "onnxruntime", "mix", "pieces"],
+)
+@pytest.mark.parametrize("seed", range(0, 400, STRIDE))
+def test_agrees_with_the_reference(seed, options):
+    graph = random_graph(seed)
+    model = graph.to_onnx()
+    compiled, reference = fusewright.compile(model.SerializeToString(), cache=False, **options), load(model)
+    for feed in map(graph.feed, graph.runs):
+        for value, *results in zip(graph.outputs, compiled.run(feed), reference.run(feed), strict=True):
+            assert difference(value, *results) is None, value.name
+
+
+@each_engine
+def test_the_ops_of_xrt(engine):
+    constants = {"shape": integers(12, 8), "last": integers(-1), "leading": integers(0, 1)}
+    model = build(XRT_OPS, 20, half=floats(0.5), w=random_floats(8, 8), **constants)
+    feed = {"x": random_floats(2, 6, 8), "dy": random_floats(2, 6, 8, seed=1), "v": random_floats(8)}
+    if engine == "openvino":  # It declines these, which XRT does not give it either.
+        for port in [port for port in model.graph.output if port.name in ("cast", "least")]:
+            model.graph.output.remove(port)
+    assert_like_reference(alone(model, engine), model, feed | {"i": np.int64([[0, -1, 2], [5, 5, -6]])})
+
+    constants = {"one": integers(1), "two": integers(2), "pads": integers(0, 0, 1, 2, 0, 0, 2, 1)}
+    weights = {"w": random_floats(4, 2, 3, 3), "slopes": random_floats(4, 1, 1), "v": floats([1, 2, 3, 4])}
+    model = build(MORE_XRT_OPS, 20, scales=floats([1, 1, 2, 2]), **constants, **weights)
+    assert_like_reference(alone(model, engine), model, {"x": random_floats(2, 4, 6, 6)})
+
+
+@each_engine
+def test_is_in_float32_also_from_the_cache_and_on_many_threads(engine, tmp_path):
+    model, feeds = network(), [{"x": random_floats(2 + seed % 3, 16, 12, 12, seed=seed)} for seed in range(12)]
+    expected = [load(model).run(feed)[0] for feed in feeds]
+    for _ in range(2):
+        compiled = alone(model, engine, cache_dir=tmp_path)
+        with ThreadPoolExecutor(3) as pool:
+            for (y,), wanted in zip(pool.map(compiled.run, feeds), expected, strict=True):
+                assert relative_error(y, wanted) < 2e-6
+        assert compiled.variant_count == 1
+
+
+@each_engine
+def test_outputs_that_an_engine_finds_to_be_the_same(engine):
+    graph = '(float[3] x) => (a, b, c, d) { a = Dropout(x) b = Relu(x) c = Sum(b) d = LayerNormalization(x, x, "") }'
+    assert_like_reference(alone(build(graph), engine), build(graph), {"x": floats([-1, 2, 3])})
+
+
+def test_openvino_keeps_what_it_compiles(tmp_path):
+    path = save(dense_layer(2), tmp_path)
+    stored = []
+    for _ in range(2):
+        done = run_program("warm", path, "--engines", "openvino", "--cache-dir", tmp_path / "cache")
+        assert done.returncode == 0, done.stderr
+        stored.append({file: file.stat().st_ino for file in (tmp_path / "cache").rglob("*.pack")})
+    assert len(stored[0]) == 1 and stored[0] == stored[1]
+
+
+def test_openvino_has_bf16_where_the_cpu_does():
+    model, feed = network(), {"x": random_floats(2, 16, 12, 12)}
+    compiled = alone(model, "openvino", precision="bf16")
+    error = relative_error(compiled.run(feed)[0], load(model).run(feed)[0])
+    assert 1e-4 < error < 2e-2 if explained(compiled, feed, "layers") == ["2 bf16"] else error < 2e-6
+
+
+def test_openvino_declines_a_call_with_integers_that_it_would_round():
+    model = build("(int64[2] a, int64[2] b) => (y) { y = Equal(a, b) }")
+    compiled = fusewright.compile(model.SerializeToString(), engines=["openvino"])
+    for large in (5, 2**24 + 1, 2**40):
+        assert compiled.run({"a": integers(large, 1), "b": integers(large - 1, 1)})[0].tolist() == [False, True]
+    with pytest.raises(fusewright.Unsupported, match="'a' holds 1099511627776, which OpenVINO would round"):
+        alone(model, "openvino").run({"a": integers(2**40, 1), "b": integers(0, 1)})
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"library": "/absent.so"}, r"pip install 'fusewright\[openvino\]'"),
+        ({"SPEED": "1"}, "Unsupported property SPEED"),
+    ],
+)
+def test_openvino_says_what_is_wrong_with_its_options(options, message):
+    with pytest.raises(fusewright.Error, match=message):
+        alone(network(), "openvino", engine_options={"openvino": options})
+
+
+def test_openvino_refuses_to_hang_in_a_fork(tmp_path):
+    printed = run_python(f"""
+        import os, numpy, fusewright
+        model = fusewright.compile({str(save(dense_layer(2), tmp_path))!r}, engines="openvino")
+        if os.fork() == 0:
+            try:
+                model.run({{"x": numpy.ones((2, 16), "f4")}})
+            except fusewright.Error as error:
+                print(error, flush=True)
+            os._exit(0)
+        os.wait()
+    """)
+    assert "cannot run in a fork" in printed
+
+
+def with_domains(graph):
+    header = '<ir_version: 9, opset_import: ["": 13, "ai.onnx.ml": 3]>'
+    return onnx.parser.parse_model(f"{header} test {graph}").SerializeToString()
+
+
+SCALING = with_domains(
+    "(float[n, 2] x) => (y) { a = Neg(x) b = ai.onnx.ml.Scaler<offset = [1.0], scale = [2.0]>(a) y = Abs(b) }"
+)
+
+
+def test_onnx_runtime_takes_an_op_that_we_lack(tmp_path):
+    model = fusewright.compile(SCALING)
+    for rows in (1, 3):
+        x = random_floats(rows, 2)
+        np.testing.assert_allclose(model.run({"x": x})[0], np.abs((-x - 1) * 2))
+    done = run_program("explain", save(SCALING, tmp_path))
+    assert re.search("onnxruntime +Scaler 'b' +Fusewright cannot run it", done.stdout), done.stderr
+    with pytest.raises(fusewright.Unsupported, match="Scaler 'b'"):
+        fusewright.compile(SCALING, fallback=False)
+
+
+def test_onnx_runtime_takes_a_form_of_an_op_that_we_lack():
+    graph = "(float[4, 2] x) => (y) { y, m, v, sm, sv = BatchNormalization(x, one, one, one, one) }"
+    source, x = build(graph, 13, one=floats([1, 1])).SerializeToString(), random_floats(4, 2)
+    with pytest.raises(fusewright.Unsupported, match="training mode"):
+        fusewright.compile(source, fallback=False)
+    np.testing.assert_allclose(fusewright.compile(source).run({"x": x})[0], (x - x.mean(0)) / x.std(0) + 1, atol=1e-3)
+    with pytest.raises(fusewright.Unsupported, match="attribute 'speed' is not supported"):
+        fusewright.compile(parse("(float[1] x) => (y) { y = Relu<speed = 1>(x) }"))
+
+
+def test_a_missing_engine_is_named_with_its_command(tmp_path):
+    printed = run_python(f"""
+        import sys, fusewright
+        sys.modules["onnxruntime"] = None
+        for engines in ("onnxruntime", "native"):
+            try:
+                fusewright.compile({str(save(SCALING, tmp_path))!r}, engines=engines)
+            except fusewright.Error as error:
+                print(error)
+    """)
+    assert printed.count("pip install 'fusewright[onnxruntime]'") == 2
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_engines_load_only_when_used_and_in_any_order(order, tmp_path):
+    run_python(f"""
+        import importlib.util, pathlib, sys, numpy, fusewright
+        steps = ["openvino", "onnxruntime", "native", "import onnx", "import torch", "xla"][::{order}]
+        for step in steps:
+            if step.startswith("import"):
+                if importlib.util.find_spec(step.split()[1]):
+                    exec(step)
+            elif step != "xla" or importlib.util.find_spec("xla_plugins"):
+                assert step == "native" or f"/{{step}}" not in pathlib.Path("/proc/self/maps").read_text()
+                model = fusewright.compile({str(save(dense_layer(), tmp_path))!r}, engines=step, fallback=False)
+                assert model.run({{"x": numpy.ones((2, 16), "f4")}})[0].shape == (2, 24)
+        assert "openvino" not in sys.modules  # Its Python package sends telemetry.
+    """)
