@@ -69,7 +69,7 @@ class Variant : public std::enable_shared_from_this<Variant> {
   /// The precisions that its layers got.
   PrecisionByLayer layers() const { return compiled_.executable ? compiled_.executable->layers() : PrecisionByLayer(); }
 
-  /// Null if the frame is not of this class. Generates no code.
+  /// Null if the frame is not of this class.
   std::unique_ptr<Binding> bind(std::span<const Slot> slots) const;
 
   /// Its first and last node.
