@@ -223,7 +223,9 @@ def test_numbers_that_change_between_calls():
 @pytest.mark.parametrize("kind", [ResidualNet, Transformer])
 @pytest.mark.parametrize("freeze", [False, True])
 def test_inference_compiles_twice_for_all_batch_sizes(kind, freeze):
-    module = kind().eval()
+    module = kind()
+    module(kind.batch(4)[0])  # Moves the statistics of batch norms.
+    module.eval()
     fast = compiled(module, freeze=freeze)
     with reports() as graphs, torch.inference_mode():
         for size in (4, 7, 2, 9, 5):

@@ -147,6 +147,10 @@ OPS = {
     ),
     "layer-norm": (lambda x, w, b: (F.layer_norm(x, w.shape, w, b), F.rms_norm(x, w.shape, w)), ["a b cd", "cd", "cd"]),
     "batch-norm": (lambda x, w, b: F.batch_norm(x, None, None, w, b, training=True), ["a 5 c d", "5", "5"]),
+    "fixed-batch-norm": (
+        lambda x, w, b: F.batch_norm(x, b.detach().sin(), w.detach().exp(), w, b),
+        ["a 5 c d", "5", "5"],
+    ),
     "group-norm": (lambda x, w, b: F.group_norm(x, 2, w, b), ["a 6 c d", "6", "6"]),
     "convolution": (lambda x, w, b: F.conv2d(x, w, b, padding=1), ["a 9 bc de", "7 9 3 3", "7"]),
     "strided-convolution": (lambda x, w: F.conv2d(x, w, None, (2, 3), (2, 0), (2, 1)), ["a 3 bc de", "8 3 3 2"]),

@@ -1,6 +1,6 @@
 """Writes a graph in ONNX's vocabulary, with PyTorch's element types and sizes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, TypeAlias
@@ -32,6 +32,8 @@ class Value:
     name: str
     dtype: torch.dtype
     known_shape: tuple[Size, ...] | None = None
+    with_affine: "Callable[[Value, Value], Value] | None" = None
+    """If a layer with constant weights made it: that layer with a scale and a shift for each channel folded in."""
 
     @property
     def shape(self) -> tuple[Size, ...]:
@@ -139,6 +141,9 @@ class Builder:
         bits = tensor.detach().cpu().view(_INTEGERS_BY_WIDTH[tensor.element_size()]).numpy()
         self._constants[name] = (TYPE_NUMBERS[tensor.dtype], bits)
         return Value(self, name, tensor.dtype, tuple(tensor.shape))
+
+    def are_constant(self, *values: Value | None) -> bool:
+        return all(value is None or value.name in self._constants for value in values)
 
     def ops(self, count: int, op: str, *operands: Operand, **attributes: Any) -> list[Value]:
         """A node with `count` outputs, taken to be of the first operand's type. An op may start with a domain."""

@@ -39,12 +39,32 @@ def _cropped(x: Value, sizes: Sequence[Size]) -> Value:
     return x
 
 
-def _spread(gradient: Value, weights: Value, window: _Window, groups: int, sizes: Sequence[Size]) -> Value:
-    """The gradient of a convolution's input, whose spatial sizes the windows may fall short of by under a stride."""
-    extra = [stride - 1 for stride in window.strides]
-    return _cropped(
-        gradient.apply("ConvTranspose", weights, group=groups, output_padding=extra, **window.attributes), sizes
+def _with_zeros_between(x: Value, shape: Sequence[Size], strides: Sequence[int]) -> Value:
+    """Puts each pixel at the start of a block of `strides` zeros."""
+    inserted = range(3, 2 * len(shape) - 1, 2)
+    sizes = x.builder.sizes
+    blocks = x.unsqueeze(*inserted).apply(
+        "Pad", sizes([0] * len(strides) + [each - 1 for each in strides]), 0, sizes(inserted)
     )
+    return blocks.reshape([*shape[:2], *(size * stride for size, stride in zip(shape[2:], strides, strict=True))])
+
+
+def _spread(gradient: Value, weights: Value, window: _Window, groups: int, shape: Sequence[Size]) -> Value:
+    """The gradient of a convolution's input, whose shape the windows may fall short of by under a stride."""
+    dense = replace(window, strides=[1] * len(window.strides))
+    if window == dense:
+        spread = gradient.apply("ConvTranspose", weights, group=groups, **window.attributes)
+    elif prod(window.kernel) == 1 and not any(window.padding):
+        pixels = gradient.apply("ConvTranspose", weights, group=groups, **dense.attributes)
+        spread = _with_zeros_between(pixels, [*shape[:2], *gradient.shape[2:]], window.strides)
+    elif groups == shape[1]:
+        # Multiplying the zeros costs a depthwise layer less than interleaving the phases of its result.
+        diluted = _with_zeros_between(gradient, gradient.shape, window.strides)
+        spread = diluted.apply("ConvTranspose", weights, group=groups, **dense.attributes)
+    else:
+        extra = [stride - 1 for stride in window.strides]
+        spread = gradient.apply("ConvTranspose", weights, group=groups, output_padding=extra, **window.attributes)
+    return _cropped(spread, shape[2:])
 
 
 def _weight_gradient(x: Value, gradient: Value, window: _Window, groups: int) -> Value:
@@ -72,7 +92,7 @@ def _convolution_window(x: Value, weights: Value, *geometry: Sequence[Size]) -> 
 
 @translates("convolution")
 def convolution(
-    _: Call,
+    call: Call,
     x: Value,
     weights: Value,
     bias: Value | None,
@@ -87,7 +107,14 @@ def convolution(
     (attributes["group"],) = static([groups], "groups")
     if transposed:
         attributes["output_padding"] = static(extra, "window") * ((x.rank - 2) // len(extra))
-    return x.apply("ConvTranspose" if transposed else "Conv", weights, bias, **attributes)
+        return x.apply("ConvTranspose", weights, bias, **attributes)
+
+    def with_affine(scale: Value, shift: Value) -> Value:
+        scaled = weights * scale.unsqueeze(*range(1, x.rank))
+        return x.apply("Conv", scaled, shift if bias is None else bias * scale + shift, **attributes)
+
+    can_fold = len(call.node.users) == 1 and call.builder.are_constant(weights, bias) and widened(x) is x
+    return replace(x.apply("Conv", weights, bias, **attributes), with_affine=with_affine if can_fold else None)
 
 
 @translates("convolution_backward")
@@ -111,7 +138,7 @@ def convolution_backward(
         of_input = _cropped(gradient.apply("Conv", weights, group=groups, **window.attributes), x.shape[2:])
         of_weights = _weight_gradient(gradient, x, window, groups)
     else:
-        of_input = _spread(gradient, weights, window, groups, x.shape[2:])
+        of_input = _spread(gradient, weights, window, groups, x.shape)
         of_weights = _weight_gradient(x, gradient, window, groups)
     of_bias = widened(gradient).reduce("Sum", [0, *range(2, x.rank)], keep=False)
     return [
@@ -184,16 +211,15 @@ def _average_pool(spatial: int) -> Callable[..., Value]:
 def _average_pool_backward(spatial: int) -> Callable[..., Value]:
     def translation(call: Call, gradient: Value, x: Value, *arguments: Any) -> Value:
         window, flags = _average_attributes(spatial, *arguments)
-        _, channels, *sizes = _batched(x, spatial).shape
+        shape, gradient = _batched(x, spatial).shape, widened(_batched(gradient, spatial))
+        _, channels, *sizes = shape
         static([channels], "number of channels")
         # What a window weighs each element with is its average of ones, over its sum of them.
         ones = call.promoted(1).expand([1, 1, *sizes])
         counts = ones.apply("LpPool", p=1, ceil_mode=flags["ceil_mode"], **window.attributes)
-        shares = widened(_batched(gradient, spatial)) * (
-            ones.apply("AveragePool", **window.attributes, **flags) / counts
-        )
+        shares = gradient * (ones.apply("AveragePool", **window.attributes, **flags) / counts)
         box = call.promoted(1).expand([channels, 1, *window.kernel])
-        return _spread(shares, box, window, channels, sizes).reshape(x.shape)
+        return _spread(replace(shares, known_shape=gradient.shape), box, window, channels, shape).reshape(x.shape)
 
     return translation
 

@@ -1,9 +1,9 @@
-"""Matrix products and the layer norm."""
+"""Matrix products and norms."""
 
 from collections.abc import Sequence
 
 from ..builder import Operand, Value
-from ..sizes import Size
+from ..sizes import Size, shape_of
 from .table import Call, translates, widened
 
 
@@ -31,3 +31,27 @@ def layer_norm(
     y = deviation * inverse
     y = y if weight is None else y * call.promoted(weight)
     return [y if bias is None else y + call.promoted(bias), mean, inverse]
+
+
+@translates("_native_batch_norm_legit_no_training")
+def fixed_batch_norm(
+    call: Call,
+    x: Value,
+    weight: Value | None,
+    bias: Value | None,
+    mean: Value,
+    variance: Value,
+    _momentum: Size,
+    epsilon: Size,
+) -> list[Value]:
+    inverse = (call.promoted(variance) + epsilon).apply("Sqrt").apply("Reciprocal")
+    scale = inverse if weight is None else inverse * call.promoted(weight)
+    shift = call.promoted(0 if bias is None else bias) - call.promoted(mean) * scale
+    if x.with_affine is not None and call.builder.are_constant(weight, bias, mean, variance):
+        y = x.with_affine(scale, shift)
+    else:
+        per_channel = [x.shape[1], *[1] * (x.rank - 2)]
+        y = widened(x) * scale.reshape(per_channel) + shift.reshape(per_channel)
+    # The statistics that are saved for the gradient are empty on the CPU.
+    saved = shape_of(call.node.meta["val"][1])[0]
+    return [y, mean.slice(0, 0, saved), inverse.slice(0, 0, saved)]
