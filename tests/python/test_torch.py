@@ -92,9 +92,10 @@ def test_sizes_that_depend_on_data_stay_in_pytorch():
     def function(x):
         return (x * 2)[x > 0].exp().sum() + x
 
-    x = torch.randn(9)
+    inputs = [torch.randn(9)]
     with reports() as graphs, torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
-        assert_near(compiled(function, strict=False)(x), function(x))
+        actual = results_and_gradients(compiled(function, strict=False), inputs)
+    assert_near(actual, results_and_gradients(function, inputs))
     assert "a size or a number depends on data" in str(graphs[0])
 
 

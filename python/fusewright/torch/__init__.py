@@ -5,5 +5,6 @@
 
 from .entry import backend
 from .report import Fallback, GraphReport, reports
+from .xrt import XRTModule
 
-__all__ = ["Fallback", "GraphReport", "backend", "reports"]
+__all__ = ["Fallback", "GraphReport", "XRTModule", "backend", "reports"]

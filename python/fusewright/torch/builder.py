@@ -34,6 +34,8 @@ class Value:
     known_shape: tuple[Size, ...] | None = None
     with_affine: "Callable[[Value, Value], Value] | None" = None
     """If a layer with constant weights made it: that layer with a scale and a shift for each channel folded in."""
+    transposed_weights: "Value | None" = None
+    """The constant matrix that it is the transpose of, if there is one."""
 
     @property
     def shape(self) -> tuple[Size, ...]:
@@ -124,6 +126,10 @@ class Builder:
         self._sizes: dict[Size, Value] = {}
 
     SEEDS = "seeds"
+
+    @property
+    def input_names(self) -> list[str]:
+        return [name for name, _, _ in self._inputs]
 
     def input(self, name: str, dtype: torch.dtype, shape: Sequence[Size]) -> Value:
         """Axes with the same formula get the same name, by which the compiler takes them for one symbol."""

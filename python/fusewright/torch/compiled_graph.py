@@ -31,7 +31,7 @@ class CompiledGraph:
         partition = Partition(module.graph)
         updates = find_updates(partition) if settings.is_native else {}
         self._module = module
-        self._is_strict = settings.strict
+        self._may_retry = settings.lets_pytorch_take_over and not partition.has_early_effects()
         self._report = GraphReport(
             name,
             str(partition.device),
@@ -42,7 +42,7 @@ class CompiledGraph:
         )
         del self._report.compiled["getitem"]
         if settings.strict and partition.reasons:
-            raise Error(f"the option 'strict' allows no fallback, but {self._report}")
+            raise Error(f"no op may fall back under 'strict' or a tolerance, but {self._report}")
         if partition.clusters:
             settings.check(partition.device)
         publish(self._report)
@@ -78,7 +78,7 @@ class CompiledGraph:
         try:
             outputs = self._compiled(list(arguments))
         except Error as error:
-            if self._is_strict:
+            if not self._may_retry:
                 raise
             outputs = self._run_in_pytorch(arguments)
             self._run = self._run_in_pytorch

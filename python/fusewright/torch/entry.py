@@ -28,8 +28,12 @@ def backend(
     """For `torch.compile(backend=...)`, which also finds it as "fusewright"."""
     if mode is not None:
         raise Error(f"mode '{mode}' is Inductor's; this back end takes `options`")
-    settings = Settings.from_options(options or {})
+    return compile_traced(module, example_inputs, Settings.from_options(options or {}), name)
 
+
+def compile_traced(
+    module: torch.fx.GraphModule, example_inputs: Sequence[Any], settings: Settings, name: str | None = None
+) -> Callable[..., Any]:
     def compile_graph(kind: str, graph: torch.fx.GraphModule, _example_inputs: Sequence[Any]) -> CompiledGraph:
         if settings.freeze and kind != "inference":
             raise Error("frozen weights cannot be trained: call the module under torch.no_grad()")

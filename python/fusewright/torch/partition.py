@@ -87,6 +87,11 @@ class Partition:
         for cluster in self.clusters:
             self._find_borders(cluster)
 
+    def has_early_effects(self) -> bool:
+        """Whether a step that must not be repeated, such as a mutation or a collective, precedes a cluster."""
+        early = self.steps[: self.steps.index(self.clusters[-1])] if self.clusters else []
+        return any(isinstance(step, Node) and step.is_impure(impure_random=False) for step in early)
+
     def is_derived_number(self, node: Node) -> bool:
         """Whether it is a number that follows from the sizes of the graph's inputs."""
         return is_number(node) and self._is_derived(size_of(node.meta["val"])) and not node.is_impure()

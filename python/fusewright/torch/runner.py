@@ -46,10 +46,16 @@ class Runner:
         device, draws = self._job.device, self._job.cluster.draws
         if draws:
             tensors.append(torch.randint(_SEED_LIMIT, (draws,), device=device))
+        arguments = tensors + numbers
+        if (tuning := self._job.settings.tuning) and tuning.is_recording:
+            tuning.record(self._job.cluster, arguments, self._forget_variants)
         if device.type == "cpu":
-            return self._dispatch(tensors + numbers, 0)
+            return self._dispatch(arguments, 0)
         with torch.cuda.device(device.index):
-            return self._dispatch(tensors + numbers, torch._C._cuda_getCurrentRawStream(device.index))
+            return self._dispatch(arguments, torch._C._cuda_getCurrentRawStream(device.index))
+
+    def _forget_variants(self) -> None:
+        self._variants = []
 
     def _dispatch(self, arguments: list[Any], stream: int) -> list[torch.Tensor]:
         for variant in self._variants:
@@ -66,43 +72,33 @@ class _Variant:
     """A cluster compiled for inputs with the same order of axes as these."""
 
     def __init__(self, job: Job, weights: Mapping[Node, torch.Tensor], arguments: list[Any]) -> None:
-        cluster = job.cluster
-        live = [node for node in cluster.inputs if node not in weights]
+        live = [node for node in job.cluster.inputs if node not in weights]
+        overwritten = set(job.overwritten.values())
         self.copied: list[int] = []
         """The arguments that have gaps or overlaps."""
-        builder = Builder(job.device)
-        values: dict[Node, Value] = {node: builder.weight(node.name, tensor) for node, tensor in weights.items()}
-        inputs = []
-        overwritten = set(job.overwritten.values())
+        inputs = {}
         for index, (node, tensor) in enumerate(zip(live, arguments, strict=False)):
             order = memory_order(tensor) if node in overwritten else moving_axes(tensor)
             if not is_dense(tensor, order):
                 self.copied.append(index)
                 order = tuple(range(tensor.dim()))
-            inputs.append(Port(node.meta["val"].dtype, tensor.device, order))
-            shape = shape_of(node.meta["val"])
-            stored = builder.input(node.name, inputs[-1].dtype, [shape[axis] for axis in order])
-            values[node] = replace(from_memory(stored, order, shape), known_shape=shape)
-        if cluster.draws:
-            inputs.append(Port(torch.int64, job.device, (0,)))
-            builder.input(Builder.SEEDS, torch.int64, [cluster.draws])
-        for leaf in cluster.numbers:
-            builder.size_input(leaf)
-        for node in cluster.nodes:
-            values[node] = translate(builder, node, values)
+            inputs[node] = Port(node.meta["val"].dtype, tensor.device, order)
 
         positions = {node: index for index, node in enumerate(live)}
         outputs = []
-        for node in cluster.outputs:
-            target = positions[job.overwritten[node]] if node in job.overwritten else None
+        for node in job.cluster.outputs:
+            target = job.overwritten.get(node)
             order = job.orders[node] if target is None else inputs[target].order
-            outputs.append(Port(values[node].dtype, job.device, order, target))
+            outputs.append(Port(node.meta["val"].dtype, job.device, order, positions.get(target)))
         self._written_back = [port.overwrites for port in outputs if port.overwrites in self.copied]
-        results = [values[node].permute(port.order) for node, port in zip(cluster.outputs, outputs, strict=True)]
-        model = job.settings.compile(builder.finish(job.name, results), job.device)
+
+        graph, names = _write_graph(job, weights, inputs, outputs)
+        ports = [*inputs.values(), *([Port(torch.int64, job.device, (0,))] if job.cluster.draws else [])]
+        budget = job.settings.tuning.budget(job.cluster, names, ports) if job.settings.tuning else {}
+        model = job.settings.compile(graph, job.device, **budget)
         job.on_compiled(model)
         allocate = guards._empty_strided_cpu if job.device.type == "cpu" else guards._empty_strided_cuda
-        self._call = _core.TorchCall(model, inputs, outputs, allocate, _PYTORCH_THREADS)
+        self._call = _core.TorchCall(model, ports, outputs, allocate, _PYTORCH_THREADS)
 
     def __call__(self, arguments: list[Any], stream: int) -> list[torch.Tensor] | None:
         """None if a tensor lies differently."""
@@ -115,3 +111,23 @@ class _Variant:
         for index in self._written_back if outputs is not None else ():
             arguments[index].detach().copy_(dense[index])
         return outputs
+
+
+def _write_graph(
+    job: Job, weights: Mapping[Node, torch.Tensor], inputs: Mapping[Node, Port], outputs: list[Port]
+) -> tuple[_core.Graph, list[str]]:
+    """The graph and the names of its inputs, which are the tensors, any seeds, and the numbers."""
+    cluster, builder = job.cluster, Builder(job.device)
+    values: dict[Node, Value] = {node: builder.weight(node.name, tensor) for node, tensor in weights.items()}
+    for node, port in inputs.items():
+        shape = shape_of(node.meta["val"])
+        stored = builder.input(node.name, port.dtype, [shape[axis] for axis in port.order])
+        values[node] = replace(from_memory(stored, port.order, shape), known_shape=shape)
+    if cluster.draws:
+        builder.input(Builder.SEEDS, torch.int64, [cluster.draws])
+    for leaf in cluster.numbers:
+        builder.size_input(leaf)
+    for node in cluster.nodes:
+        values[node] = translate(builder, node, values)
+    results = [values[node].permute(port.order) for node, port in zip(cluster.outputs, outputs, strict=True)]
+    return builder.finish(job.name, results), builder.input_names

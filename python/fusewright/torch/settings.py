@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
 from typing import Any
 
 import sympy
@@ -9,12 +11,16 @@ import torch
 
 from .. import _core
 from .builder import Builder
+from .tuning import Tuning
 
 _REFUSED = {
     "device": "a graph runs where its tensors are",
     "seed": "random numbers follow torch.manual_seed",
-    **dict.fromkeys(("example", "metric", "pins", "plan", "samples", "tolerance"), "it is about one whole model"),
+    **dict.fromkeys(
+        ("example", "metric", "pins", "plan", "samples", "tolerance"), "it needs a whole model, as XRTModule has"
+    ),
 }
+_dump_numbers = count()
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,7 @@ class Settings:
     strict: bool
     compile_options: Mapping[str, Any]
     """Keywords of `fusewright.compile`."""
+    tuning: Tuning | None = None
 
     @staticmethod
     def from_options(options: Mapping[str, Any]) -> "Settings":
@@ -38,8 +45,15 @@ class Settings:
     def is_native(self) -> bool:
         return self.compile_options.get("engines") in (None, "native", ["native"], ("native",))
 
+    @property
+    def lets_pytorch_take_over(self) -> bool:
+        """When a graph fails to compile. A table or a budget that does not fit is for the user to see."""
+        return not (self.strict or self.tuning or self.compile_options.get("calibration"))
+
     def compile(self, graph: _core.Graph, device: torch.device, **overrides: Any) -> _core.Model:
         options = {"threads": torch.get_num_threads(), **self.compile_options, **overrides}
+        if options.get("dump_dir") is not None:
+            options["dump_dir"] = Path(options["dump_dir"], f"model_{next(_dump_numbers)}")
         return _core.compile(graph, device=str(device), **options)
 
     def check(self, device: torch.device) -> None:
@@ -47,6 +61,6 @@ class Settings:
         builder = Builder(device)
         graph = builder.finish("options", [builder.input("x", torch.float32, [sympy.Symbol("length")])])
         try:
-            self.compile(graph, device, calibration=None)
+            self.compile(graph, device, calibration=None, dump_dir=None)
         except TypeError as error:
             raise _core.Error(f"an option is unknown or of the wrong type: {dict(self.compile_options)}") from error

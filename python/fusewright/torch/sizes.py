@@ -14,6 +14,7 @@ Size: TypeAlias = Any
 
 SYMBOLIC_TYPES = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
+_GUESSED_SIZE = 64
 _OPS = {
     sympy.Add: "Add",
     sympy.Mul: "Mul",
@@ -47,8 +48,13 @@ def is_static(sizes: Iterable[Size]) -> bool:
 
 
 def hint(value: Any) -> int:
-    """What a size was when it was traced. Unlike `int`, it adds no guard."""
-    return int(value.node.hint if isinstance(value, torch.SymInt) else value)
+    """What a size was when it was traced, or a guess if it depends on data. Unlike `int`, it adds no guard."""
+    if not isinstance(value, torch.SymInt):
+        return int(value)
+    if value.node.hint is not None:
+        return int(value.node.hint)
+    formula = value.node.expr
+    return int(formula.xreplace(dict.fromkeys(formula.free_symbols, sympy.Integer(_GUESSED_SIZE))))
 
 
 def is_real(size: Size) -> bool:

@@ -8,7 +8,7 @@ from .table import Call, Unsupported, static, translates, widened
 
 _SWAP_LAST = (0, 1, 3, 2)
 _MOST_GPU_SCORES = 2**26
-"""PyTorch's kernels never store the scores, which beyond this many are worth more than an unbroken cluster."""
+"""Our kernels store the scores of large heads, and PyTorch's never do. Beyond this many, that is worth a fallback."""
 
 
 class _Attention:
@@ -23,17 +23,20 @@ class _Attention:
         self.scale = builder.value(query.shape[3] if scale is None else scale, self.query.dtype)
         if scale is None:
             self.scale = self.scale.apply("Sqrt").apply("Reciprocal")
-        self.scores = (self.query @ self.key.permute(_SWAP_LAST)) * self.scale
-        if mask is not None:
-            self.scores += mask.to(self.scores.dtype)
-        if is_causal:
-            is_later = builder.iota(key.shape[2]) > builder.iota(query.shape[2]).unsqueeze(1)
-            self.scores = is_later.where(-inf, self.scores)
+        self.mask = None if mask is None else mask.to(self.query.dtype)
+        self._is_later = builder.iota(key.shape[2]) > builder.iota(query.shape[2]).unsqueeze(1) if is_causal else None
+
+    def scores(self, mask: Value | None) -> Value:
+        scores = (self.query @ self.key.permute(_SWAP_LAST)) * self.scale
+        return self.without_later_keys(scores if mask is None else scores + mask)
+
+    def without_later_keys(self, scores: Value) -> Value:
+        return scores if self._is_later is None else self._is_later.where(-inf, scores)
 
     def _for_each_head(self, x: Value) -> Value:
         batch, shared, *rest = x.shape
-        repeated = widened(x).unsqueeze(2).expand([batch, shared, self._heads // shared, *rest])
-        return repeated.reshape([batch, self._heads, *rest])
+        repeated = x.unsqueeze(2).expand([batch, shared, self._heads // shared, *rest])
+        return widened(repeated.reshape([batch, self._heads, *rest]))
 
     def for_shared_heads(self, gradient: Value, x: Value) -> Value:
         if self._heads == self._shared_heads:
@@ -58,13 +61,19 @@ def attention(
     if dropout != 0:
         raise Unsupported("its dropout is drawn inside PyTorch's kernel")
     steps = _Attention(query, key, value, attn_mask, is_causal, scale)
-    peak = steps.scores.reduce("Max", [3])
-    is_masked = peak.equals(-inf)
-    shift = is_masked.where(0, peak)
-    weights = (steps.scores - shift).apply("Exp")
-    total = is_masked.where(1, weights.reduce("Sum", [3]))
-    result = (weights * total.apply("Reciprocal")) @ steps.value
-    return [result, (shift + total.apply("Log")).reshape(query.shape[:3])]
+    # Such rows are dealt with before and after the softmax, which a GPU fuses only in its plain form.
+    mask, is_hidden = steps.mask, None
+    if mask is not None:
+        is_hidden = steps.without_later_keys(mask).reduce("Max", [-1]).equals(-inf)
+        mask = is_hidden.where(0, mask)
+    scores = steps.scores(mask)
+    peak = scores.reduce("Max", [3])
+    powers = (scores - peak).apply("Exp")
+    total = powers.reduce("Sum", [3])
+    weights = (powers * total.apply("Reciprocal")).to(value.dtype)
+    results = [widened(weights) @ steps.value, peak + total.apply("Log")]
+    result, log_total = results if is_hidden is None else (is_hidden.where(0, each) for each in results)
+    return [result, log_total.reshape(query.shape[:3])]
 
 
 @translates("_scaled_dot_product_flash_attention_for_cpu_backward")
@@ -86,7 +95,7 @@ def attention_backward(
         raise Unsupported("its dropout is drawn inside PyTorch's kernel")
     steps = _Attention(query, key, value, attn_mask, is_causal, scale)
     gradient = widened(gradient)
-    weights = (steps.scores - log_total.unsqueeze(3)).apply("Exp")
+    weights = (steps.scores(steps.mask) - log_total.unsqueeze(3)).apply("Exp")
     through_softmax = gradient @ steps.value.permute(_SWAP_LAST) - (gradient * widened(result)).reduce("Sum", [3])
     of_scores = weights * through_softmax * steps.scale
     return [

@@ -7,15 +7,22 @@ from ..sizes import Size, shape_of
 from .table import Call, translates, widened
 
 
-@translates("mm", "bmm")
-def matmul(_: Call, a: Value, b: Value) -> Value:
+@translates("bmm")
+def bmm(_: Call, a: Value, b: Value) -> Value:
     return a @ b
 
 
+@translates("mm")
+def mm(_: Call, a: Value, b: Value, bias: Value | None = None) -> Value:
+    """A layer names its weights themselves, by which calibration and other engines know it for one."""
+    biases = [] if bias is None else [bias]
+    return a.apply("Gemm", b.transposed_weights or b, *biases, transB=int(b.transposed_weights is not None))
+
+
 @translates("addmm")
-def addmm(_: Call, bias: Value, a: Value, b: Value, *, beta: Operand = 1, alpha: Operand = 1) -> Value:
+def addmm(call: Call, bias: Value, a: Value, b: Value, *, beta: Operand = 1, alpha: Operand = 1) -> Value:
     if alpha == 1 and beta == 1:
-        return a.apply("Gemm", b, bias)
+        return mm(call, a, b, bias)
     product = (widened(a) @ widened(b)).scaled(alpha)
     return product if beta == 0 else product + widened(bias).scaled(beta)
 

@@ -1,6 +1,7 @@
 """Views, and the other ops that only move elements."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate
 
 import torch
@@ -29,8 +30,11 @@ def expand(call: Call, x: Value, _shape: object, implicit: bool = False) -> Valu
 
 
 @translates("permute")
-def permute(_: Call, x: Value, order: Sequence[int]) -> Value:
-    return x.permute([axis % x.rank for axis in order])
+def permute(call: Call, x: Value, dims: Sequence[int]) -> Value:
+    order = [dim % x.rank for dim in dims]
+    if order == [1, 0] and call.builder.are_constant(x):
+        return replace(x.permute(order), transposed_weights=x)
+    return x.permute(order)
 
 
 @translates("slice.Tensor")
