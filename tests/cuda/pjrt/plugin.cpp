@@ -49,9 +49,9 @@ Handle view(void* arguments) {
   std::vector<std::byte> elements(bytes);
   if (cuMemcpyAsync(cuda::address_of(elements.data()), cuda::address_of(wanted.data), bytes, wanted.stream) != 0)
     std::abort();
-  BufferFromHost copy{{sizeof copy}, wanted.client, elements.data(), wanted.type, wanted.shape, wanted.rank};
-  copy.use = HostUse::UntilCopied;
-  copy.device = wanted.device;
+  BufferFromHost copy{{sizeof copy},        wanted.client, elements.data(), wanted.type,
+                      wanted.shape,         wanted.rank,   nullptr,         0,
+                      HostUse::UntilCopied, wanted.device};
   if (Handle error = on_cpu[Entry::BufferFromHost](&copy)) return error;
   wanted.buffer = copy.buffer;
   return finish(copy.host_is_free);

@@ -49,6 +49,7 @@ std::string array_of(const Shape& numbers) {
 
 std::string padding_of(const Shape& before, const Shape& after) {
   std::vector<std::string> rows;
+  rows.reserve(before.size());
   for (size_t axis = 0; axis < before.size(); ++axis)
     rows.push_back(fmt::format("[{}, {}]", before[axis], after[axis]));
   return fmt::format("dense<[{}]> : tensor<{}x2xi64>", fmt::join(rows, ", "), rows.size());
