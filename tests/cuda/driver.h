@@ -55,6 +55,7 @@ struct ExecutableGraph {
 struct Stream {
   Handle capture = nullptr;
   Handle last_node = nullptr;
+  bool is_invalidated = false;
 };
 
 struct Event {

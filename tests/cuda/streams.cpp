@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <cstring>
+#include <utility>
 
 #include "driver.h"
 
@@ -10,6 +11,7 @@ namespace fusewright::emulator {
 
 void enqueue(Gpu& gpu, Handle stream, Work work) {
   if (const Handle graph = gpu.state_of(stream).capture) {
+    if (gpu.streams[stream].is_invalidated) fail("the capture was invalidated");
     gpu.streams[stream].last_node = gpu.graphs[graph].add(std::move(work));
   } else {
     work(gpu);
@@ -79,6 +81,7 @@ int cuStreamSynchronize(Handle stream) {
 
 int cuCtxSynchronize() {
   return call([&](Gpu& gpu) {
+    for (auto& [handle, stream] : gpu.streams.all()) stream.is_invalidated = stream.capture != nullptr;
     for (const auto& [handle, stream] : gpu.streams.all()) check_not_capturing(stream);
   });
 }
@@ -160,9 +163,13 @@ int cuStreamEndCapture(Handle stream, Handle* graph) {
   return call([&](Gpu& gpu) {
     *graph = gpu.state_of(stream).capture;
     if (*graph == nullptr) fail("the stream is not capturing");
+    const bool is_invalidated = gpu.streams[stream].is_invalidated;
     for (auto& [handle, joined] : gpu.streams.all()) {
       if (joined.capture == *graph) joined = {};
     }
+    if (!is_invalidated) return;
+    gpu.graphs.remove(std::exchange(*graph, nullptr));
+    fail("the capture was invalidated");
   });
 }
 

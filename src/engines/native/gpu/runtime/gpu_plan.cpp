@@ -30,8 +30,9 @@ class GpuPlan final : public Plan {
     execute(inputs, outputs, [this](const Bases& bases) {
       const std::scoped_lock lock(replays_mutex_);
       // Sizes that come only once, as in decoding, would not repay the recording.
-      if (std::exchange(has_run_, true) && launches_.size() >= kLeastReplayed) {
-        replay_for(bases).queue();
+      const bool repays = std::exchange(has_run_, true) && launches_.size() >= kLeastReplayed;
+      if (const Replay* const replay = repays ? replay_for(bases) : nullptr) {
+        replay->queue();
       } else {
         queue(commands_->commands, bases, overlap_);
       }
@@ -70,14 +71,19 @@ class GpuPlan final : public Plan {
     commands_->check_indices(workspaces_.device(), *workspace);
   }
 
-  const Replay& replay_for(const Bases& bases) const {
+  /// Null if recording fails, as it does when another thread waits for the whole GPU meanwhile.
+  const Replay* replay_for(const Bases& bases) const {
     auto found = std::ranges::find(replays_, bases, &Replay::bases);
     if (found == replays_.end() && replays_.size() == kMostReplays && !(--found)->move_to(bases))
       found = replays_.erase(found);
-    if (found == replays_.end())
-      found = replays_.emplace(found, workspaces_.device(), commands_->commands, bases, overlap_);
+    try {
+      if (found == replays_.end())
+        found = replays_.emplace(found, workspaces_.device(), commands_->commands, bases, overlap_);
+    } catch (const Error&) {
+      return nullptr;
+    }
     replays_.splice(replays_.begin(), replays_, found);
-    return replays_.front();
+    return &replays_.front();
   }
 
   KernelProfile describe(const ScheduledLaunch& scheduled, double seconds) const {

@@ -41,6 +41,16 @@ void launch(std::span<const Command> commands, size_t index, const Bases& bases,
   if (command.call && command.call->follows_grid) call_library(command, bases, stream);
 }
 
+Handle last_captured(Handle stream) {
+  int status = 0;
+  const Handle* nodes = nullptr;
+  const void* edges = nullptr;
+  size_t count = 0;
+  driver().capture_state(stream, &status, nullptr, nullptr, &nodes, &edges, &count);
+  // Null if the capture was invalidated, which its end then reports.
+  return count == 0 ? nullptr : nodes[count - 1];
+}
+
 bool is_moved(const Command& command, const Bases& from, const Bases& to) {
   const auto differs = [&](const Command::Word& word) { return from[word.base] != to[word.base]; };
   return std::ranges::any_of(command.words, differs) || std::ranges::any_of(command.call_words, differs);
@@ -57,22 +67,19 @@ Replay::Replay(Device device, std::span<const Command> commands, Bases bases, bo
     : commands_(commands), bases_(std::move(bases)) {
   Handle stream = nullptr;
   driver().create_stream(&stream, cuda::kNonBlockingStream);
-  const cuda::Owner stream_owner = cuda::own(device, stream, [](Handle done) {
-    Handle unfinished = nullptr;
-    if (driver().end_capture.unchecked(done, &unfinished) == 0) driver().destroy_graph.unchecked(unfinished);
-    driver().destroy_stream.unchecked(done);
-  });
-  driver().begin_capture(stream, cuda::kRelaxedCapture);
-  for (size_t index = 0; index < commands.size(); ++index) {
-    launch(commands, index, bases_, overlap, stream);
-    int status = 0;
-    const Handle* last_nodes = nullptr;
-    const void* edges = nullptr;
-    size_t count = 0;
-    driver().capture_state(stream, &status, nullptr, nullptr, &last_nodes, &edges, &count);
-    nodes_.push_back(last_nodes[count - 1]);
-  }
+  const cuda::Owner stream_owner =
+      cuda::own(device, stream, [](Handle done) { driver().destroy_stream.unchecked(done); });
   Handle graph = nullptr;
+  driver().begin_capture(stream, cuda::kRelaxedCapture);
+  try {
+    for (size_t index = 0; index < commands.size(); ++index) {
+      launch(commands, index, bases_, overlap, stream);
+      nodes_.push_back(last_captured(stream));
+    }
+  } catch (...) {
+    if (driver().end_capture.unchecked(stream, &graph) == 0) driver().destroy_graph.unchecked(graph);
+    throw;
+  }
   driver().end_capture(stream, &graph);
   graph_ = cuda::own(device, graph, [](Handle done) { driver().destroy_graph.unchecked(done); });
   Handle executable = nullptr;
