@@ -156,3 +156,15 @@ def test_a_budget_holds(tolerance, real_gpu):
     model = fusewright.compile(source.SerializeToString(), device="cuda", tolerance=tolerance, samples=samples[1:])
     assert relative_error(model.run(samples[0])[0], np.maximum(samples[0]["x"] @ w, 0) @ w) < tolerance
     assert (set(model.plan.layers.values()) == {"fp32"}) == (tolerance < 1e-4)
+
+
+def test_results_of_the_gpu_join_a_sequence_on_the_host(gpu):
+    source = build(
+        """(float[3, 4] x) => (y) {
+             parts = SplitToSequence(x)
+             mapped = SequenceMap<body = body (float[1, 4] v) => (float[1, 4] u) { u = Relu(v) }>(parts)
+             y = ConcatFromSequence<axis = 0>(mapped) }"""
+    )
+    x = random_floats(3, 4)
+    (y,) = fusewright.compile(source.SerializeToString(), device="cuda").run({"x": DeviceArray(x)})
+    np.testing.assert_array_equal(y.numpy(), np.maximum(x, 0))

@@ -157,17 +157,13 @@ def test_sums_that_blocks_share_have_the_same_bits_each_time(gpu):
 
 
 def test_a_tensor_of_over_two_billion_elements(real_gpu):
-    model = on_gpu(
-        build(
-            "(uint8[n, 1] x, uint8[1, n] z) => (y) { s = BitwiseXor(x, z) t = Transpose(s) p = Pad(t, one) y = Slice(p, last, far) }",
-            opset=18,
-            one=integers(1, 1, 0, 0),
-            last=integers(-3, -5),
-            far=integers(2**40, 2**40),
-        )
-    )
-    x = np.random.default_rng(0).integers(0, 256, (47_000, 1), dtype=np.uint8)
-    np.testing.assert_array_equal(model.run({"x": x, "z": x.T.copy()})[0], x[-3:] ^ x[-5:].T)
+    body = "s = BitwiseXor(x, z) y = GatherND(s, places)"
+    model = on_gpu(build(f"(uint8[n, 1] x, uint8[1, n] z, int64[k, 2] places) => (y) {{ {body} }}", opset=18))
+    column = np.random.default_rng(0).integers(0, 256, 47_000, dtype=np.uint8)
+    places = np.array([[0, 1], [9, 4], [-1, -7], [-2, 5]])
+    for x in (column[:10], column):
+        (y,) = model.run({"x": x[:, None], "z": x[None], "places": places})
+        np.testing.assert_array_equal(y, x[places[:, 0]] ^ x[places[:, 1]])
 
 
 def attention(dtype="float", ending="p = Identity(s)"):
@@ -230,3 +226,10 @@ def test_a_near_miss_of_attention_gives_the_unfused_result(ending, gpu):
     np.testing.assert_allclose(
         on_gpu(attention(ending=ending)).run(feed)[0], load(attention(ending=ending)).run(feed)[0], atol=5e-6
     )
+
+
+def test_a_key_beyond_float16_keeps_its_weight(gpu):
+    feed = attention_feed(1, 4, 20)
+    feed["q"][..., 0], feed["k"][..., 3, 0] = -1e-5, 1e5
+    (y,) = on_gpu(attention(), precision="fp16").run(feed)
+    assert relative_error(y, load(attention()).run(feed)[0]) < 1e-3

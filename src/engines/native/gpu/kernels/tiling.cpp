@@ -16,6 +16,8 @@ constexpr int64_t kLeastFullStages = 4;
 constexpr int64_t kBytesUnderWay = 96 << 10;
 /// The squares of a warp whose registers leave room for a second block.
 constexpr int kSquaresOfSmallWarp = 3;
+/// Those that leave room for the addresses of an operand that comes in small pieces.
+constexpr int kSquaresOfMediumWarp = 6;
 
 // In cycles of one multiprocessor.
 constexpr double kTileProduct = 6;
@@ -71,6 +73,9 @@ std::string Tiling::key() const {
 Tiling choose_tiling(const TilingProblem& problem, const Machine& machine) {
   std::vector<std::pair<double, Tiling>> candidates;
   for (const auto& [row_squares, column_squares] : kWarpSquares) {
+    if (row_squares * column_squares > kSquaresOfMediumWarp &&
+        !(problem.rows.has_vectors && problem.columns.has_vectors))
+      continue;
     for (const int row_warps : kWarpCounts) {
       for (const int column_warps : kWarpCounts) {
         if (row_warps * column_warps > kBlockWarps) continue;
