@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <mutex>
 
 #include "engines/native/gpu/kernels/tile_sums.h"
 
@@ -58,7 +59,7 @@ class TiledKernel final : public Kernel {
                                 side(contraction_.b, contraction_.columns, b),
                                 ceil_div(sizes(contraction_.depth), step_depth(word_type)),
                                 contraction_.precision == Precision::Float32};
-    const Tiling tiling = choose_tiling(problem, machine);
+    const Tiling tiling = tiling_for(problem, machine);
     const TiledCode code{contraction_,
                          epilogue_,
                          tiling,
@@ -85,8 +86,17 @@ class TiledKernel final : public Kernel {
   const Contraction* matmul() const override { return contraction_.batches_are_groups ? nullptr : &contraction_; }
 
  private:
+  /// Most layers keep their sizes when others change, as in each step of decoding. A kernel's machine never changes.
+  Tiling tiling_for(const TilingProblem& problem, const Machine& machine) const {
+    const std::scoped_lock lock(mutex_);
+    if (!last_ || last_->first != problem) last_.emplace(problem, choose_tiling(problem, machine));
+    return last_->second;
+  }
+
   Contraction contraction_;
   Epilogue epilogue_;
+  mutable std::mutex mutex_;
+  mutable std::optional<std::pair<TilingProblem, Tiling>> last_;
 };
 
 }  // namespace

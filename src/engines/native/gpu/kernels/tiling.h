@@ -35,12 +35,14 @@ struct TilingProblem {
     int64_t lines;
     int64_t square_bytes;  ///< Of one step.
     bool has_vectors;
+    bool operator==(const Side&) const = default;
   };
   int64_t batches;
   Side rows;
   Side columns;
   int64_t steps;
   bool splits_operands;
+  bool operator==(const TilingProblem&) const = default;
 };
 
 int64_t count_tiles(const TilingProblem& problem, const Tiling& tiling);
