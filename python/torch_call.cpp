@@ -106,8 +106,8 @@ class TorchCall {
     if (const nb::object dtype = tensor.attr(dtype_); !dtype.is(port.dtype)) {
       fail("a tensor was traced as {}, but is {}", nb::str(port.dtype).c_str(), nb::str(dtype).c_str());
     }
-    const nb::tuple sizes = nb::cast<nb::tuple>(tensor.attr(shape_));
-    const nb::tuple strides = nb::cast<nb::tuple>(tensor.attr(stride_)());
+    const auto sizes = nb::cast<nb::tuple>(tensor.attr(shape_));
+    const auto strides = nb::cast<nb::tuple>(tensor.attr(stride_)());
     Shape shape;
     shape.reserve(port.order.size());
     for (const size_t axis : port.order) {

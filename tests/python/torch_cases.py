@@ -171,6 +171,7 @@ OPS = {
         lambda x: (F.avg_pool2d(x, 2), F.avg_pool2d(x, 3, 2, 1, True, False), F.adaptive_avg_pool2d(x, 1)),
         ["a 4 bc de"],
     ),
+    "channels-last-pool": (lambda x: F.adaptive_avg_pool2d(x.permute(0, 3, 1, 2), 1), ["a b c 5"]),
     "adaptive-pool": (lambda x: (F.adaptive_avg_pool2d(x, (3, 2)), F.adaptive_avg_pool2d(x, (4, 3))), ["a 4 9 8"]),
     "resize": (
         lambda x: (F.interpolate(x, scale_factor=2), F.interpolate(x, (7, 11), mode="bilinear")),

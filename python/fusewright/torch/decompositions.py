@@ -11,15 +11,18 @@ from .ops import TRANSLATIONS
 
 aten = torch.ops.aten
 
-_BEYOND_CORE = """
-    _adaptive_avg_pool2d _batch_norm_no_update _batch_norm_with_update _batch_norm_with_update_functional
-    _native_batch_norm_legit _native_batch_norm_legit_functional addmv
-    batch_norm_backward linalg_vector_norm native_batch_norm native_group_norm upsample_bicubic2d
-    upsample_bilinear2d upsample_nearest1d upsample_nearest2d upsample_nearest3d upsample_trilinear3d
-""".split()  # noqa: SIM905
-_FOREACH_OPS = """
-    abs add addcdiv addcmul clamp_max clamp_min copy div exp lerp log mul neg pow reciprocal rsqrt sigmoid sign sqrt sub
-""".split()  # noqa: SIM905
+# fmt: off
+_BEYOND_CORE = (
+    "_adaptive_avg_pool2d", "_batch_norm_no_update", "_batch_norm_with_update", "_batch_norm_with_update_functional",
+    "_native_batch_norm_legit", "_native_batch_norm_legit_functional", "addmv", "batch_norm_backward",
+    "linalg_vector_norm", "native_batch_norm", "native_group_norm", "upsample_bicubic2d", "upsample_bilinear2d",
+    "upsample_nearest1d", "upsample_nearest2d", "upsample_nearest3d", "upsample_trilinear3d",
+)
+_FOREACH_OPS = (
+    "abs", "add", "addcdiv", "addcmul", "clamp_max", "clamp_min", "copy", "div", "exp", "lerp", "log", "mul", "neg",
+    "pow", "reciprocal", "rsqrt", "sigmoid", "sign", "sqrt", "sub",
+)
+# fmt: on
 _MEAN = 1  # ATen's number for that reduction of a loss.
 
 

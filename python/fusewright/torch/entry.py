@@ -13,7 +13,7 @@ from torch._guards import TracingContext
 from .._core import Error
 from .compiled_graph import CompiledGraph
 from .decompositions import decompositions
-from .layouts import mark_saved_for_backward
+from .saved_images import mark_saved_for_backward
 from .settings import Settings
 
 

@@ -10,9 +10,6 @@ import torch
 from .builder import TYPE_NUMBERS, Value
 from .sizes import Size, hint
 
-CHANNELS_LAST = (0, 2, 3, 1)
-_SAVED = "fusewright_saved_for_backward"
-
 
 @dataclass(frozen=True)
 class Port:
@@ -69,14 +66,3 @@ def laid_out(tensor: torch.Tensor, order: Sequence[int]) -> torch.Tensor:
     """The tensor, or a copy if it does not lie in that order."""
     stored = tensor.permute(order)
     return tensor if stored.is_contiguous() else stored.contiguous().permute(inverse(order))
-
-
-def mark_saved_for_backward(forward: torch.fx.Graph, visible_outputs: int) -> None:
-    """Marks the outputs that only the backward graph sees, which need not have the strides that were traced."""
-    outputs = forward.output_node().args[0]
-    for node in set(outputs[visible_outputs:]) - set(outputs[:visible_outputs]):
-        node.meta[_SAVED] = True
-
-
-def is_saved_for_backward(node: torch.fx.Node) -> bool:
-    return _SAVED in node.meta

@@ -57,7 +57,10 @@ def reports() -> Iterator[list[GraphReport]]:
         del _collectors[key]
 
 
-def publish(report: GraphReport) -> None:
+def publish(report: GraphReport) -> bool:
+    """Whether anyone has collected it."""
     log.info("%s", report)
-    for collector in list(_collectors.values()):
+    collectors = list(_collectors.values())
+    for collector in collectors:
         collector.append(report)
+    return bool(collectors)

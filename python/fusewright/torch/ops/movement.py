@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
+from math import prod
 
 import torch
 
@@ -61,6 +62,20 @@ def as_strided(call: Call, x: Value, *_geometry: object) -> Value:
     if len(spans) > 1 or not all(is_dense(each, read=size_of) for each in (old, new)):
         raise Unsupported("its strides do not cover the tensor exactly once")
     return from_memory(x.permute(memory_order(old)), memory_order(new), call.shape)
+
+
+@translates("as_strided_scatter")
+def as_strided_scatter(
+    call: Call, x: Value, part: Value, shape: Sequence[Size], strides: Sequence[Size], offset: Size = None
+) -> Value:
+    """The gradient of the above."""
+    order = sorted(range(len(shape)), key=static(strides, "strides").__getitem__, reverse=True)
+    sizes = [shape[axis] for axis in order]
+    is_packed = all(shape[axis] == 1 or strides[axis] == prod(sizes[place + 1 :]) for place, axis in enumerate(order))
+    starts_there = offset in (None, size_of(call.traced(0).storage_offset()))
+    if not (is_packed and starts_there and x.shape == (prod(shape),) and is_dense(call.traced(0))):
+        raise Unsupported("its strides do not cover the tensor exactly once")
+    return part.permute(order).reshape(x.shape)
 
 
 @translates("cat")

@@ -1,0 +1,44 @@
+"""Lets images pass from a forward graph to its backward one channels last, as convolutions make and want them."""
+
+import torch
+from torch.fx import Node
+
+from .layouts import is_dense, memory_order
+from .partition import Cluster
+from .translation import op_name, tensors_of
+
+_CHANNELS_LAST = (0, 2, 3, 1)
+_SAVED = "fusewright_saved_for_backward"
+
+
+def mark_saved_for_backward(forward: torch.fx.Graph, visible_outputs: int) -> None:
+    """Marks the outputs that only the backward graph sees, which need not have the strides that were traced."""
+    outputs = forward.output_node().args[0]
+    for node in set(outputs[visible_outputs:]) - set(outputs[:visible_outputs]):
+        node.meta[_SAVED] = True
+
+
+def traced_order(node: Node) -> tuple[int, ...] | None:
+    """For an input that a forward graph may have left channels last, the order that PyTorch's views rely on."""
+    tensors = tensors_of(node)
+    is_image = len(tensors) == 1 and tensors[0].dim() == len(_CHANNELS_LAST) and tensors[0].layout == torch.strided
+    return memory_order(tensors[0]) if is_image and is_dense(tensors[0]) else None
+
+
+def follow_convolutions(graph: torch.fx.Graph) -> set[Node]:
+    """The images that our engines have channels last: results of convolutions, and what is computed from those."""
+    images: set[Node] = set()
+    for node in graph.nodes:
+        follows = op_name(node) == "aten.convolution" or not images.isdisjoint(node.all_input_nodes)
+        is_view = getattr(node.target, "is_view", False)
+        if follows and not is_view and any(tensor.dim() == len(_CHANNELS_LAST) for tensor in tensors_of(node)):
+            images.add(node)
+    return images
+
+
+def output_order(cluster: Cluster, node: Node, images: set[Node]) -> tuple[int, ...]:
+    """The strides that were traced, unless only the backward graph will see it."""
+    stays_ours = all(user.op == "output" or user in cluster.members for user in node.users)
+    if node in images and _SAVED in node.meta and stays_ours:
+        return _CHANNELS_LAST
+    return memory_order(node.meta["val"])
