@@ -80,6 +80,10 @@ std::optional<std::string> form_refusal(const NodeInfo& node) {
   if (std::ranges::count(kOpsThatMistakeNan, node.op) > 0 && node.inputs[0]->type == DType::Float32)
     return "it takes NaN for a number here";
   if (node.op == "Pad" && !has_no_negative_pads(node)) return "it crashes if a pad is negative";
+  if (node.op == "Conv" && node.inputs[0]->shape.size() > 4) return "it gets the padding of some volumes wrong";
+  if (node.op == "AveragePool" && differs(node, "ceil_mode", int64_t{0}) &&
+      differs(node, "count_include_pad", int64_t{0}))
+    return "it counts what hangs over the padding";
   if (node.op == "Resize" && (differs(node, "antialias", int64_t{0}) || differs(node, "exclude_outside", int64_t{0}) ||
                               differs(node, "keep_aspect_ratio_policy", std::string("stretch"))))
     return "it ignores one of the attributes";
