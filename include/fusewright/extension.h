@@ -91,6 +91,8 @@ class CompiledCluster {
   /// Fills the outputs. The tensors lie on the engine's device and last for the call; on a GPU, work is to be queued on
   /// `stream`. Any number of threads may call it at once.
   virtual void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs, void* stream) const = 0;
+  /// Whether it stays in float32, whatever precisions were asked for.
+  virtual bool ignores_precisions() const { return false; }
   /// For `Options::dump_dir`: the contents of files, by name.
   virtual std::map<std::string, std::string> files() const { return {}; }
 };

@@ -76,6 +76,7 @@ class StageScope final : public ConstantScope {
       leave_results();
     }
     std::vector<Value> outputs;
+    outputs.reserve(stage_.values.outputs.size());
     for (const int output : stage_.values.outputs) outputs.push_back(value_of(output));
     stage_.program = builder().finish(outputs);
     stage_.values.by_variable = take_values();

@@ -86,9 +86,10 @@ def test_the_ops_of_xrt(engine):
     constants = {"shape": integers(12, 8), "last": integers(-1), "leading": integers(0, 1)}
     model = build(XRT_OPS, 20, half=floats(0.5), w=random_floats(8, 8), **constants)
     feed = {"x": random_floats(2, 6, 8), "dy": random_floats(2, 6, 8, seed=1), "v": random_floats(8)}
-    if engine == "openvino":  # It declines these, which XRT does not give it either.
-        for port in [port for port in model.graph.output if port.name in ("cast", "least")]:
-            model.graph.output.remove(port)
+    # They decline these, which XRT does not give to OpenVINO either.
+    declined = ("cast", "least", "batch_rows") if engine == "openvino" else ("cast",)
+    for port in [port for port in model.graph.output if port.name in declined]:
+        model.graph.output.remove(port)
     assert_like_reference(alone(model, engine), model, feed | {"i": np.int64([[0, -1, 2], [5, 5, -6]])})
 
     constants = {"one": integers(1), "two": integers(2), "pads": integers(0, 0, 1, 2, 0, 0, 2, 1)}
@@ -113,6 +114,32 @@ def test_is_in_float32_also_from_the_cache_and_on_many_threads(engine, tmp_path)
 def test_outputs_that_an_engine_finds_to_be_the_same(engine):
     graph = '(float[3] x) => (a, b, c, d) { a = Dropout(x) b = Relu(x) c = Sum(b) d = LayerNormalization(x, x, "") }'
     assert_like_reference(alone(build(graph), engine), build(graph), {"x": floats([-1, 2, 3])})
+
+
+@each_engine
+def test_declines_what_it_would_get_wrong(engine):
+    graph = """(bool[n] c, float[3] x, int64[1] least, int64[1] by) => (large, rest, whole, truth, quotient) {
+        size = Shape(c)
+        product = Mul(size, million)
+        large = Where(c, product, million)
+        rest = Mod<fmod = 1>(x, seven)
+        whole = Cast<to = 3>(x)
+        truth = Cast<to = 9>(x)
+        quotient = Div(least, by)
+    }"""
+    model = build(graph, million=integers(10**6), seven=floats(7))
+    feed = {"c": np.ones(3000, bool), "x": floats([1e8, np.nan, 200]), "least": integers(-(2**63)), "by": integers(-1)}
+    assert_like_reference(fusewright.compile(model.SerializeToString(), engines=engine), model, feed)
+
+
+def test_one_node_without_a_kernel_costs_only_itself():
+    model = parse("(float[2] x, int16[2] k) => (y, z) { a = Relu(x) y = Sin(a) z = Relu(k) }")
+    assert "placed   2 nodes on onnxruntime" in fusewright.compile(model, engines="onnxruntime").explain()
+
+
+def test_an_opset_beyond_onnx_runtime_is_refused_at_once():
+    with pytest.raises(fusewright.Unsupported, match="the model uses opset 99"):
+        fusewright.compile(build("(float[n] x) => (y) { y = Relu(x) }", 99).SerializeToString())
 
 
 def test_openvino_keeps_what_it_compiles(tmp_path):

@@ -14,7 +14,7 @@ def main() -> int:
     import_module("fusewright")
     for number in (signal.SIGINT, signal.SIGPIPE):
         signal.signal(number, signal.SIG_DFL)
-    arguments = [os.fsencode(argument) for argument in (program, *sys.argv[1:])]
+    arguments = [os.fsencode(argument) for argument in (str(program), *sys.argv[1:])]
     command = ctypes.CDLL(str(program.with_suffix(".so"))).fusewright_hosted_main
     return int(command(len(arguments), (ctypes.c_char_p * (len(arguments) + 1))(*arguments)))
 

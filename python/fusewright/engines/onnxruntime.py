@@ -1,19 +1,22 @@
 """ONNX Runtime as an engine. It also runs the ops that Fusewright lacks."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from typing import Any
+from weakref import WeakSet
 
 from numpy.typing import NDArray
 
-from .._core import Cluster, Error, Node, onnx_type_numbers
+from .._core import Cluster, Error, Node, Value, onnx_type_numbers
 from .interface import Declined, Engine, EngineSettings
 
 _PROVIDER = "CPUExecutionProvider"
 _FATAL_ONLY = 4
+_MOST_POOLS = 16
+"""Each session has threads of its own, so only this many of a model's get more than the caller's."""
 _TYPE_NUMBERS = onnx_type_numbers()
 
 Arrays = Sequence[NDArray[Any]]
@@ -41,6 +44,12 @@ def _kernel_versions() -> dict[tuple[str, str], list[tuple[int, int]]]:
     return versions
 
 
+@cache
+def _newest_opset(domain: str) -> int:
+    """The newest kernels' ranges have no end."""
+    return max(first for (own, _), ranges in _kernel_versions().items() if own == domain for first, _ in ranges)
+
+
 @contextmanager
 def _failing_as(kind: type[Error]) -> Iterator[None]:
     """Its exceptions have no common base."""
@@ -51,19 +60,22 @@ def _failing_as(kind: type[Error]) -> Iterator[None]:
 
 
 class _Session:
-    def __init__(self, core: Any, onnx: bytes, settings: EngineSettings) -> None:
+    def __init__(self, core: Any, onnx: bytes, threads: int, entries: Mapping[str, str]) -> None:
         options = core.SessionOptions()
-        options.intra_op_num_threads = settings.threads
+        options.intra_op_num_threads = threads
         options.log_severity_level = _FATAL_ONLY
         # Its threads spin between the nodes of a run, but not after it.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         # Without this, products of 8-bit codes saturate on x86 without VNNI.
         options.add_session_config_entry("session.x64quantprecision", "1")
-        for key, value in settings.options.items():
+        for key, value in entries.items():
             options.add_session_config_entry(key, value)
         self._core = core
         self._session = core.InferenceSession(options, onnx, False, False)
         self._session.initialize_session([_PROVIDER], [{}], set())
+        for port in self._session.outputs_meta:
+            if not port.type.startswith("tensor") or port.type == "tensor(string)":
+                raise Declined(f"'{port.name}' is a {port.type}, which is not supported")
         self._inputs = [port.name for port in self._session.inputs_meta]
         self._outputs = [port.name for port in self._session.outputs_meta]
         self._cpu = core.OrtDevice(core.OrtDevice.cpu(), core.OrtDevice.default_memory(), 0)
@@ -90,6 +102,11 @@ def _type_number(dtype: Any) -> int:
     return _TYPE_NUMBERS[dtype.name]
 
 
+def _is_safe_divisor(value: Value | None) -> bool:
+    elements = value.elements if value else None
+    return elements is not None and bool((elements > 0).all())
+
+
 class OnnxRuntime(Engine):
     """Its options are the entries of a session's configuration."""
 
@@ -97,6 +114,15 @@ class OnnxRuntime(Engine):
         super().__init__(settings)
         self._core = _load()
         self.target = self._core.get_version_string()
+        self._pools: WeakSet[_Session] = WeakSet()
+
+    def _start(self, onnx: bytes) -> _Session:
+        threads = self.settings.threads if len(self._pools) < _MOST_POOLS else 1
+        with _failing_as(Declined):
+            session = _Session(self._core, onnx, threads, self.settings.options)
+        if threads > 1:
+            self._pools.add(session)
+        return session
 
     def refusal(self, node: Node) -> str | None:
         if node.op in ("DFT", "STFT"):
@@ -104,17 +130,18 @@ class OnnxRuntime(Engine):
         if node.op == "Attention" and node.attributes.get("is_causal") and any(node.outputs[3:]):
             return "it gives other scores under a causal mask"
         source, result = (values[0].dtype if values and values[0] else "" for values in (node.inputs, node.outputs))
-        if node.op in ("Cast", "CastLike") and "float" in source and result.startswith("uint"):
-            return "it wraps a negative number where the other engines saturate"
+        if node.op in ("Cast", "CastLike") and "float" in source and "int" in result:
+            return "it wraps where the other engines saturate"
+        if node.op in ("Div", "Mod") and "int" in source and not _is_safe_divisor(node.inputs[1]):
+            return "an integer division may end the process"
         return None
 
     def compile(self, cluster: Cluster) -> Callable[[Arrays, Arrays], None]:
-        with _failing_as(Declined):
-            return _Session(self._core, cluster.onnx, self.settings).run_in_place
+        return self._start(cluster.onnx).run_in_place
 
     def defines(self, domain: str, op: str, opset: int) -> bool:
-        return any(first <= opset <= last for first, last in _kernel_versions().get((domain, op), []))
+        ranges = _kernel_versions().get((domain, op), [])
+        return any(first <= opset <= last for first, last in ranges) and opset <= _newest_opset(domain)
 
     def open(self, onnx: bytes) -> Callable[..., Arrays]:
-        with _failing_as(Error):
-            return _Session(self._core, onnx, self.settings).run
+        return self._start(onnx).run

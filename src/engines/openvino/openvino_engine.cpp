@@ -17,6 +17,7 @@ namespace openvino {
 namespace {
 
 constexpr auto kDevice = "CPU";
+constexpr auto kPrecisionHint = "INFERENCE_PRECISION_HINT";
 constexpr auto kCacheKey = "compiled model";
 
 /// Its threads do not survive a fork, and it would wait for them.
@@ -27,8 +28,8 @@ void require_first_process() {
 
 class OpenVinoCluster final : public CompiledCluster {
  public:
-  OpenVinoCluster(const Library& library, Owned<CompiledModel> model, const OnnxCluster& cluster)
-      : library_(library), model_(std::move(model)) {
+  OpenVinoCluster(const Library& library, Owned<CompiledModel> model, const OnnxCluster& cluster, bool is_short)
+      : library_(library), model_(std::move(model)), is_short_(is_short) {
     std::map<std::string, size_t> by_name;
     const auto add_ports = [&](auto find_port, const std::vector<ValueInfo>& values) {
       for (size_t index = 0; index < values.size(); ++index) {
@@ -66,6 +67,8 @@ class OpenVinoCluster final : public CompiledCluster {
     const std::scoped_lock lock(mutex_);
     idle_.push_back(std::move(call));
   }
+
+  bool ignores_precisions() const override { return !is_short_; }
 
  private:
   /// An input or output.
@@ -120,6 +123,7 @@ class OpenVinoCluster final : public CompiledCluster {
 
   const Library& library_;
   Owned<CompiledModel> model_;
+  bool is_short_;
   std::vector<Terminal> terminals_;
   mutable ForkSafeMutex mutex_;
   mutable std::vector<std::unique_ptr<Call>> idle_;
@@ -135,6 +139,8 @@ class OpenVinoEngine final : public OnnxEngine {
     set("INFERENCE_NUM_THREADS", std::to_string(threads));
     set("ENABLE_HYPER_THREADING", "YES");  // Else it may use fewer threads.
     set("ENABLE_CPU_PINNING", "NO");
+    if (properties.contains(kPrecisionHint))
+      fail("OpenVINO takes its {} from the precision or the plan", kPrecisionHint);
     for (const auto& [name, value] : properties) set(name, value);
 
     Version version{};
@@ -157,13 +163,13 @@ class OpenVinoEngine final : public OnnxEngine {
     const bool is_short = !cluster.precisions.empty() && std::ranges::all_of(cluster.precisions, [](const auto& layer) {
       return layer.second == Precision::BFloat16;
     });
-    set("INFERENCE_PRECISION_HINT", is_short ? "bf16" : "f32");
+    set(kPrecisionHint, is_short ? "bf16" : "f32");
     Owned<CompiledModel> model = from_cache(*cluster.cache);
     if (!model) {
       model = from_onnx(*cluster.onnx);
       cluster.cache->store(kCacheKey, [&] { return serialise(*model); });
     }
-    return std::make_unique<OpenVinoCluster>(library_, std::move(model), cluster);
+    return std::make_unique<OpenVinoCluster>(library_, std::move(model), cluster, is_short);
   }
 
  private:

@@ -17,19 +17,22 @@ constexpr int64_t kMostExactInteger = int64_t{1} << 24;
 /// These make no integer larger than those that they read, or than a size.
 constexpr auto kMovingOps = std::to_array<std::string_view>({
     "And", "Cast", "CastLike", "Concat", "ConstantOfShape", "DepthToSpace", "DequantizeLinear", "Equal", "Expand",
-    "Flatten", "Gather", "GatherElements", "GatherND", "Greater", "GreaterOrEqual", "Identity", "Less", "LessOrEqual",
-    "Not", "Or", "Pad", "QLinearConv", "QLinearMatMul", "QuantizeLinear", "Reshape", "ScatterElements", "ScatterND",
-    "Shape", "Size", "Slice", "Split", "Squeeze", "Tile", "Transpose", "Trilu", "Unsqueeze", "Where", "Xor"});
+    "Flatten", "Gather", "Greater", "GreaterOrEqual", "Identity", "Less", "LessOrEqual", "Not", "Or", "Pad",
+    "QLinearConv", "QLinearMatMul", "QuantizeLinear", "Reshape", "Shape", "Size", "Slice", "Split", "Squeeze", "Tile",
+    "Transpose", "Trilu", "Unsqueeze", "Where", "Xor"});
 
-/// These are taken for floats, and for sizes.
+/// These are taken for floats.
 constexpr auto kComputingOps = std::to_array<std::string_view>({
     "Abs", "Acos", "Acosh", "Add", "Asin", "Asinh", "Atan", "Atanh", "AveragePool", "BatchNormalization", "Ceil",
     "Clip", "Conv", "ConvTranspose", "Cos", "Cosh", "CumSum", "Div", "Dropout", "Einsum", "Elu", "Erf", "Exp", "Floor",
     "Gelu", "Gemm", "GlobalAveragePool", "GridSample", "GroupNormalization", "HardSigmoid", "HardSwish",
     "InstanceNormalization", "IsInf", "IsNaN", "LRN", "LayerNormalization", "LeakyRelu", "Log", "LogSoftmax", "MatMul",
-    "Max", "MaxPool", "Mean", "Min", "Mish", "Mod", "Mul", "Neg", "PRelu", "Pow", "Range", "Reciprocal", "ReduceL1",
+    "Max", "MaxPool", "Mean", "Min", "Mish", "Mul", "Neg", "PRelu", "Pow", "Range", "Reciprocal", "ReduceL1",
     "ReduceL2", "ReduceMean", "ReduceProd", "ReduceSum", "ReduceSumSquare", "Relu", "Resize", "Round", "Selu",
     "Sigmoid", "Sign", "Sin", "Sinh", "Softmax", "Softplus", "Softsign", "Sqrt", "Sub", "Sum", "Tan", "Tanh"});
+
+/// And these for sizes too, which they cannot make much larger.
+constexpr auto kOpsOnSizes = std::to_array<std::string_view>({"Add", "Div", "Max", "Min", "Neg", "Range", "Sub"});
 
 constexpr auto kOpsThatMistakeNan = std::to_array<std::string_view>({"Exp", "Greater", "GreaterOrEqual", "HardSigmoid", "Max", "Min"});
 // clang-format on
@@ -102,9 +105,11 @@ std::optional<std::string> refusal(const NodeInfo& node) {
     }
   }
   const std::optional<ValueInfo>& result = node.outputs[0];
-  if (result && result->is_data && result->type != DType::Float32 && result->type != DType::Bool) {
-    if (computes) return "its integer arithmetic may round";
-    if (node.op.starts_with("Cast") && node.inputs[0]->type == DType::Float32) return "it would round the integers";
+  if (result && result->type != DType::Float32) {
+    const bool is_size = !result->is_data && std::ranges::count(kOpsOnSizes, node.op) > 0;
+    if (computes && result->type != DType::Bool && !is_size) return "its integer arithmetic may round";
+    if (node.op.starts_with("Cast") && node.inputs[0]->type == DType::Float32)
+      return "it casts NaN and large floats otherwise";
   }
   return form_refusal(node);
 }

@@ -14,8 +14,8 @@ namespace {
 /// Each entry is a model of its own to the cache, so that nothing stays mapped or in memory.
 class DiskCache final : public ClusterCache {
  public:
-  DiskCache(std::string identity, std::shared_ptr<const std::string> onnx, const EngineSettings& settings)
-      : identity_(std::move(identity)), onnx_(std::move(onnx)), settings_(settings) {}
+  DiskCache(std::string identity, std::shared_ptr<const std::string> onnx, EngineSettings settings)
+      : identity_(std::move(identity)), onnx_(std::move(onnx)), settings_(std::move(settings)) {}
 
   std::optional<std::string> find(std::string_view key) override {
     cache::ModelCache entries = open();
@@ -72,7 +72,10 @@ class OnnxExecutable final : public Executable {
         border_(std::move(border)),
         whole_(std::move(whole)),
         products_(std::move(products)),
-        layers_(std::move(layers)) {}
+        layers_(std::move(layers)) {
+    if (!compiled_->ignores_precisions()) return;
+    for (auto& [label, precision] : layers_) precision = Precision::Float32;
+  }
 
   std::unique_ptr<Plan> bind(const SizeValues& sizes) const override { return std::make_unique<Bound>(*this, sizes); }
   PrecisionByLayer layers() const override { return layers_; }

@@ -16,6 +16,9 @@ namespace {
 // The check looks for faults, which give errors near one. These bounds leave room for any honest rounding.
 constexpr double kMostError = 1e-3;
 constexpr double kMostErrorOfShortFloats = 0.3;
+constexpr double kMostShareUnequal = 0.02;
+/// A result that is all zero proves nothing, so up to this many are checked.
+constexpr int kMostChecks = 8;
 
 /// Rounding may move a few indices and comparisons any distance, so those are counted.
 double share_unequal(const Tensor& result, const Tensor& reference) {
@@ -40,12 +43,15 @@ class OverseenExecutable final : public Executable {
   void check(std::span<const Tensor> results, std::span<const Tensor> references) const {
     const auto is_lowered = [](const auto& layer) { return layer.second != Precision::Float32; };
     const bool is_coarse = oversight_.has_short_floats || std::ranges::any_of(layers(), is_lowered);
+    bool is_proved = false;
     for (size_t index = 0; index < results.size(); ++index) {
       const Tensor result = copy_to({}, results[index]);
       const bool is_real = is_float(result.type());
-      const double error = is_real ? measure_accuracy(result, references[index], "").error.value_or(0)
-                                   : share_unequal(result, references[index]);
-      const double bound = is_real && !is_coarse ? kMostError : kMostErrorOfShortFloats;
+      const std::optional<double> distance = measure_accuracy(result, references[index], "").error;
+      is_proved |= distance.has_value();
+      const double error = is_real ? distance.value_or(0) : share_unequal(result, references[index]);
+      const double fine_bound = is_real ? kMostError : kMostShareUnequal;
+      const double bound = is_coarse ? kMostErrorOfShortFloats : fine_bound;
       if (error > bound) {
         fail(
             "{}: the engine is experimental, and its first result is wrong: output {} differs from the CPU's by "
@@ -53,7 +59,7 @@ class OverseenExecutable final : public Executable {
             oversight_.subject, index, error, bound);
       }
     }
-    is_trusted_ = true;
+    if (is_proved || ++checks_ >= kMostChecks) is_trusted_ = true;
   }
 
   class Bound final : public Plan {
@@ -82,6 +88,10 @@ class OverseenExecutable final : public Executable {
         run();
       } catch (const Declined& refusal) {
         if (!oversight.takes_declined_calls) fail_unsupported("{}: {}", oversight.subject, refusal.what());
+        if (!owner_.has_warned_.test_and_set()) {
+          fmt::print(stderr, "fusewright: {}: {}; such calls go to the slow reference engine\n", oversight.subject,
+                     refusal.what());
+        }
         for (size_t index = 0; const Tensor& result : interpret(inputs))
           copy_bytes(owner_.device(), outputs[index++], {}, result.data(), result.bytes());
         return;
@@ -113,6 +123,8 @@ class OverseenExecutable final : public Executable {
 
   std::unique_ptr<Executable> executable_;
   Oversight oversight_;
+  mutable std::atomic_flag has_warned_;
+  mutable std::atomic<int> checks_ = 0;
   mutable std::atomic<bool> is_trusted_ = !oversight_.checks_first_result;
 };
 

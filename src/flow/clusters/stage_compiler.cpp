@@ -2,6 +2,7 @@
 
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include "engines/reference/reference_engine.h"
 #include "flow/clusters/oversight.h"
@@ -91,20 +92,30 @@ class StageCompiler {
       const std::vector<int> sources = variable == Region::kNone ? graph_.sources(value) : std::vector{variable};
       wanted.insert(sources.begin(), sources.end());
     }
-    pieces_.clear();
+    // What an earlier attempt has compiled serves again, if it is cut in the same way.
+    std::map<int, Piece> earlier;
+    for (Piece& piece : std::exchange(pieces_, {})) {
+      if (piece.executable) earlier[piece.cut.steps[0]] = std::move(piece);
+    }
     std::vector<std::vector<int>> clusters;
     for (auto& [engine, steps] : verdicts_.clusters()) {
       pieces_.push_back({engine});
       clusters.push_back(std::move(steps));
     }
-    for (size_t index = 0; Cut& cut : cuts_of(graph_, std::move(clusters), std::move(wanted)))
-      pieces_[index++].cut = std::move(cut);
+    for (size_t index = 0; Cut& cut : cuts_of(graph_, std::move(clusters), std::move(wanted))) {
+      Piece& piece = pieces_[index++];
+      piece.cut = std::move(cut);
+      const auto same = earlier.find(piece.cut.steps[0]);
+      if (same != earlier.end() && same->second.engine == piece.engine && same->second.cut.steps == piece.cut.steps &&
+          same->second.cut.outputs == piece.cut.outputs)
+        piece = std::move(same->second);
+    }
 
     // Engine by engine, since what one declines changes the clusters of those after it.
     for (int engine = 0; engine < std::ssize(job_.lineup.candidates); ++engine) {
       bool is_declined = false;
       for (Piece& piece : pieces_) {
-        if (piece.engine != engine) continue;
+        if (piece.engine != engine || piece.executable) continue;
         if (const std::optional<std::string> reason = try_to_compile(piece)) {
           blame(piece, *reason);
           is_declined = true;
@@ -161,13 +172,17 @@ class StageCompiler {
     return as_onnx(graph_, piece.cut, [&](int step) { return !refusal(candidate(piece.engine), graph_, step); });
   }
 
-  /// Tries one step of each op alone, and takes the ops that fail from the engine; or the whole cluster, if none does.
+  /// Tries one step of each op, types and attributes alone, and takes those that fail from the engine; or the whole
+  /// cluster, if none does.
   void blame(const Piece& declined, const std::string& reason) {
     const std::vector<int>& steps = declined.cut.steps;
-    std::map<std::string_view, std::optional<std::string>> by_op;
+    std::map<std::string, std::optional<std::string>> by_form;
     bool is_found = false;
     for (const int step : steps) {
-      const auto [verdict, is_new] = by_op.try_emplace(graph_.step(step).node->op);
+      std::string form = graph_.step(step).node->op;
+      for (const int variable : graph_.reads(step)) form += name_of(graph_.value(variable).type());
+      for (const auto& [name, value] : graph_.step(step).node->attributes) form += name;
+      const auto [verdict, is_new] = by_form.try_emplace(std::move(form));
       if (is_new && steps.size() > 1) {
         const std::vector<int> outputs = graph_.writes(step);
         Piece alone{declined.engine, cuts_of(graph_, {{step}}, {outputs.begin(), outputs.end()})[0]};

@@ -32,6 +32,7 @@ StageGraph::StageGraph(const Graph& model, const Region& region, const LoweredSt
 
   // The program holds what the stage's own outputs need, in the builder's order.
   std::vector<Value> roots;
+  roots.reserve(values.outputs.size());
   for (const int variable : values.outputs) roots.push_back(value(variable));
   const std::vector<Value> in_program = values_behind(roots, [](Value) { return false; });
   for (size_t index = 0; index < program.outputs.size(); ++index) {
