@@ -38,7 +38,7 @@ class Layer:
         for name, shape in {"w": self.weights, "b": self.weights[:1]}.items():
             array = random.standard_normal(shape, np.float32) * np.sqrt(2 / np.prod(self.weights[1:]))
             model.graph.initializer.append(onnx.numpy_helper.from_array(array.astype(np.float16), name))
-        return model.SerializeToString()
+        return bytes(model.SerializeToString())
 
 
 def layers() -> Iterator[Layer]:

@@ -74,6 +74,7 @@ struct Gpu {
   Registry<Graph> graphs;
   Registry<ExecutableGraph> executables;
   Registry<std::string> links;
+  bool interrupts_next_capture = false;
   Registry<std::shared_ptr<Module>> modules;
   Registry<std::weak_ptr<Kernel>> functions;
 

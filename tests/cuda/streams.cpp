@@ -140,8 +140,14 @@ int cuStreamBeginCapture_v2(Handle stream, int /*mode*/) {
   return call([&](Gpu& gpu) {
     if (is_default(stream)) fail("the default stream cannot capture");
     check_not_capturing(gpu.streams[stream]);
-    gpu.streams[stream] = {gpu.graphs.add()};
+    gpu.streams[stream] = {.capture = gpu.graphs.add(),
+                           .is_invalidated = std::exchange(gpu.interrupts_next_capture, false)};
   });
+}
+
+/// For tests: as if another thread synchronised the context at that moment.
+[[gnu::visibility("default")]] void interruptNextCapture() {
+  emulator::call_without_context([](Gpu& gpu) { gpu.interrupts_next_capture = true; });
 }
 
 int cuStreamGetCaptureInfo_v3(Handle stream, int* status, uint64_t* id, Handle* graph, const Handle** nodes,

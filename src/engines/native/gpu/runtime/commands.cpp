@@ -90,7 +90,8 @@ CommandList::CommandList(const KernelGraph& graph, std::span<const ScheduledLaun
                      static_cast<unsigned>(launches[index].shared_bytes())}};
     for (const Parameter& parameter : signature.parameters)
       command.words.emplace_back(word_for(parameter)).offset += parameter.number(sizes);
-    if ((command.call = parts[0].call)) {
+    command.call = parts[0].call;
+    if (command.call) {
       command.call_words.push_back({Arena, scratches[0].offset});
       for (const auto& [buffer, offset] : command.call->places) {
         command.call_words.emplace_back(place_of(graph.buffers[buffer], lifetimes[buffer])).offset +=

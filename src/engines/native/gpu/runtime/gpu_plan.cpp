@@ -74,8 +74,10 @@ class GpuPlan final : public Plan {
   /// Null if recording fails, as it does when another thread waits for the whole GPU meanwhile.
   const Replay* replay_for(const Bases& bases) const {
     auto found = std::ranges::find(replays_, bases, &Replay::bases);
-    if (found == replays_.end() && replays_.size() == kMostReplays && !(--found)->move_to(bases))
-      found = replays_.erase(found);
+    if (found == replays_.end() && replays_.size() == kMostReplays) {
+      --found;
+      if (!found->move_to(bases)) found = replays_.erase(found);
+    }
     try {
       if (found == replays_.end())
         found = replays_.emplace(found, workspaces_.device(), commands_->commands, bases, overlap_);
