@@ -76,9 +76,9 @@ std::optional<Bytes> ModelCache::find(Digest key) {
   return std::nullopt;
 }
 
-void ModelCache::add(Digest key, Bytes content, double seconds) {
+void ModelCache::add(Digest key, Bytes content, double seconds, std::shared_ptr<const void> owner) {
   if (!is_writable_ || !known_.insert(key).second) return;
-  unsaved_.push_back({key, digest_of(content, threads_), content});
+  unsaved_.push_back({key, digest_of(content, threads_), content, std::move(owner)});
   seconds_ += seconds;
 }
 

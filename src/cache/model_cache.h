@@ -27,9 +27,9 @@ class ModelCache {
   bool has(Digest key) const { return stored_.contains(key); }
   /// Checked against its checksum. It lasts as long as the cache.
   std::optional<Bytes> find(Digest key);
-  /// For the next save. `content` must last as long as the cache. `seconds` is about how long it took to make: a model
-  /// that is quickly made is not stored.
-  void add(Digest key, Bytes content, double seconds);
+  /// For the next save. `content` must last as long as the cache, or as `owner`. `seconds` is about how long it took to
+  /// make: a model that is quickly made is not stored.
+  void add(Digest key, Bytes content, double seconds, std::shared_ptr<const void> owner = {});
   /// Saves what has been added while `work` runs, and then what that adds.
   void save_during(const std::function<void()>& work);
 

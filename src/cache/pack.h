@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -14,6 +15,7 @@ struct Entry {
   Digest key;
   Digest checksum;  ///< Of the content.
   Bytes content;
+  std::shared_ptr<const void> owner;  ///< Of the content, if that might not last otherwise.
 };
 
 /// A file of entries, mapped. It is never changed once it has its name.

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <span>
 #include <string>
 
@@ -14,13 +15,13 @@ class ModelCache;
 
 namespace fusewright::native {
 
-/// Generated code, callable once the `CodeLibrary` that gave it has compiled. It lasts as long as the process.
+/// Generated code, callable once the `CodeLibrary` that gave it has compiled. It lasts as long as any copy.
 class Routine {
  public:
   using Function = int64_t (*)(const void* arguments);
 
   Routine() = default;
-  explicit Routine(const Function* entry) : entry_(entry) {}
+  explicit Routine(std::shared_ptr<const Function> entry) : entry_(std::move(entry)) {}
 
   template <class Arguments>
   int64_t operator()(const Arguments& arguments) const {
@@ -28,7 +29,7 @@ class Routine {
   }
 
  private:
-  const Function* entry_ = nullptr;
+  std::shared_ptr<const Function> entry_;
 };
 
 /// Collects the routines that a program needs and compiles, in parallel, those that neither the process nor the cache
@@ -44,12 +45,14 @@ class CodeLibrary {
   void compile(cache::ModelCache& cache, int threads, const std::function<void()>& poll);
 
   static int64_t generated_count();
+  /// Routines that nothing uses are kept for later compilations, up to this many.
+  static constexpr size_t kSpareRoutines = 512;
 
  private:
   struct Entry;
   struct ProcessCode;
   struct Request {
-    Entry* entry;
+    std::shared_ptr<Entry> entry;
     std::function<void()> generate;
     std::string object;  ///< Empty if the process had the routine.
     bool is_cached = false;

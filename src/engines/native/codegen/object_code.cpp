@@ -47,12 +47,13 @@ std::string features_of(const Target& target) {
   return fmt::to_string(fmt::join(features, ","));
 }
 
-/// One mapping for all sections, none of which is written once it is linked. It is never unmapped.
+/// One mapping for all sections, none of which is written once it is linked.
 class CodeMemory final : public llvm::RTDyldMemoryManager {
  public:
   explicit CodeMemory(size_t bytes) {
     std::error_code error;
-    block_ = Memory::allocateMappedMemory(bytes, nullptr, Memory::MF_READ | Memory::MF_WRITE, error);
+    block_ = llvm::sys::OwningMemoryBlock(
+        Memory::allocateMappedMemory(bytes, nullptr, Memory::MF_READ | Memory::MF_WRITE, error));
     if (error) fail("cannot allocate memory for code: {}", error.message());
   }
 
@@ -68,7 +69,8 @@ class CodeMemory final : public llvm::RTDyldMemoryManager {
     return allocateCodeSection(bytes, alignment, id, name);
   }
   bool finalizeMemory(std::string* /*complaint*/) override {
-    const std::error_code error = Memory::protectMappedMemory(block_, Memory::MF_READ | Memory::MF_EXEC);
+    const std::error_code error =
+        Memory::protectMappedMemory(block_.getMemoryBlock(), Memory::MF_READ | Memory::MF_EXEC);
     if (error) fail("cannot make generated code executable: {}", error.message());
     return false;
   }
@@ -78,7 +80,7 @@ class CodeMemory final : public llvm::RTDyldMemoryManager {
   }
 
  private:
-  llvm::sys::MemoryBlock block_;
+  llvm::sys::OwningMemoryBlock block_;
   int64_t used_ = 0;
 };
 
@@ -135,22 +137,22 @@ std::string describe_machine(const Target& target) {
   return fmt::format("{} {} {}", target.name, features_of(target), kTunedFor);
 }
 
-std::vector<void*> load_objects(std::span<const std::string_view> objects) {
+std::vector<std::shared_ptr<void>> load_objects(std::span<const std::string_view> objects) {
   if (objects.empty()) return {};
   // What linking adds for a section or a call is less than twice the header or relocation that the object has for it.
   size_t bytes = 0;
   for (const std::string_view object : objects) bytes += 2 * object.size();
-  CodeMemory memory(bytes);
-  std::vector<void*> routines;
+  const auto memory = std::make_shared<CodeMemory>(bytes);
+  std::vector<std::shared_ptr<void>> routines;
   for (const std::string_view object : objects) {
     const auto file = llvm::cantFail(llvm::object::ObjectFile::createObjectFile({object, "routine"}));
-    llvm::RuntimeDyld linker(memory, memory);
+    llvm::RuntimeDyld linker(*memory, *memory);
     linker.loadObject(*file);
     linker.resolveRelocations();
     if (linker.hasError()) internal_error(linker.getErrorString().str());
-    routines.push_back(linker.getSymbolLocalAddress(ir::kRoutineName));
+    routines.emplace_back(memory, linker.getSymbolLocalAddress(ir::kRoutineName));
   }
-  memory.finalizeMemory(nullptr);
+  memory->finalizeMemory(nullptr);
   return routines;
 }
 

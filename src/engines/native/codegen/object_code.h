@@ -30,7 +30,7 @@ class ObjectCompiler {
 /// All that a target's objects depend on in this machine.
 std::string describe_machine(const Target& target);
 
-/// Links the objects into memory that lasts as long as the process, and gives the address of each one's routine.
-std::vector<void*> load_objects(std::span<const std::string_view> objects);
+/// Links the objects, and gives the address of each one's routine. They share one mapping, which goes with the last.
+std::vector<std::shared_ptr<void>> load_objects(std::span<const std::string_view> objects);
 
 }  // namespace fusewright::native
