@@ -1,5 +1,7 @@
 #include "flow/frame.h"
 
+#include <algorithm>
+
 #include "flow/host/host_op.h"
 
 namespace fusewright::flow {
@@ -14,7 +16,7 @@ Frame::Frame(Run& run, std::vector<Slot> inputs) : run_(run), region_(run.model(
 }
 
 Frame::Frame(const Frame& outer, const Region& region)
-    : run_(outer.run_), region_(region), slots_(region.variables().size()) {
+    : run_(outer.run_), region_(region), slots_(region.variables().size()), is_rehearsal_(outer.is_rehearsal_) {
   for (const int capture : region.captures()) slots_[capture] = outer.slots_[region.variables()[capture].outer];
 }
 
@@ -36,6 +38,28 @@ void Frame::run() {
   }
 }
 
+bool Frame::rehearse() {
+  is_rehearsal_ = true;
+  std::vector<Slot> filled = slots_;
+  const auto succeeds = [this] {
+    try {
+      run();
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
+  };
+  if (succeeds()) return true;
+  for (Slot& slot : filled) {
+    if (!slot.tensor || slot.tensor->elements() > 0) continue;
+    Shape shape = slot.tensor->shape();
+    std::ranges::replace(shape, 0, 1);
+    slot = {.tensor = zeros(slot.tensor->type(), std::move(shape))};
+  }
+  slots_ = std::move(filled);
+  return succeeds();
+}
+
 void Frame::run_stage(Stage& stage, Memo& memo) {
   if (memo.stage != &stage || !memo.binding->fits(slots_)) memo = {&stage, stage.binding_for(slots_)};
   const Binding& binding = *memo.binding;
@@ -45,11 +69,13 @@ void Frame::run_stage(Stage& stage, Memo& memo) {
     for (Tensor& tensor : pool.allocate(binding.outputs))
       outputs.push_back(std::make_shared<Tensor>(std::move(tensor)));
   }
-  run_.execute(memo.binding, slots_, [&](size_t index) {
-    renew(outputs[index], binding.outputs[index], pool);
-    return outputs[index]->data();
-  });
-  run_.judge(*binding.variant, outputs);
+  if (!is_rehearsal_) {
+    run_.execute(memo.binding, slots_, [&](size_t index) {
+      renew(outputs[index], binding.outputs[index], pool);
+      return outputs[index]->data();
+    });
+    run_.judge(*binding.variant, outputs);
+  }
 
   using Result = LoweredStage::Result;
   const std::vector<Result>& results = binding.variant->stage().results;
@@ -57,8 +83,10 @@ void Frame::run_stage(Stage& stage, Memo& memo) {
     const auto* const same = std::get_if<Result::Same>(&results[index].source);
     Slot& slot = slots_[results[index].variable];
     slot = same != nullptr ? slots_[same->variable] : binding.results[index];
-    if (const auto* const computed = std::get_if<Result::Computed>(&results[index].source))
-      slot.tensor = outputs[computed->output];
+    if (const auto* const computed = std::get_if<Result::Computed>(&results[index].source)) {
+      const std::shared_ptr<Tensor>& output = outputs[computed->output];
+      slot.tensor = is_rehearsal_ ? zeros(output->type(), output->shape()) : output;
+    }
   }
   release(binding.variant->last_uses());
   if (!region_.repeats()) outputs.clear();
@@ -76,6 +104,12 @@ void Frame::run_on_host(const Region::Step& step) {
 
 void Frame::release(std::span<const int> variables) {
   for (const int variable : variables) slots_[variable] = {};
+}
+
+SharedTensor zeros(DType type, Shape shape) {
+  auto tensor = std::make_shared<const Tensor>(type, std::move(shape));
+  std::fill_n(static_cast<std::byte*>(tensor->data()), tensor->bytes(), std::byte{});
+  return tensor;
 }
 
 void renew(std::shared_ptr<Tensor>& tensor, const TensorType& type, OutputPool& pool) {

@@ -17,6 +17,9 @@ class Frame {
   /// Each must be set before each run.
   Slot& input(size_t index) { return slots_[index]; }
   void run();
+  /// Gives the outputs their types and shapes without running a stage, whose results are zeros instead. Empty tensors
+  /// count as having one element if need be. False if even that fails.
+  bool rehearse();
   const Slot& output(size_t index) const { return slots_[region_.outputs()[index]]; }
 
   Slot& slot(int variable) { return slots_[variable]; }
@@ -38,7 +41,10 @@ class Frame {
   std::vector<Slot> slots_;
   std::vector<Memo> memos_;
   size_t runs_ = 0;
+  bool is_rehearsal_ = false;
 };
+
+SharedTensor zeros(DType type, Shape shape);
 
 /// Makes sure that nothing else uses the tensor, by allocating another if need be.
 void renew(std::shared_ptr<Tensor>& tensor, const TensorType& type, OutputPool& pool);

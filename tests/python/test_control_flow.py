@@ -128,6 +128,32 @@ def test_carried_values_may_swap_places_or_stay(engine):
 
 
 @each_engine
+@pytest.mark.parametrize(
+    ("body", "shape"),
+    [
+        ("row = Add(x, i)", (0, 0, 3)),
+        ("row = Gather(x, i)", (0, 3)),
+        ("line = Gather(x, i)  sequence = SequenceConstruct(line)  row = SequenceAt(sequence, i)", (0, 3)),
+    ],
+)
+def test_a_loop_of_no_trips_gives_the_type_that_its_body_would(engine, body, shape):
+    graph = f"""(int64 count, int64[n, 3] x) => (rows) {{
+        rows = Loop(count, ) <body = each(int64 i, bool go) => (bool go, row) {{ {body} }}>
+    }}"""
+    (rows,) = load(build(graph), engine).run({"count": np.array(0), "x": np.zeros((0, 3), np.int64)})
+    assert (rows.dtype, rows.shape) == (np.int64, shape)
+
+
+@each_engine
+def test_a_scan_of_no_rows_gives_the_type_that_its_body_would(engine):
+    graph = """(double[n, 3] x) => (signs) {
+        signs = Scan<num_scan_inputs = 1, scan_output_axes = [1], body = each(row) => (sign) { sign = IsNaN(row) }>(x)
+    }"""
+    (signs,) = load(build(graph), engine).run({"x": np.zeros((0, 3))})
+    assert (signs.dtype, signs.shape) == (bool, (3, 0))
+
+
+@each_engine
 def test_nested_loops_read_values_of_every_level(engine):
     graph = """(int64 count, float[n] x) => (float[k] totals) {
         doubled = Add(x, x)

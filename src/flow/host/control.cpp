@@ -44,6 +44,14 @@ std::vector<Slot> inputs_between(const HostCall& call, size_t first, size_t coun
 /// A scalar, unless the body declares a vector of one element.
 Shape scalar_shape(const Port& port) { return port.shape && port.shape->size() == 1 ? Shape{1} : Shape(); }
 
+/// After no iteration, finds what the body would have given where it declares too little. Its inputs are set.
+void rehearse_for(std::span<Stack> stacks, Frame& frame, size_t first_output) {
+  if (std::ranges::none_of(stacks, &Stack::is_undeclared) || !frame.rehearse()) return;
+  for (size_t index = 0; index < stacks.size(); ++index) {
+    if (stacks[index].is_undeclared()) stacks[index].expect(frame.output(first_output + index));
+  }
+}
+
 void run_loop(HostCall& call, const Region& body, size_t state_count) {
   const Graph& graph = body.graph();
   const int64_t most = call.has_input(0) ? call.integer(0) : std::numeric_limits<int64_t>::max();
@@ -57,13 +65,21 @@ void run_loop(HostCall& call, const Region& body, size_t state_count) {
   const TensorType counter_type{DType::Int64, scalar_shape(graph.inputs[0])};
   std::shared_ptr<Tensor> counter;
   Frame frame(call.frame(), body);
-  for (int64_t iteration = 0; goes_on && iteration < most; ++iteration) {
+  const auto give_inputs = [&](int64_t iteration, std::span<Slot> given) {
     frame.input(0) = {};
     renew(counter, counter_type, call.pool());
     counter->as<int64_t>()[0] = iteration;
     frame.input(0).tensor = counter;
     frame.input(1) = truth;
-    give_states(frame, 2, states);
+    give_states(frame, 2, given);
+  };
+  if (!goes_on || most <= 0) {
+    std::vector<Slot> copies = states;
+    give_inputs(0, copies);
+    rehearse_for(stacks, frame, 1 + state_count);
+  }
+  for (int64_t iteration = 0; goes_on && iteration < most; ++iteration) {
+    give_inputs(iteration, states);
     frame.run();
     goes_on = condition_in(frame.output(0), "the body's condition");
     take_states(frame, 1, states);
@@ -141,6 +157,12 @@ class Scan {
       stacks.emplace_back(body_->graph().outputs[state_count_ + stacks.size()], layout, count, call);
 
     values.resize(state_count_);
+    if (count == 0) {
+      std::vector<Slot> inputs = values;
+      for (const Unstack& rows : scanned) inputs.push_back(rows.row_of_zeros());
+      give_states(frame, 0, inputs);
+      rehearse_for(stacks, frame, state_count_);
+    }
     for (int64_t step = 0, steps = length.value_or(count); step < steps; ++step) {
       give_states(frame, 0, values);
       for (size_t index = 0; index < scanned.size(); ++index) {

@@ -19,7 +19,8 @@ void copy_pieces(const std::byte* from, int64_t from_step, std::byte* to, int64_
 }
 
 TensorType declared_type(const Port& port) {
-  TensorType type{port.type.value_or(DType::Float32)};
+  if (!port.type) fail("scan output '{}' declares no type, and there is no iteration to show it", port.name);
+  TensorType type{*port.type};
   if (!port.shape) return type;
   for (const DeclaredAxis& axis : *port.shape) type.shape.push_back(axis.size.value_or(0));
   return type;
@@ -83,6 +84,11 @@ void Stack::make_room(int64_t rows) {
   copy_rows(rows_, {0, pushed_}, larger, 0);
   room_ = std::move(room);
   rows_ = larger;
+}
+
+void Stack::expect(const Slot& row) {
+  const Tensor& tensor = tensor_in(row, "a scan output");
+  begin({tensor.type(), tensor.shape()});
 }
 
 void Stack::push(const Slot& row) {

@@ -30,6 +30,7 @@ class Unstack {
   int64_t count() const { return rows_.count; }
   /// The memory of one is used for the next, if it was let go.
   Slot row(int64_t index);
+  Slot row_of_zeros() const { return {.tensor = zeros(type_.element, type_.shape)}; }
 
  private:
   Slot whole_;
@@ -53,6 +54,10 @@ class Stack {
   Stack(const Port& declared, Layout layout, std::optional<int64_t> count, const HostCall& call)
       : declared_(&declared), layout_(layout), count_(count), call_(&call) {}
 
+  /// Whether the declaration leaves the type or the rank open.
+  bool is_undeclared() const { return !declared_->type || !declared_->shape; }
+  /// Takes those from a row that is not pushed.
+  void expect(const Slot& row);
   void push(const Slot& row);
   Slot finish();
 
