@@ -4,6 +4,7 @@
 #include "graph/content_hash.h"
 #include "model/calibrator.h"
 #include "model/engine_choice.h"
+#include "model/plan_layers.h"
 #include "model/tuner.h"
 
 namespace fusewright {
@@ -11,7 +12,10 @@ namespace {
 
 void require_own_plan(const Graph& graph, const PrecisionPlan& plan) {
   const std::string hash = content_hash(graph);
-  if (plan.model_hash == hash) return;
+  if (plan.model_hash == hash) {
+    require_known_layers(graph, plan);
+    return;
+  }
   fail("the plan{} belongs to another model: it is for {}, but this file with its external data is {}; tune again",
        plan.source.empty() ? "" : " '" + plan.source + "'", plan.model_hash, hash);
 }

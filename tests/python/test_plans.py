@@ -77,6 +77,7 @@ def test_unknown_keys_a_byte_order_mark_and_crlf_are_fine(tmp_path):
         ({"model": {"hash": "xxh128:0"}}, "belongs to another model"),
         ({"layers": []}, "layers must be an object"),
         ({"layers": {"a": {"precision": "int3"}}}, "layers.a.precision: unknown precision 'int3'"),
+        ({"layers": {"MatMul 'typo'": {"precision": "int16"}}}, "layer \"MatMul 'typo'\", which is no node"),
         ({"check": {"tolerance": -1}}, "check.tolerance must be a number"),
     ],
 )
