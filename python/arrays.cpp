@@ -21,7 +21,7 @@ struct NumpyType {
 };
 
 /// The package ml_dtypes adds the others, under the names that we give them.
-constexpr std::array<NumpyType, 13> kNumpyTypes{{{DType::Float32, NPY_FLOAT32, 'f'},
+constexpr std::array<NumpyType, 14> kNumpyTypes{{{DType::Float32, NPY_FLOAT32, 'f'},
                                                  {DType::Int64, NPY_INT64, 'i'},
                                                  {DType::Int32, NPY_INT32, 'i'},
                                                  {DType::Bool, NPY_BOOL, 'b'},
@@ -33,7 +33,8 @@ constexpr std::array<NumpyType, 13> kNumpyTypes{{{DType::Float32, NPY_FLOAT32, '
                                                  {DType::UInt16, NPY_UINT16, 'u'},
                                                  {DType::UInt32, NPY_UINT32, 'u'},
                                                  {DType::UInt64, NPY_UINT64, 'u'},
-                                                 {DType::Complex64, NPY_COMPLEX64, 'c'}}};
+                                                 {DType::Complex64, NPY_COMPLEX64, 'c'},
+                                                 {DType::Complex128, NPY_COMPLEX128, 'c'}}};
 
 nb::object checked(PyObject* result) {
   if (result == nullptr) throw nb::python_error();

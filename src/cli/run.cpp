@@ -42,7 +42,7 @@ void run_command(const Workload& workload, const std::filesystem::path& output_f
   if (!output_folder.empty()) create_directories(output_folder);
   std::set<std::string> file_names;
   const auto report = [&](const std::string& name, const Tensor& tensor) {
-    fmt::print("{}: {}{}\n", name, describe(tensor), first_elements(tensor));
+    fmt::print("{}: {}{}\n", name, describe(tensor), first_elements(prim::as_real_parts(tensor)));
     if (output_folder.empty()) return;
     const std::filesystem::path file = output_folder / unique_file_name(name, file_names);
     write_npy(file, tensor);

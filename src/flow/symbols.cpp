@@ -1,5 +1,6 @@
 #include "flow/symbols.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "fusewright/device.h"
@@ -16,7 +17,8 @@ int64_t element_number(const Tensor& tensor, size_t index) {
   }
   if (tensor.type() == DType::Int32) return tensor.as<int32_t>()[index];
   int64_t bits = 0;
-  std::memcpy(&bits, prim::element_address(tensor, static_cast<int64_t>(index)), size_of(tensor.type()));
+  std::memcpy(&bits, prim::element_address(tensor, static_cast<int64_t>(index)),
+              std::min(sizeof bits, size_of(tensor.type())));
   return bits;
 }
 

@@ -24,7 +24,7 @@ struct TypeCode {
   std::string_view code;
   DType type;
 };
-constexpr std::array<TypeCode, 13> kTypeCodes{{{"b1", DType::Bool},
+constexpr std::array<TypeCode, 14> kTypeCodes{{{"b1", DType::Bool},
                                                {"i1", DType::Int8},
                                                {"u1", DType::UInt8},
                                                {"i2", DType::Int16},
@@ -36,7 +36,8 @@ constexpr std::array<TypeCode, 13> kTypeCodes{{{"b1", DType::Bool},
                                                {"f2", DType::Float16},
                                                {"f4", DType::Float32},
                                                {"f8", DType::Float64},
-                                               {"c8", DType::Complex64}}};
+                                               {"c8", DType::Complex64},
+                                               {"c16", DType::Complex128}}};
 
 struct Header {
   DType type;
@@ -149,7 +150,7 @@ void copy_from_fortran_order(std::span<const char> elements, const Tensor& tenso
 
 void swap_bytes(const Tensor& tensor) {
   auto* const bytes = static_cast<char*>(tensor.data());
-  const size_t size = tensor.type() == DType::Complex64 ? sizeof(float) : size_of(tensor.type());
+  const size_t size = size_of(tensor.type()) / (is_complex(tensor.type()) ? 2 : 1);
   for (size_t start = 0; start < tensor.bytes(); start += size) std::reverse(bytes + start, bytes + start + size);
 }
 

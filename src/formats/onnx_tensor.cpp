@@ -30,6 +30,7 @@ std::pair<TensorField, Encoding> typed_field(DType type) {
     case DType::Complex64:
       return {kFloatData, Encoding::Fixed32};
     case DType::Float64:
+    case DType::Complex128:
       return {kDoubleData, Encoding::Fixed64};
     case DType::Int64:
       return {kInt64Data, Encoding::Varint};

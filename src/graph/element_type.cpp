@@ -15,10 +15,10 @@ using TypeOrName = std::variant<DType, std::string_view>;
 // clang-format off
 constexpr auto kElementTypes = std::to_array<TypeOrName>({
     "undefined", DType::Float32, DType::UInt8, DType::Int8, DType::UInt16, DType::Int16, DType::Int32, DType::Int64,
-    "string", DType::Bool, DType::Float16, DType::Float64, DType::UInt32, DType::UInt64, DType::Complex64, "complex128",
-    DType::BFloat16, DType::Float8E4M3FN, DType::Float8E4M3FNUZ, DType::Float8E5M2, DType::Float8E5M2FNUZ, DType::UInt4,
-    DType::Int4, DType::Float4E2M1, DType::Float8E8M0, DType::UInt2, DType::Int2, DType::Float6E2M3,
-    DType::Float6E3M2});
+    "string", DType::Bool, DType::Float16, DType::Float64, DType::UInt32, DType::UInt64, DType::Complex64,
+    DType::Complex128, DType::BFloat16, DType::Float8E4M3FN, DType::Float8E4M3FNUZ, DType::Float8E5M2,
+    DType::Float8E5M2FNUZ, DType::UInt4, DType::Int4, DType::Float4E2M1, DType::Float8E8M0, DType::UInt2, DType::Int2,
+    DType::Float6E2M3, DType::Float6E3M2});
 // clang-format on
 
 bool is_listed(int64_t number) { return number >= 0 && number < std::ssize(kElementTypes); }

@@ -37,7 +37,8 @@ Shape choose_shape(const TensorInfo& info, const SizesByAxisName& known) {
 }
 
 Tensor random_tensor(const TensorInfo& info, const Shape& shape) {
-  Tensor tensor(info.type.value(), shape);
+  Tensor whole(info.type.value(), shape);
+  const Tensor tensor = prim::as_real_parts(whole);
   std::seed_seq seed(info.name.begin(), info.name.end());
   std::mt19937 generator(seed);
   const auto fill = [&](auto distribution) {
@@ -55,7 +56,7 @@ Tensor random_tensor(const TensorInfo& info, const Shape& shape) {
   } else {
     fill(Integers(0, 1));
   }
-  return tensor;
+  return whole;
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ size_t arity_of(ScalarOp op) {
 }
 
 bool is_defined_for(ScalarOp op, DType type) {
-  if (is_storage_type(type)) return op == ScalarOp::Select || (is_comparison(op) && type != DType::Complex64);
+  if (is_storage_type(type)) return op == ScalarOp::Select || (is_comparison(op) && !is_complex(type));
   if ((op >= ScalarOp::Floor && op <= ScalarOp::Atanh) || op == ScalarOp::Pow) return is_float(type);
   if (op == ScalarOp::Not || (op >= ScalarOp::And && op <= ScalarOp::Xor)) return !is_float(type);
   if (op == ScalarOp::ShiftLeft || op == ScalarOp::ShiftRight) {
@@ -77,7 +77,7 @@ Value map(ScalarOp op, std::vector<Value> operands) {
 }
 
 Value cast(Value x, DType type) {
-  if ((x.type() == DType::Complex64) != (type == DType::Complex64)) {
+  if (x.type() != type && (is_complex(x.type()) || is_complex(type))) {
     fail("cannot cast {} to {}", describe(x), name_of(type));
   }
   return x.builder().add(Map{ScalarOp::Cast}, {&x, 1}, type, x.shape());

@@ -97,6 +97,7 @@ Value static_source(Value value) {
 
 Value fold_constants(Builder& builder, const Instruction& instruction) {
   if (instruction.operands.empty() && instruction.as<Iota>() == nullptr) return {};
+  if (instruction.type == DType::Complex128) return {};
   const std::vector<Value> operands = builder.values(instruction.operands);
   if (instruction.as<Map>() != nullptr && std::ranges::all_of(operands, repeats_known_elements)) {
     if (const Value once = map_before_broadcast(builder, instruction)) return once;

@@ -18,6 +18,12 @@ struct Boolean {
   uint8_t byte;
 };
 
+/// Passes as the bits of its real part.
+struct WideComplex {
+  uint64_t real;
+  uint64_t imaginary;
+};
+
 /// A float of 16 bits or fewer.
 template <DType kType, class Bits>
 struct ShortFloat {
@@ -113,6 +119,10 @@ template <class To, class From>
 To convert(From value) {
   if constexpr (std::is_same_v<From, Boolean>) {
     return static_cast<To>(value.byte != 0);
+  } else if constexpr (std::is_same_v<From, WideComplex>) {
+    return convert<To>(value.real);
+  } else if constexpr (std::is_same_v<To, WideComplex>) {
+    return {convert<uint64_t>(value), 0};
   } else if constexpr (IsShortFloat<From> || IsShortInteger<From>) {
     return convert<To>(value.value());
   } else if constexpr (std::is_same_v<To, Boolean>) {
@@ -155,6 +165,8 @@ void with_stored_type(DType type, const Body& body) {
     case DType::UInt64:
     case DType::Complex64:
       return body(uint64_t{});
+    case DType::Complex128:
+      return body(WideComplex{});
     case DType::Float16:
       return body(ShortFloat<DType::Float16, uint16_t>{});
     case DType::BFloat16:
@@ -234,9 +246,17 @@ int64_t load_integer(DType type, const void* element) {
 }
 
 double round_to(DType type, double value) {
-  uint64_t element = 0;
+  WideComplex element{};  // The largest.
   store_elements<double>(type, &element, 1, {&value, 1});
   return load_number(type, &element);
+}
+
+Tensor as_real_parts(const Tensor& tensor) {
+  if (!is_complex(tensor.type())) return tensor;
+  Shape shape = tensor.shape();
+  shape.push_back(2);
+  return {tensor.type() == DType::Complex64 ? DType::Float32 : DType::Float64, std::move(shape), tensor.data(),
+          std::make_shared<Tensor>(tensor), tensor.device()};
 }
 
 int64_t checked_index(int64_t index, int64_t size) {

@@ -9,14 +9,14 @@
 
 /// Reads and writes elements of any type, at any alignment, as one of three wide types: `double`, `int64_t` and
 /// `uint64_t`. Every conversion follows the rules of `ScalarOp::Cast`, and rounds once. A complex number passes as its
-/// bits.
+/// first 64 bits.
 namespace fusewright::prim {
 
 /// Calls `body.operator()<Wide>()` with the wide type that holds every value of `type`.
 template <class Body>
 decltype(auto) with_wide_type(DType type, const Body& body) {
   if (is_float(type)) return body.template operator()<double>();
-  if (type == DType::UInt64 || type == DType::Complex64) return body.template operator()<uint64_t>();
+  if (type == DType::UInt64 || is_complex(type)) return body.template operator()<uint64_t>();
   return body.template operator()<int64_t>();
 }
 
@@ -62,6 +62,9 @@ std::vector<Wide> elements_of(const Tensor& tensor) {
 
 /// The value that `type` holds of this one.
 double round_to(DType type, double value);
+
+/// Complex numbers as floats with a last axis of two, sharing the elements; any other tensor as it is.
+Tensor as_real_parts(const Tensor& tensor);
 
 /// The position that an index of `Gather` or `Scatter` names on an axis of this size, or an `Error`.
 int64_t checked_index(int64_t index, int64_t size);

@@ -5,6 +5,7 @@
 #include "base/check.h"
 #include "primitives/array_contraction.h"
 #include "primitives/array_kernels.h"
+#include "primitives/complex_parts.h"
 #include "primitives/dequantize.h"
 #include "primitives/serial_kernels.h"
 
@@ -215,6 +216,10 @@ Array evaluate(const Instruction& instruction, std::span<const Array> operands, 
 
 void interpret(const Program& program, const SizeFunction& size_of_dim, std::span<const void* const> inputs,
                std::span<void* const> outputs, Team& team, const std::function<void(ValueId)>& after_each) {
+  if (has_complex128(program)) {
+    interpret(split_complex128(program), size_of_dim, inputs, outputs, team);
+    return;
+  }
   Execution execution(program, size_of_dim, inputs, team);
   for (ValueId id = 0; id < std::ssize(program.instructions); ++id) {
     execution.step(id);

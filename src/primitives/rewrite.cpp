@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "primitives/complex_parts.h"
 #include "primitives/rewrite_rules.h"
 
 namespace fusewright::prim {
@@ -71,6 +72,8 @@ class Rewriter {
 
 }  // namespace
 
-Program rewrite(const Program& program, Trace& trace) { return Rewriter(program, trace).run(); }
+Program rewrite(const Program& program, Trace& trace) {
+  return has_complex128(program) ? rewrite(split_complex128(program), trace) : Rewriter(program, trace).run();
+}
 
 }  // namespace fusewright::prim

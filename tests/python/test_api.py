@@ -102,7 +102,7 @@ def test_takes_and_gives_scalars():
         ({"x": np.ones((2, 16))}, "input 'x' has the wrong type: expected float32[rows,16], given float64[2,16]"),
         ({"x": random_floats(16)}, "input 'x' has the wrong rank: expected float32[rows,16], given float32[16]"),
         ({"x": random_floats(2, 15)}, "input 'x' has the wrong size on axis 1"),
-        ({"x": np.ones((2, 16), np.complex128)}, "input 'x': elements of type complex128 are not supported"),
+        ({"x": np.ones((2, 16), "datetime64[s]")}, "input 'x': elements of type datetime64[s] are not supported"),
         ({"x": None}, "input 'x': elements of type object are not supported"),
         ({"x": [[1], [1, 2]]}, "input 'x': cannot read it as an array"),
         ({0: random_floats(2, 16)}, "input names must be strings, given 0"),

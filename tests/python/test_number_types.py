@@ -7,7 +7,7 @@ import pytest
 from onnx import helper
 
 import fusewright
-from onnx_cases import each_engine, load
+from onnx_cases import build, each_engine, integers, load
 from single_nodes import single_node
 
 FLOATS = [
@@ -77,7 +77,35 @@ def test_moves_elements_unchanged(name, engine):
     assert load(model, engine).run(feed)[0].tobytes() == x.T.tobytes()
 
 
-@pytest.mark.parametrize("name", ["int4", "uint2", "float8_e5m2", "float6_e3m2fn", "complex64"])
+@each_engine
+@pytest.mark.parametrize("name", ["complex64", "complex128"])
+def test_complex_numbers_pass_through_every_kind_of_movement(name, engine):
+    graph = f"""({name}[n, 3] x, bool[3] keep, int64[2] rows, {name} fill) => (padded, joined, chosen, stored, flat, moved) {{
+        padded = Pad(x, pads, fill)
+        turned = Transpose(table)
+        joined = Concat<axis = 0>(x, turned)
+        chosen = Where(keep, x, fill)
+        taken = Gather(x, rows)
+        stored = ScatterND(x, places, taken)
+        zeros = Pad(x, pads)
+        flat = Reshape(zeros, any)
+        moved = Compress<axis = 1>(x, keep)
+    }}"""
+    numbers = np.random.default_rng(0).standard_normal((40, 3, 2)).view("complex128")[..., 0].astype(name)
+    table, fill, keep = numbers[:2].T.copy(), numbers[-1, -1], np.array([True, False, True])
+    constants = {"pads": integers(1, 0, 0, 2), "places": integers([2], [0]), "any": integers(-1), "table": table}
+    model = load(build(graph, **constants), engine)
+    for x in (numbers, numbers[:5]):
+        stored = x.copy()
+        stored[[2, 0]] = x[[-1, 1]]
+        padded, zeros = (np.pad(x, [(1, 0), (0, 2)], constant_values=value) for value in (fill, 0))
+        expected = padded, np.vstack([x, table.T]), np.where(keep, x, fill), stored, zeros.ravel(), x[:, keep]
+        outputs = model.run({"x": x, "keep": keep, "rows": integers(-1, 1), "fill": fill})
+        for found, wanted in zip(outputs, expected, strict=True):
+            np.testing.assert_array_equal(found, wanted, strict=True)
+
+
+@pytest.mark.parametrize("name", ["int4", "uint2", "float8_e5m2", "float6_e3m2fn", "complex64", "complex128"])
 def test_reads_the_typed_fields(name):
     x = np.array([1, 0, 3, 2, 1]).astype(name)
     model, _ = single_node("Identity", [x], constant=(0,))

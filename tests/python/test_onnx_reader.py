@@ -128,7 +128,6 @@ def test_refuses_a_malformed_graph(graph, message):
         ({"dims": [2**30], "float_data": [1]}, "needs 4294967296 bytes of data, but has 4"),
         ({"dims": [-3]}, "negative size"),
         ({"dims": [2**40, 2**40]}, "past the limit"),
-        ({"data_type": TensorProto.COMPLEX128}, "element type complex128 is not supported"),
         ({"data_type": 99}, "element type 99 is unknown"),
     ],
 )

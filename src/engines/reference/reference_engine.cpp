@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "base/check.h"
+#include "primitives/complex_parts.h"
 #include "primitives/interpreter.h"
 
 namespace fusewright {
@@ -92,7 +93,7 @@ class ReferenceEngine : public Engine {
   explicit ReferenceEngine(int threads) : threads_(threads) {}
 
   std::unique_ptr<Executable> compile(Cluster cluster, Trace& /*trace*/) override {
-    return std::make_unique<ReferenceExecutable>(std::move(cluster.program), threads_);
+    return std::make_unique<ReferenceExecutable>(prim::split_complex128(cluster.program), threads_);
   }
 
  private:
