@@ -96,18 +96,19 @@ void Judge::take_references() {
   }
 }
 
-std::vector<double> Judge::errors(const PrecisionByLayer& lowered, size_t sample) {
+std::vector<SampleError> Judge::errors(const PrecisionByLayer& lowered, size_t sample) {
   const std::vector<Tensor>& references = references_[sample];
   const std::vector<Tensor> values = lowered.empty() ? references : results(lowered, sample);
   const auto usable = [](double error) {
     return std::isnan(error) ? std::numeric_limits<double>::infinity() : std::max(error, 0.0);
   };
-  if (metric_) return {usable(metric_(values, references))};
+  if (metric_) return {{usable(metric_(values, references))}};
   if (values.empty() || values.size() != references.size())
-    return {usable(measure_accuracy(values, references).error.value_or(0))};
-  std::vector<double> errors(values.size());
+    return {{usable(measure_accuracy(values, references).error.value_or(0))}};
+  std::vector<SampleError> errors(values.size());
   std::ranges::transform(values, references, errors.begin(), [&](const Tensor& value, const Tensor& reference) {
-    return usable(measure_accuracy(value, reference, "").error.value_or(0));
+    const Accuracy accuracy = measure_accuracy(value, reference, "");
+    return SampleError{usable(accuracy.error.value_or(0)), accuracy.row_error};
   });
   return errors;
 }

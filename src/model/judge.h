@@ -8,6 +8,7 @@
 #include "model/progress.h"
 #include "model/sample_files.h"
 #include "model/session.h"
+#include "precision/margin.h"
 
 namespace fusewright {
 
@@ -20,7 +21,7 @@ class Judge {
         std::shared_ptr<const StatisticsByLayer> statistics, Progress& progress);
 
   /// One for each value that is judged, or the metric's; at least one, and never NaN.
-  std::vector<double> errors(const PrecisionByLayer& lowered, size_t sample);
+  std::vector<SampleError> errors(const PrecisionByLayer& lowered, size_t sample);
   /// Where the float32 results are a poor yardstick, though not a useless one.
   const std::vector<std::string>& warnings() const { return warnings_; }
   /// Over all samples, of the same model on other engines. Its plan must list its layers.

@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "primitives/elements.h"
 
@@ -17,6 +18,7 @@ constexpr int64_t kPiece = 256;
 
 struct ItemComparison {
   std::optional<double> error;
+  double row_error = 0;
   bool all_finite = true;
   bool all_zero = true;
 };
@@ -27,6 +29,10 @@ ItemComparison compare_item(const Tensor& result, const Tensor& reference, Range
   // Wide enough that no square of a double overflows or vanishes.
   long double squared_gap = 0;
   long double squared_norm = 0;
+  long double before_row = 0;
+  long double worst_row = 0;
+  const int64_t row_length = reference.shape().empty() ? 1 : reference.shape().back();
+  int64_t left_in_row = row_length;
   std::array<double, kPiece> results;
   std::array<double, kPiece> references;
   for (int64_t start = elements.begin; start < elements.end; start += kPiece) {
@@ -45,20 +51,33 @@ ItemComparison compare_item(const Tensor& result, const Tensor& reference, Range
       } else {
         mismatch |= std::isnan(expected) ? !std::isnan(given) : given != expected;
       }
+      if (--left_in_row > 0) continue;
+      worst_row = std::max(worst_row, squared_gap - std::exchange(before_row, squared_gap));
+      left_in_row = row_length;
     }
   }
   if (mismatch || (squared_norm == 0 && squared_gap > 0)) {
     item.error = kWrong;
   } else if (squared_norm > 0) {
     item.error = static_cast<double>(std::sqrt(squared_gap / squared_norm));
+    if (row_length < elements.size()) item.row_error = static_cast<double>(std::sqrt(worst_row / squared_norm));
   }
   return item;
+}
+
+/// Complex numbers as floats, with the same items.
+Tensor as_rows_of_parts(const Tensor& tensor) {
+  Shape shape = tensor.shape().empty() ? Shape{1} : tensor.shape();
+  shape.back() *= 2;
+  return {prim::as_real_parts(tensor).type(), std::move(shape), tensor.data()};
 }
 
 }  // namespace
 
 Accuracy measure_accuracy(const Tensor& result, const Tensor& reference, std::string_view subject) {
   if (result.type() != reference.type() || result.shape() != reference.shape()) return {kWrong};
+  if (is_complex(result.type()))
+    return measure_accuracy(as_rows_of_parts(result), as_rows_of_parts(reference), subject);
   Accuracy accuracy;
   const auto caveat = [&](std::string_view what) { accuracy.caveats.push_back(fmt::format("{} {}", subject, what)); };
   if (reference.elements() == 0) {
@@ -72,6 +91,7 @@ Accuracy measure_accuracy(const Tensor& result, const Tensor& reference, std::st
   for (int64_t start = 0; start < reference.elements(); start += item_size) {
     const ItemComparison item = compare_item(result, reference, {start, start + item_size});
     accuracy.error = std::max(accuracy.error, item.error);
+    accuracy.row_error = std::max(accuracy.row_error, item.row_error);
     zero_items += item.all_zero ? 1 : 0;
     all_finite &= item.all_finite;
   }

@@ -15,6 +15,8 @@ struct Accuracy {
   std::optional<double> error;
   /// Where the reference is a poor yardstick, such as "output 2 is all zero". Callers must show these.
   std::vector<std::string> caveats;
+  /// The greatest error that one row of the last axis gives its item. Zero if an item is one row.
+  double row_error = 0;
 };
 
 /// The relative L2 error, worst over outputs and batch items (the first axis, from rank two). Where the reference is

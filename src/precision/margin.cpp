@@ -11,7 +11,7 @@ namespace {
 constexpr double kLeastMargin = 1.1;
 constexpr double kMostMargin = 5;
 
-/// Both fits aim to be exceeded by one input in this many.
+/// The fits aim to be exceeded by one input in this many.
 constexpr double kRarity = 300;
 
 double mean_of(std::span<const double> values) {
@@ -27,28 +27,43 @@ double fit_body(std::span<const double> logs) {
   return mean + (2.7 + 10 / count) * std::sqrt(squares / (count - 1));
 }
 
-/// Takes the worst quarter as a power law, by Hill's estimator: some models amplify rounding on a few inputs far more
+/// Takes the worst `tail` as a power law, by Hill's estimator: some models amplify rounding on a few inputs far more
 /// than the spread of the rest would suggest.
-double fit_tail(std::span<const double> descending_logs) {
-  const size_t tail = (descending_logs.size() + 3) / 4;
+double fit_tail(std::span<const double> descending_logs, size_t tail) {
   const double start = descending_logs[tail];
   const double share = static_cast<double>(tail) / static_cast<double>(descending_logs.size());
   return start + (mean_of(descending_logs.first(tail)) - start) * std::log(share * kRarity);
 }
 
+std::vector<double> descending_logs(std::span<const SampleError> errors, double SampleError::* part) {
+  std::vector<double> logs;
+  for (const SampleError& error : errors) {
+    if (error.*part > 0) logs.push_back(std::log(error.*part));
+  }
+  std::ranges::sort(logs, std::greater());
+  return logs;
+}
+
+/// The usual error, with a rare row on top. Where a model amplifies rounding in single rows, such as tokens, the other
+/// rows hide that in all but the rarest inputs; but the worst row of every sample shows it.
+double with_rare_row(std::span<const SampleError> errors) {
+  const std::vector<double> logs = descending_logs(errors, &SampleError::worst_row);
+  if (logs.size() < 2) return 0;
+  std::vector<double> others;
+  for (const auto& [whole, row] : errors) others.push_back(std::sqrt(std::max(whole * whole - row * row, 0.0)));
+  return std::hypot(mean_of(others), std::exp(fit_tail(logs, logs.size() / 2)));
+}
+
 }  // namespace
 
-double unseen_error_bound(std::span<const double> errors) {
-  const double worst = std::ranges::max(errors);
-  std::vector<double> logs;
-  for (const double error : errors) {
-    if (error > 0) logs.push_back(std::log(error));
-  }
+double unseen_error_bound(std::span<const SampleError> errors) {
+  const double worst = std::ranges::max(errors, {}, &SampleError::whole).whole;
+  const std::vector<double> logs = descending_logs(errors, &SampleError::whole);
   if (logs.size() < 2 || std::isinf(worst)) return kMostMargin * worst;
-  std::ranges::sort(logs, std::greater());
+  const double of_samples = std::exp(std::max(fit_body(logs), fit_tail(logs, (logs.size() + 3) / 4)));
   // A few samples may lie close together by chance.
   const double least_margin = kLeastMargin + 1 / static_cast<double>(logs.size());
-  return std::clamp(std::exp(std::max(fit_body(logs), fit_tail(logs))), least_margin * worst, kMostMargin * worst);
+  return std::clamp(std::max(of_samples, with_rare_row(errors)), least_margin * worst, kMostMargin * worst);
 }
 
 }  // namespace fusewright

@@ -4,8 +4,14 @@
 
 namespace fusewright {
 
+/// The error of one result of one sample.
+struct SampleError {
+  double whole;
+  double worst_row = 0;  ///< What would be left if all other rows were exact. Zero for a result without rows.
+};
+
 /// The error that unseen inputs of the same kind should stay under, given those of some samples: between 1.1 and 5
 /// times the worst, and the more so the fewer and the more widely spread they are.
-double unseen_error_bound(std::span<const double> errors);
+double unseen_error_bound(std::span<const SampleError> errors);
 
 }  // namespace fusewright

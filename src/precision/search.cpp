@@ -7,8 +7,6 @@
 #include <ranges>
 #include <span>
 
-#include "precision/margin.h"
-
 namespace fusewright {
 namespace {
 
@@ -23,6 +21,8 @@ double mean_square(std::span<const double> values) {
   for (const double value : values) sum += value * value;
   return sum / static_cast<double>(values.size());
 }
+
+double worst_of(std::span<const SampleError> errors) { return std::ranges::max(errors, {}, &SampleError::whole).whole; }
 
 }  // namespace
 
@@ -41,10 +41,10 @@ Search::Search(SearchProblem problem)
 Search::Result Search::verify(PrecisionByLayer layers, double tolerance) {
   layers.insert(problem_.pins.begin(), problem_.pins.end());
   std::vector<double> worst;  // By sample.
-  std::vector<std::vector<double>> by_result;
+  std::vector<std::vector<SampleError>> by_result;
   const auto measure = [&](size_t sample) {
-    const std::vector<double> errors = problem_.errors(layers, sample);
-    worst.push_back(std::ranges::max(errors));
+    const std::vector<SampleError> errors = problem_.errors(layers, sample);
+    worst.push_back(worst_of(errors));
     by_result.resize(std::max(by_result.size(), errors.size()));
     for (size_t index = 0; index < errors.size(); ++index) by_result[index].push_back(errors[index]);
   };
@@ -75,7 +75,7 @@ void Search::rank_samples(std::vector<double> errors, double bound) {
 double Search::squared_error(const PrecisionByLayer& layers) const {
   std::vector<double> errors(problem_.probes);
   std::ranges::transform(std::span(searched_).first(problem_.probes), errors.begin(),
-                         [&](size_t sample) { return std::ranges::max(problem_.errors(layers, sample)); });
+                         [&](size_t sample) { return worst_of(problem_.errors(layers, sample)); });
   return mean_square(errors);
 }
 

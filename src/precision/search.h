@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "precision/estimates.h"
+#include "precision/margin.h"
 
 namespace fusewright {
 
@@ -14,7 +15,7 @@ struct SearchProblem {
   size_t samples = 0;  ///< At least two.
   /// The errors of one sample's results when these layers are lowered: at least one, and never NaN. Calls with the same
   /// layers come together.
-  std::function<std::vector<double>(const PrecisionByLayer& lowered, size_t sample)> errors;
+  std::function<std::vector<SampleError>(const PrecisionByLayer& lowered, size_t sample)> errors;
   /// Whether the time for estimating has run out. Checks are never cut short.
   std::function<bool()> out_of_time;
   /// How many samples an estimate should average over.

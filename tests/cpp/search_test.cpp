@@ -19,6 +19,14 @@ using testing::Contains;
 using testing::ElementsAre;
 using testing::Pair;
 
+std::vector<SampleError> wholes(const std::vector<double>& errors) {
+  std::vector<SampleError> results(errors.size());
+  std::ranges::transform(errors, results.begin(), [](double error) { return SampleError{error}; });
+  return results;
+}
+
+double bound_of(const std::vector<double>& errors) { return unseen_error_bound(wholes(errors)); }
+
 /// A made-up model whose layers add their errors in quadrature. int16 halves a layer's time, and int8 halves it again
 /// for thirty times the error.
 struct Chain {
@@ -39,7 +47,7 @@ struct Chain {
     SearchProblem problem{
         .pins = pins,
         .samples = sample_scales.size(),
-        .errors = [this](const auto& lowered, size_t sample) { return std::vector{error(lowered, sample)}; },
+        .errors = [this](const auto& lowered, size_t sample) { return wholes({error(lowered, sample)}); },
         .out_of_time = [] { return false; }};
     for (size_t layer = 0; layer < int16_errors.size(); ++layer) {
       const std::string label = fmt::to_string(layer);
@@ -102,7 +110,7 @@ TEST(Search, KeepsAMetricThatMovesInSteps) {
   Chain chain;
   SearchProblem problem = chain.problem();
   problem.errors = [&](const auto& lowered, size_t sample) {
-    return std::vector{chain.error(lowered, sample) > 1e-3 ? 1.0 : 0.0};
+    return wholes({chain.error(lowered, sample) > 1e-3 ? 1.0 : 0.0});
   };
   const Search::Result result = Search(problem).fastest_within(0.01);
   EXPECT_EQ(result.error, 0);
@@ -142,22 +150,46 @@ TEST(Search, ASteadyResultDoesNotHideOneThatVaries) {
   SearchProblem problem = chain.problem();
   problem.errors = [&](const auto& lowered, size_t sample) {
     const double steady = chain.error(lowered, sample);
-    return std::vector{steady, steady / static_cast<double>(1 + 3 * sample)};
+    return wholes({steady, steady / static_cast<double>(1 + 3 * sample)});
   };
   EXPECT_LT(Search(problem).fastest_within(1e-3).error, 0.3e-3);
 }
 
 TEST(Margin, GrowsWithTheSpreadAndWithFewerSamples) {
-  EXPECT_LT(unseen_error_bound(std::vector(32, 1.0)), 1.15);
-  EXPECT_GT(unseen_error_bound(std::vector(2, 1.0)), 1.5);
-  EXPECT_EQ(unseen_error_bound(std::vector{0.1, 0.3, 0.5, 1.0}), 5);
-  EXPECT_EQ(unseen_error_bound(std::vector{0.0, 0.0}), 0);
+  EXPECT_LT(bound_of(std::vector(32, 1.0)), 1.15);
+  EXPECT_GT(bound_of(std::vector(2, 1.0)), 1.5);
+  EXPECT_EQ(bound_of(std::vector{0.1, 0.3, 0.5, 1.0}), 5);
+  EXPECT_EQ(bound_of(std::vector{0.0, 0.0}), 0);
 }
 
 TEST(Margin, AFewBadSamplesCountThoughTheRestAreAlike) {
   std::vector errors(29, 1.0);
   errors.insert(errors.end(), {2, 3, 4});
-  EXPECT_GT(unseen_error_bound(errors), 1.3 * 4);
+  EXPECT_GT(bound_of(errors), 1.3 * 4);
+}
+
+TEST(Margin, CoversARareRowThatTheOtherRowsHideInMostSamples) {
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the test is seeded.
+  const auto draw = [&] {
+    const double row = 0.15 / std::sqrt(1 - std::uniform_real_distribution<double>()(random));
+    return SampleError{std::hypot(1, row), row};
+  };
+  int beyond = 0;
+  int beyond_without_rows = 0;
+  for (int trial = 0; trial < 20000; ++trial) {
+    std::vector<SampleError> errors(32);
+    std::ranges::generate(errors, draw);
+    const double unseen = draw().whole;
+    beyond += unseen > unseen_error_bound(errors) ? 1 : 0;
+    for (SampleError& error : errors) error.worst_row = 0;
+    beyond_without_rows += unseen > unseen_error_bound(errors) ? 1 : 0;
+  }
+  EXPECT_LT(beyond, 200);
+  EXPECT_GT(beyond_without_rows, 2 * beyond);
+}
+
+TEST(Margin, ARowThatIsAlwaysTheWorstAddsNothing) {
+  EXPECT_EQ(unseen_error_bound(std::vector(32, SampleError{1, 0.9})), bound_of(std::vector(32, 1.0)));
 }
 
 TEST(Margin, CoversNinetyNineUnseenInputsInAHundred) {
@@ -168,7 +200,7 @@ TEST(Margin, CoversNinetyNineUnseenInputsInAHundred) {
     for (int trial = 0; trial < 5000; ++trial) {
       std::vector<double> errors(samples);
       std::ranges::generate(errors, [&] { return error(random); });
-      beyond += error(random) > unseen_error_bound(errors) ? 1 : 0;
+      beyond += error(random) > bound_of(errors) ? 1 : 0;
     }
     EXPECT_LT(beyond, 50) << samples << " samples";
   }
