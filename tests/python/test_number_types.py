@@ -80,7 +80,8 @@ def test_moves_elements_unchanged(name, engine):
 @each_engine
 @pytest.mark.parametrize("name", ["complex64", "complex128"])
 def test_complex_numbers_pass_through_every_kind_of_movement(name, engine):
-    graph = f"""({name}[n, 3] x, bool[3] keep, int64[2] rows, {name} fill) => (padded, joined, chosen, stored, flat, moved) {{
+    graph = f"""({name}[n, 3] x, bool[3] keep, int64[2] rows, {name} fill)
+            => (padded, joined, chosen, stored, flat, moved) {{
         padded = Pad(x, pads, fill)
         turned = Transpose(table)
         joined = Concat<axis = 0>(x, turned)
