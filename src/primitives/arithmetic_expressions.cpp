@@ -78,7 +78,7 @@ Value map(ScalarOp op, std::vector<Value> operands) {
 
 Value cast(Value x, DType type) {
   if (x.type() != type && (is_complex(x.type()) || is_complex(type))) {
-    fail("cannot cast {} to {}", describe(x), name_of(type));
+    fail_unsupported("cannot cast {} to {}", describe(x), name_of(type));
   }
   return x.builder().add(Map{ScalarOp::Cast}, {&x, 1}, type, x.shape());
 }

@@ -35,6 +35,14 @@ TEST(Accuracy, ALargeBatchItemDoesNotHideASmallOne) {
   EXPECT_THAT(accuracy.caveats, IsEmpty());
 }
 
+TEST(Accuracy, TellsTheErrorOfTheWorstRow) {
+  const auto row_error = [](const Shape& shape) {
+    return measure_accuracy(doubles(shape, {1, 2, 4, 5}), doubles(shape, {1, 1, 1, 1}), "").row_error;
+  };
+  EXPECT_DOUBLE_EQ(row_error({1, 2, 2}), 2.5);
+  EXPECT_EQ(row_error({2, 2}), 0);
+}
+
 TEST(Accuracy, IsTheWorstOverOutputs) {
   const std::array results{doubles({1}, {3}), doubles({1}, {1})};
   const std::array references{doubles({1}, {2}), doubles({1}, {1})};

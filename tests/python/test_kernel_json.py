@@ -154,6 +154,7 @@ def with_operator(*arguments, **attributes):
         (with_operator("ReduceSum", [W], NEW), "ReduceSum 'new': 'axis' is missing"),
         (with_operator("ReduceSum", [W], NEW, axis=3), "ReduceSum 'new.*axis 3"),
         (with_operator("Concat", [W, G], NEW, axis=0), r"'new': cannot reshape float32\[10\] to \[5\]"),
+        (with_operator("BroadcastTo", [W], NEW | {"shape": [5, 1]}), r"cannot reshape float32\[5,5\] to \[5,1\]"),
         (with_operator("Assign", [constant(1), G], NEW), "assigns to 'constant', which is not an input"),
     ],
 )

@@ -9,8 +9,6 @@
 namespace fusewright::kernel_json {
 namespace {
 
-using OnnxOp = const std::string&;
-
 std::vector<Value> operands_as(const Operator& op, DType type) {
   std::vector<Value> operands = op.aligned();
   for (Value& operand : operands) operand = cast(operand, type);
@@ -38,7 +36,8 @@ Value is_finite(const Operator& op, OnnxOp /*name*/) {
 }
 
 Value rounding(const Operator& op, OnnxOp name) {
-  return is_float(op.operand(0).type) ? of_floats(op, name) : op.operand(0);
+  const Value& x = op.operand(0);
+  return is_float(x.type) ? map(name, {cast(x, promoted(x.type, x.type))}) : x;
 }
 
 Value rsqrt(const Operator& op, OnnxOp /*name*/) { return map("Reciprocal", {of_floats(op, "Sqrt")}); }
@@ -54,7 +53,12 @@ Value truncated_remainder(const Operator& op, OnnxOp /*name*/) {
 
 Value floor_quotient(const Operator& op, OnnxOp /*name*/) {
   const Value quotient = of_numbers(op, "Div");
-  if (is_float(quotient.type)) return map("Floor", {quotient});
+  if (is_float(quotient.type)) {
+    // The quotient may have been rounded up to a whole number, which FloorMod's remainder would not fit.
+    const std::vector<Value> operands = numbers(op);
+    const Value whole = map("Div", {map("Sub", {operands[0], of_numbers(op, "Mod")}), operands[1]});
+    return where(test("IsNaN", {whole}), map("Floor", {quotient}), map("Round", {whole}));
+  }
   const Value rounded_down = test("Equal", {truncated_remainder(op, ""), of_numbers(op, "Mod")});
   return where(rounded_down, quotient, map("Sub", {quotient, like(quotient, 1)}));
 }
@@ -124,7 +128,6 @@ constexpr auto kOperators = std::to_array<Translation>({
     {"Asinh", of_floats, 1, 1, "Asinh"},
     {"Atan", of_floats, 1, 1, "Atan"},
     {"Atan2", atan2, 2, 2},
-    {"BroadcastTo", unchanged, 1, 2},
     {"CImag", take_part<true>, 1, 1},
     {"CReal", take_part<false>, 1, 1},
     {"Cast", unchanged, 1, 2},

@@ -147,7 +147,6 @@ Value conform(const Value& x, DType type, const Shape& shape) {
 }
 
 Value to_fractal(const Value& x) {
-  constexpr int64_t kTile = 16;
   const Value matrices = x.rank() == 1 ? reshape_end(x, 1, {1, x.size(0)}) : x;
   Shape tiled;
   for (const int64_t size : {matrices.size(-2), matrices.size(-1)})

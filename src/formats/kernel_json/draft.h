@@ -67,6 +67,8 @@ Value resize(const Value& x, const Shape& shape);
 bool can_conform(const Value& x, const Shape& shape);
 Value conform(const Value& x, DType type, const Shape& shape);
 
+/// The side of a tile of FRACTAL_NZ.
+constexpr int64_t kTile = 16;
 /// Between matrices and the layout FRACTAL_NZ. An axis of size one stays so, to broadcast.
 Value to_fractal(const Value& x);
 /// The padding stays.

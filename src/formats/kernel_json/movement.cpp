@@ -9,7 +9,6 @@
 namespace fusewright::kernel_json {
 namespace {
 
-using OnnxOp = const std::string&;
 using Integers = std::vector<int64_t>;
 
 Value as_indices(const Value& x) {
@@ -18,6 +17,10 @@ Value as_indices(const Value& x) {
 }
 
 Value reshaping(const Operator& op, OnnxOp /*name*/) { return reshape(op.operand(0), op.result().shape); }
+
+Value broadcast(const Operator& op, OnnxOp /*name*/) {
+  return op.draft().add("Expand", {op.operand(0), op.draft().integers(op.result().shape)}, op.operand(0).type);
+}
 
 Value tile(const Operator& op, OnnxOp /*name*/) {
   Integers multiples = op.integers("multiples", 1);
@@ -142,6 +145,7 @@ Value add_at(const Value& data, const Value& tuples, const Value& updates) {
   Draft& draft = *data.draft;
   const int64_t length = tuples.size(-1);
   if (length < 1 || length > data.rank()) fail("an index must address 1 to {} axes, not {}", data.rank(), length);
+  if (count_elements(*data.shape) == 0) return data;
   const int64_t count = count_elements(*tuples.shape) / length;
   const Value indices = reshape(as_indices(tuples), {count, length});
   const Value sizes = draft.integers({data.shape->begin(), data.shape->begin() + length});
@@ -168,6 +172,7 @@ Value segment_sum(const Operator& op, OnnxOp /*name*/) {
 }
 
 constexpr auto kOperators = std::to_array<Translation>({
+    {"BroadcastTo", broadcast, 1, 2},
     {"Concat", concat, 1, kAnyNumber},
     {"ExpandDims", reshaping, 1, 2},
     {"Gather", gather, 2, 3, "Gather"},

@@ -53,6 +53,7 @@ Declaration read_declaration(const JsonField& tensor) {
   tensor["tensor_name"].require(!declared.name.empty(), "a name");
   shape.require(declared.shape.size() <= kMostAxes, fmt::format("at most {} sizes", kMostAxes));
   in_context([&] { return shape.place(); }, [&] { count_elements(declared.shape); });
+  if (declared.value && declared.value->value().is_null() && count_elements(declared.shape) > 0) declared.value.reset();
   // Scalars carry the label of the tensors around them.
   if (declared.shape.size() < kFractalAxes) declared.is_fractal = false;
   return declared;
@@ -77,10 +78,15 @@ DType promoted(DType a, DType b) {
     if (is_complex(type))
       fail_unsupported("arithmetic on {} is not supported; take it apart with CReal and CImag", name_of(type));
   }
-  if (a == DType::Float64 || b == DType::Float64) return DType::Float64;
-  if (is_float(a) || is_float(b)) return DType::Float32;
-  if (a == DType::Bool) return b == DType::Bool ? DType::Int32 : b;
-  return size_of(b) > size_of(a) ? b : a;
+  if (size_of(a) < size_of(b) || a == DType::Bool) std::swap(a, b);
+  if (is_float(a) || is_float(b)) {
+    const auto fits_float32 = [](DType type) { return type == DType::Float32 || size_of(type) <= 2; };
+    return fits_float32(a) && fits_float32(b) ? DType::Float32 : DType::Float64;
+  }
+  if (a == DType::Bool) return DType::Int32;
+  if (is_signed_integer(a) == is_signed_integer(b) || b == DType::Bool) return a;
+  if (is_signed_integer(a) && size_of(a) > size_of(b)) return a;
+  return size_of(a) < size_of(DType::Int64) ? DType::Int64 : DType::Float64;
 }
 
 Operator::Operator(const JsonField& object, std::vector<Operand> operands, Declaration result, const JsonField& kernel)
@@ -122,8 +128,9 @@ bool Operator::flag(const std::string& name) const {
 
 std::vector<int64_t> Operator::integers(const std::string& name, std::optional<size_t> or_operand) const {
   const bool is_operand = or_operand && *or_operand < operands_.size();
-  const std::optional<JsonField> value = is_operand ? operands_[*or_operand].declared.value : attribute(name);
-  if (!value) fail("'{}' {}", name, is_operand ? "must be an inline constant" : "is missing");
+  std::optional<JsonField> value = is_operand ? operands_[*or_operand].declared.value : std::nullopt;
+  if (!value) value = attribute(name);
+  if (!value) fail("'{}' {}", name, is_operand ? "must be an attribute or an inline constant" : "is missing");
   std::vector<int64_t> numbers;
   for (const JsonField& number : one_or_more(*value)) numbers.push_back(number.integer());
   return numbers;

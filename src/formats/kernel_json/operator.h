@@ -59,13 +59,15 @@ class Operator {
   std::map<std::string, JsonField> attributes_;
 };
 
-/// The type that holds the values of both, with short floats widened. bool gives int32.
+/// The type that holds the values of both, or else float64. Short floats are widened, and bool gives int32.
 DType promoted(DType a, DType b);
+
+using OnnxOp = const std::string&;
 
 /// An operator in ONNX nodes. The reader then gives the value its declared type and shape.
 struct Translation {
   std::string_view name;
-  Value (*translate)(const Operator&, const std::string& onnx_op);
+  Value (*translate)(const Operator&, OnnxOp);
   size_t least_operands;
   size_t most_operands;
   std::string_view onnx_op;  ///< For a function that serves several operators.

@@ -8,8 +8,6 @@
 namespace fusewright::kernel_json {
 namespace {
 
-using OnnxOp = const std::string&;
-
 Value reduction(const Operator& op, OnnxOp name) {
   const Value x = op.widened();
   const Value axes =
@@ -65,7 +63,6 @@ Value unpack(const Value& b, int64_t depth, int64_t columns, int64_t width) {
 
 /// Adds or removes FRACTAL_NZ's padding of one of the last two axes.
 Value fit_padding(const Value& x, int64_t axis, int64_t size) {
-  constexpr int64_t kTile = 16;
   if (round_up(x.size(axis), kTile) != round_up(size, kTile)) fail("sizes {} and {} differ", x.size(axis), size);
   Shape shape = *x.shape;
   shape.end()[axis] = size;
