@@ -119,7 +119,7 @@ double Judge::worst_error(const Session& other) {
   lowered_ = precisions.by_layer;
   double worst = 0;
   for (size_t sample = 0; sample < samples_.size(); ++sample) {
-    for (const double error : errors(precisions.by_layer, sample)) worst = std::max(worst, error);
+    for (const SampleError& error : errors(precisions.by_layer, sample)) worst = std::max(worst, error.whole);
   }
   trial_.reset();
   return worst;
