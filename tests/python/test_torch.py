@@ -287,3 +287,28 @@ def test_frozen_weights_take_a_lower_precision_and_cannot_be_trained():
         assert 2e-6 < (fast(x) - module(x)).norm() / module(x).norm() < 1e-3
     with pytest.raises(Exception, match="cannot be trained"):
         fast(x)
+
+
+def test_frozen_running_statistics_follow_eager_training():
+    module = ResidualNet().eval()
+    fast, x = compiled(module, freeze=True), module.batch(4)[0]
+    with torch.no_grad():
+        for _ in range(2):
+            fast(x)
+        module.train()(x + 1)
+        module.eval()
+        assert_near(fast(x), module(x))
+
+
+def test_an_update_in_place_reads_the_old_values_of_an_overlapping_input():
+    fast = compiled(lambda a, b: a.copy_(a + b * 2))
+    fast(torch.ones(900), torch.ones(900))
+    x = torch.arange(1000.0)
+    expected = x[100:] + x[:-100] * 2
+    assert_near(fast(x[100:], x[:-100]), expected)
+
+
+def test_gradients_whose_memory_is_not_their_value():
+    fast, x = compiled(lambda x: x * 3), torch.ones(4, requires_grad=True)
+    assert torch.autograd.grad(fast(x).sgn().sum(), x)[0].tolist() == [0] * 4
+    assert torch.autograd.grad(fast(x), x, torch.ones(4)._neg_view())[0].tolist() == [-3] * 4

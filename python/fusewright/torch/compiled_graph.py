@@ -9,7 +9,7 @@ from typing import Any
 from torch.fx import GraphModule
 
 from .._core import Error, Model
-from .freezing import FreezingRunner
+from .freezing import FreezingRunner, is_running_statistic
 from .glue import Glue
 from .in_place import find_updates
 from .layouts import laid_out
@@ -47,6 +47,8 @@ class CompiledGraph:
 
         inputs = module.graph.find_nodes(op="placeholder")
         frozen = {inputs[index] for index in weights if not any(map(is_mutation, inputs[index].users))}
+        if partition.device.type != "cpu":  # Watching their values would wait for the GPU in every call.
+            frozen -= set(filter(is_running_statistic, frozen))
         images = follow_convolutions(module.graph)
         runners = {}
         for number, cluster in enumerate(partition.clusters):

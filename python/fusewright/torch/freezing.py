@@ -12,6 +12,12 @@ from .runner import Job, Runner
 _version_of = attrgetter("_version")
 
 
+def is_running_statistic(node: Node) -> bool:
+    """A batch norm that trains in eager mode changes these without PyTorch counting it."""
+    norm = torch.ops.aten._native_batch_norm_legit_no_training.default
+    return any(user.target is norm and node in user.args[3:5] for user in node.users)
+
+
 class _Snapshot:
     """A runner, and the state of the weights that it has copied."""
 
@@ -22,13 +28,17 @@ class _Snapshot:
         self.calls = 0
         self._versioned = [index for index in frozen if not tensors[index].is_inference()]
         self._state = self._read_state(tensors)
+        self._statistics = {
+            index: tensors[index].clone() for index in frozen if is_running_statistic(job.cluster.inputs[index])
+        }
 
     def changed(self, tensors: list[torch.Tensor]) -> set[int]:
         state = self._read_state(tensors)
+        moved = {index for index, old in self._statistics.items() if not old.equal(tensors[index])}
         if state == self._state:
-            return set()
+            return moved
         places = self.frozen + self._versioned
-        return {index for index, old, new in zip(places, self._state, state, strict=True) if old != new}
+        return moved | {index for index, old, new in zip(places, self._state, state, strict=True) if old != new}
 
     def _read_state(self, tensors: list[torch.Tensor]) -> list[int]:
         addresses = map(torch.Tensor.data_ptr, map(tensors.__getitem__, self.frozen))

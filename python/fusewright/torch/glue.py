@@ -14,6 +14,11 @@ from .saved_images import traced_order
 from .sizes import Size, as_function, is_static, size_of
 
 
+def _stored(gradient: torch.Tensor) -> torch.Tensor:
+    """Autograd may pass zeros that have no memory, or a tensor whose memory holds its negation."""
+    return gradient.clone() if gradient._is_zerotensor() else gradient.resolve_neg()
+
+
 class Glue:
     """Writes the function. Views and sizes appear in it only where PyTorch needs them."""
 
@@ -24,6 +29,9 @@ class Glue:
         self._nodes = {node: self._graph.placeholder(node.name) for node in module.graph.find_nodes(op="placeholder")}
         self._unchecked = set(self._nodes) if is_backward else set()
         self._numbers: dict[Size, Node] = {}
+        for node, given in self._nodes.items():
+            if is_backward and node.name.startswith("tangents") and isinstance(node.meta.get("val"), torch.Tensor):
+                self._nodes[node] = self._graph.call_function(_stored, (given,))
 
     def write(self, runners: dict[Cluster, Any], done_in_place: Collection[Node]) -> Any:
         skipped = set(done_in_place)

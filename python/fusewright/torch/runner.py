@@ -41,9 +41,14 @@ class Runner:
         self._job = job
         self._weights = weights
         self._variants: list[_Variant] = []
+        overwritten = set(job.overwritten.values())
+        live = [node for node in job.cluster.inputs if node not in weights]
+        self._targets = {index for index, node in enumerate(live) if node in overwritten}
 
     def run(self, tensors: list[torch.Tensor], numbers: list[Any]) -> list[torch.Tensor]:
         device, draws = self._job.device, self._job.cluster.draws
+        if self._targets:
+            self._part_from_targets(tensors)
         if draws:
             tensors.append(torch.randint(_SEED_LIMIT, (draws,), device=device))
         arguments = tensors + numbers
@@ -53,6 +58,14 @@ class Runner:
             return self._dispatch(arguments, 0)
         with torch.cuda.device(device.index):
             return self._dispatch(arguments, torch._C._cuda_getCurrentRawStream(device.index))
+
+    def _part_from_targets(self, tensors: list[torch.Tensor]) -> None:
+        """Copies what shares its storage with a tensor that is overwritten, which PyTorch need not have traced."""
+        storages = [tensor.untyped_storage().data_ptr() for tensor in tensors]
+        written = {storages[index] for index in self._targets}
+        for index, storage in enumerate(storages):
+            if storage in written and index not in self._targets:
+                tensors[index] = tensors[index].detach().clone()
 
     def _forget_variants(self) -> None:
         self._variants = []
