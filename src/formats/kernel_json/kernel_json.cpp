@@ -80,7 +80,7 @@ class KernelReader {
   /// What the tensor now holds. Each use declares a shape of its own.
   Value look_up(const Declaration& use, const Shape& shape) {
     if (use.value) {
-      const Value numbers = draft_.constant(read_numbers(*use.value, use.type));
+      Value numbers = draft_.constant(read_numbers(*use.value, use.type));
       if (use.shape.empty() && numbers.size(0) == 0) return numbers;
       return in_context([&] { return use.value->place(); }, [&] { return conform(numbers, use.type, shape); });
     }

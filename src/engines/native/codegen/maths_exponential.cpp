@@ -6,6 +6,8 @@
 namespace fusewright::native::ir {
 namespace {
 
+// NOLINTBEGIN(modernize-use-std-numbers): parts and fitted coefficients lie near famous numbers.
+
 /// A number as an unevaluated sum, which has more bits than one float.
 struct Pair {
   Value high;
@@ -119,6 +121,8 @@ Value float32_power(Value base, Value exponent) {
                                                    0.05550335325306507, 0.24022647880382744, 0.6931472006205676, 1});
   return convert(power * power_of_two(n.integer, DType::Float64), DType::Float32);
 }
+
+// NOLINTEND(modernize-use-std-numbers)
 
 Value is_whole(Value x) { return equal(round_magnitude(abs(x)), abs(x)); }
 
