@@ -16,7 +16,7 @@ import fusewright
 from fusewright.bin import bench_worker
 
 from .markdown import table
-from .zoo import Case, add_case_arguments, cases_from_arguments
+from .zoo import Case, Feed, add_case_arguments, cases_from_arguments
 
 _PEERS = ("openvino", "onnxruntime")
 _ROUNDS = 8
@@ -35,13 +35,14 @@ def _race(calls: list[Callable[[], object]]) -> list[float]:
     return [median(own) for own in times]
 
 
-def _direct(engine: str, case: Case) -> Callable[[], object]:
+def _direct(engine: str, case: Case, feed: Feed) -> Callable[[], object]:
+    """The feed must outlive the call."""
     threads = len(os.sched_getaffinity(0))
     setting = SimpleNamespace(
         model=str(case.model_path), threads=threads, force_f32=True, static_shapes=False, instruction_set=""
     )
     _, load = bench_worker.RUNTIMES[engine](cast(bench_worker.Setting, setting))
-    return load(case.feed(1)).call
+    return load(feed).call
 
 
 def _case_row(case: Case) -> list[str]:
@@ -49,7 +50,7 @@ def _case_row(case: Case) -> list[str]:
     models = [fusewright.compile(case.model_path, engines=name, fallback=False) for name in ("native", *_PEERS)]
     models.append(fusewright.compile(case.model_path, engines="auto", example=feed))
     calls: list[Callable[[], object]] = [partial(model.run, feed) for model in models]
-    native, *through_us, auto, openvino, onnxruntime = _race(calls + [_direct(name, case) for name in _PEERS])
+    native, *through_us, auto, openvino, onnxruntime = _race(calls + [_direct(name, case, feed) for name in _PEERS])
     peers = [
         f"{1e3 * ours:.2f} ({ours / direct - 1:+.1%})"
         for ours, direct in zip(through_us, (openvino, onnxruntime), strict=True)

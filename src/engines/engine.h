@@ -57,10 +57,6 @@ struct Cluster {
 class Engine {
  public:
   virtual ~Engine() = default;
-  /// Why it cannot take the node; nothing if it can.
-  virtual std::optional<std::string> refusal(const Graph& /*graph*/, const Node& /*node*/) const {
-    return std::nullopt;
-  }
   /// Why it cannot take a node that is lowered to the instruction, or reads it; nothing if it can.
   virtual std::optional<std::string> instruction_refusal(const prim::Instruction& /*instruction*/) const {
     return std::nullopt;

@@ -18,7 +18,7 @@ constexpr int64_t kMostExactInteger = int64_t{1} << 24;
 constexpr auto kMovingOps = std::to_array<std::string_view>({
     "And", "Cast", "CastLike", "Concat", "ConstantOfShape", "DepthToSpace", "DequantizeLinear", "Equal", "Expand",
     "Flatten", "Gather", "Greater", "GreaterOrEqual", "Identity", "Less", "LessOrEqual", "Not", "Or", "Pad",
-    "QLinearConv", "QLinearMatMul", "QuantizeLinear", "Reshape", "Shape", "Size", "Slice", "Split", "Squeeze", "Tile",
+    "QLinearConv", "QLinearMatMul", "QuantizeLinear", "Reshape", "Shape", "Size", "Slice", "Split", "Squeeze",
     "Transpose", "Trilu", "Unsqueeze", "Where", "Xor"});
 
 /// These are taken for floats.
