@@ -58,11 +58,9 @@ target_link_options(fusewright
   PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--as-needed LINKER:--build-id)
 set_target_properties(fusewright PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package_dir}/lib)
 
-# The library holds the page of `explain --html` as a string.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/model/explain_page.html)
-file(READ src/model/explain_page.html page)
-file(CONFIGURE OUTPUT generated/explain_page.inc CONTENT "R\"page(@page@)page\"" @ONLY)
-set_source_files_properties(src/model/explain_page.cpp PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/generated)
+include(cmake/pages.cmake)
+# GCC leaves these loops scalar at -O2.
+set_source_files_properties(src/metrics/widen.cpp src/compare/stored_tensor.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 # What our own programs link to, since they also use the headers under src.
 add_library(fusewright_internal INTERFACE)
@@ -88,6 +86,7 @@ set_source_files_properties(src/cli/contender.cpp
 set_target_properties(fusewright_cli
   PROPERTIES OUTPUT_NAME fusewright RUNTIME_OUTPUT_DIRECTORY ${package_dir}/bin INSTALL_RPATH $ORIGIN/../lib)
 file(CREATE_LINK python/fusewright/bin/fusewright ${PROJECT_BINARY_DIR}/fusewright SYMBOLIC)
+file(CREATE_LINK fusewright ${PROJECT_BINARY_DIR}/msaccucmp SYMBOLIC)
 
 if(FUSEWRIGHT_PYTHON)
   # The same program as a library, which bin/host.py runs inside Python.

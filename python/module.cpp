@@ -10,6 +10,7 @@
 #include "base/check.h"
 #include "built_graph.h"
 #include "calibration.h"
+#include "comparison.h"
 #include "device_arrays.h"
 #include "engines/native/native_engine.h"
 #include "extension.h"
@@ -212,6 +213,7 @@ void bind(nb::module_& module) {
   bind_device_arrays(module);
   bind_model(module);
   bind_calibration(module);
+  bind_comparison(module);
   bind_built_graph(module);
   bind_torch_call(module);
   bind_extension(module);

@@ -304,6 +304,9 @@ def compile(
 
 def begin_calibration(method: str, /) -> None: ...
 def end_calibration(succeeded: bool, folder: PathLike[str] | None) -> None: ...
+def metrics(mine: ArrayLike | _SupportsDLPack, golden: ArrayLike | _SupportsDLPack) -> dict[str, float]:
+    """The metrics of `fusewright compare`, for two arrays of one shape."""
+
 def runnable_instruction_sets() -> list[str]:
     """The values that FUSEWRIGHT_ISA may take on this CPU, best first."""
 

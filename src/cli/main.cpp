@@ -4,6 +4,7 @@
 
 #include "cli/bench.h"
 #include "cli/calibrate.h"
+#include "cli/compare.h"
 #include "cli/doctor.h"
 #include "cli/info.h"
 #include "cli/python_host.h"
@@ -169,6 +170,8 @@ int dispatch(int argc, char** argv) {
 
   app.add_subcommand("doctor", "Say what works on this machine")->callback(doctor_command);
 
+  for (const DumpCommand& command : kDumpCommands) app.add_subcommand(command.name, command.description);  // For help.
+
   const std::span arguments(argv, argc);
   app.parse_complete_callback([&] {
     if (needs_python(workload.options)) continue_in_python(arguments);
@@ -188,7 +191,8 @@ int dispatch(int argc, char** argv) {
 
 int run_program(int argc, char** argv) {
   try {
-    return dispatch(argc, argv);
+    const std::optional<int> status = run_dump_command(std::span(argv, argc));
+    return status ? *status : dispatch(argc, argv);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "fusewright: %s\n", error.what());
     return 1;

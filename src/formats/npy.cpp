@@ -12,6 +12,7 @@
 #include "base/check.h"
 #include "base/mapped_file.h"
 #include "base/numbers.h"
+#include "formats/byte_reader.h"
 
 namespace fusewright {
 namespace {
@@ -154,27 +155,25 @@ void swap_bytes(const Tensor& tensor) {
   for (size_t start = 0; start < tensor.bytes(); start += size) std::reverse(bytes + start, bytes + start + size);
 }
 
+/// The header, and the bytes of the elements.
+std::pair<Header, std::string_view> split_file(std::string_view bytes) {
+  ByteReader reader(bytes);
+  if (bytes.starts_with("\x80")) fail("it is a pickle, which is never loaded");
+  if (!bytes.starts_with(kMagic)) fail("it is not a .npy file");
+  reader.take(kMagic.size());
+  const int version = static_cast<unsigned char>(reader.take(2)[0]);
+  if (version < 1 || version > 3) fail("its format version {} is unknown", version);
+  const std::string_view length_bytes = reader.take(version == 1 ? 2 : 4);
+  uint32_t header_length = 0;
+  std::memcpy(&header_length, length_bytes.data(), length_bytes.size());
+  const Header header = HeaderParser(reader.take(header_length)).parse();
+  return {header, reader.take(count_elements(header.shape) * size_of(header.type))};
+}
+
 }  // namespace
 
 Tensor parse_npy(std::string_view bytes) {
-  std::string_view rest = bytes;
-  const auto take = [&rest](size_t count) {
-    if (rest.size() < count) fail("it is cut short: {} more bytes are needed", count - rest.size());
-    const std::string_view taken = rest.substr(0, count);
-    rest.remove_prefix(count);
-    return taken;
-  };
-  if (rest.starts_with("\x80")) fail("it is a pickle, which is never loaded");
-  if (!rest.starts_with(kMagic)) fail("it is not a .npy file");
-  take(kMagic.size());
-  const int version = static_cast<unsigned char>(take(2)[0]);
-  if (version < 1 || version > 3) fail("its format version {} is unknown", version);
-  const std::string_view length_bytes = take(version == 1 ? 2 : 4);
-  uint32_t header_length = 0;
-  std::memcpy(&header_length, length_bytes.data(), length_bytes.size());
-  const Header header = HeaderParser(take(header_length)).parse();
-
-  const std::string_view elements = take(count_elements(header.shape) * size_of(header.type));
+  const auto [header, elements] = split_file(bytes);
   Tensor tensor(header.type, header.shape);
   if (header.fortran_order) {
     copy_from_fortran_order(elements, tensor);
@@ -192,6 +191,16 @@ Tensor read_npy(const std::filesystem::path& path) {
   const MappedFile file(path);
   return in_context([&] { return fmt::format("cannot read '{}'", path.string()); },
                     [&] { return parse_npy(file.bytes()); });
+}
+
+Tensor map_npy(const std::filesystem::path& path) {
+  const auto file = std::make_shared<const MappedFile>(path);
+  return in_context([&] { return fmt::format("cannot read '{}'", path.string()); },
+                    [&] {
+                      const auto [header, elements] = split_file(file->bytes());
+                      if (header.fortran_order || header.big_endian) return parse_npy(file->bytes());
+                      return Tensor(header.type, header.shape, const_cast<char*>(elements.data()), file);
+                    });
 }
 
 void write_npy(const std::filesystem::path& path, const Tensor& tensor) {

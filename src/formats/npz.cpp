@@ -39,26 +39,45 @@ std::string member_bytes(unzFile archive) {
   return bytes;
 }
 
-Arrays read_members(const std::filesystem::path& path) {
+Tensor read_member(unzFile archive, const unz64_file_pos& place) {
+  require_intact(unzGoToFilePos64(archive, &place));
+  return parse_npy(member_bytes(archive));
+}
+
+std::vector<LazyTensor> list_members(const std::filesystem::path& path) {
   constexpr std::string_view kSuffix = ".npy";
-  const std::unique_ptr<void, int (*)(unzFile)> archive(unzOpen64(path.c_str()), unzClose);
-  if (!archive) fail("it is unreadable, cut short or not a .npz file");
-  Arrays arrays;
+  const auto open = [path] {
+    std::unique_ptr<void, int (*)(unzFile)> archive(unzOpen64(path.c_str()), unzClose);
+    if (!archive) fail("it is unreadable, cut short or not a .npz file");
+    return archive;
+  };
+  const auto archive = open();
+  std::vector<LazyTensor> members;
   for (int status = unzGoToFirstFile(archive.get()); status != UNZ_END_OF_LIST_OF_FILE;
        status = unzGoToNextFile(archive.get())) {
     require_intact(status);
     std::string name = member_name(archive.get());
-    Tensor tensor = in_context([&] { return name; }, [&] { return parse_npy(member_bytes(archive.get())); });
+    unz64_file_pos place{};
+    require_intact(unzGetFilePos64(archive.get(), &place));
+    const auto load = [open, place, context = fmt::format("cannot read '{}': {}", path.string(), name)] {
+      return in_context([&] { return context; }, [&] { return read_member(open().get(), place); });
+    };
     if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
-    arrays.emplace(std::move(name), std::move(tensor));
+    members.push_back({std::move(name), load});
   }
-  return arrays;
+  return members;
 }
 
 }  // namespace
 
+std::vector<LazyTensor> list_npz(const std::filesystem::path& path) {
+  return in_context([&] { return fmt::format("cannot read '{}'", path.string()); }, [&] { return list_members(path); });
+}
+
 Arrays read_npz(const std::filesystem::path& path) {
-  return in_context([&] { return fmt::format("cannot read '{}'", path.string()); }, [&] { return read_members(path); });
+  Arrays arrays;
+  for (const LazyTensor& member : list_npz(path)) arrays.emplace(member.name, member.load());
+  return arrays;
 }
 
 }  // namespace fusewright

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "formats/web_page.h"
 #include "model/placement.h"
 
 namespace fusewright {
@@ -12,7 +13,6 @@ using nlohmann::json;
 constexpr std::string_view kPage =
 #include "explain_page.inc"
     ;
-constexpr std::string_view kPlaceholder = "REPORT";
 
 json describe_nodes(std::span<const PlacedNode> nodes, const PrecisionByLayer& layers) {
   std::unordered_map<std::string_view, size_t> producers;
@@ -64,12 +64,7 @@ std::string explain_page(const Session& session, const Explanation& explanation)
                     {"engines", session.engine_description()},
                     {"nodes", describe_nodes(nodes, run.layers())},
                     {"kernels", describe_kernels(explanation, nodes)}};
-  const size_t place = kPage.find(kPlaceholder);
-  std::string page(kPage.substr(0, place));
-  // No name in the model may end the script that it stands in.
-  for (const char letter : report.dump(-1, ' ', false, json::error_handler_t::replace))
-    page += letter == '<' ? "\\u003c" : std::string(1, letter);
-  return page.append(kPage.substr(place + kPlaceholder.size()));
+  return fill_page(kPage, report);
 }
 
 }  // namespace fusewright

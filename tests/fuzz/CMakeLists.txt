@@ -18,6 +18,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${root}/src/*.cpp ${PROJECT_SOURCE_D
 # The fuzzer brings its own allocator.
 list(FILTER sources EXCLUDE REGEX "/src/(cli/|base/memory.cpp)")
 add_executable(fuzz ${sources})
+include(${root}/cmake/pages.cmake)
 target_include_directories(fuzz PRIVATE ${root}/include ${root}/src)
 target_include_directories(fuzz SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_compile_definitions(fuzz PRIVATE _GLIBCXX_ASSERTIONS)

@@ -14,6 +14,7 @@
 
 #include "base/check.h"
 #include "base/mapped_file.h"
+#include "dumps.h"
 #include "formats/npy.h"
 #include "formats/npz.h"
 #include "fusewright/fusewright.h"
@@ -74,18 +75,21 @@ class Fuzzer {
 
   /// Whether the mutated file was accepted.
   bool run(int64_t number) const {
-    constexpr std::array kKinds{".npy", ".npz", ".json", ".info", ".info"};
+    constexpr std::array kKinds{".npy",  ".npz",  ".json",  ".info", ".info",  ".dump",
+                                ".dump", ".dump", ".dump1", ".nano", ".rules", ".safetensors"};
     Random random(number);
-    const size_t draw = kChecksRaces ? kKinds.size() : random() % 16;
+    const size_t draw = kChecksRaces ? kKinds.size() : random() % 28;
     const std::string kind = draw < kKinds.size() ? kKinds.at(draw) : ".onnx";
     const std::vector<fs::path>& seeds = seeds_.at(kind);
     std::string bytes(MappedFile(seeds[random() % seeds.size()]).bytes());
+    const std::map<std::string, decltype(&mutate_json)> well_formed{{".onnx", mutate_message},
+                                                                    {".dump1", mutate_message},
+                                                                    {".dump", mutate_dump},
+                                                                    {".info", mutate_json},
+                                                                    {".rules", mutate_json}};
     for (size_t changes = kChecksRaces ? 0 : 1 + random() % 2; changes > 0; --changes) {
-      if (random() % 8 == 0 || (kind != ".onnx" && kind != ".info")) {
-        bytes = mutate_bytes(bytes, random);
-      } else {
-        bytes = (kind == ".onnx" ? mutate_message : mutate_json)(bytes, random);
-      }
+      const bool keeps_form = random() % 8 != 0 && well_formed.contains(kind);
+      bytes = keeps_form ? well_formed.at(kind)(bytes, random) : mutate_bytes(bytes, random);
     }
     std::ofstream(scratch_, std::ios::binary) << bytes;
     try {
@@ -93,6 +97,7 @@ class Fuzzer {
       if (kind == ".npy") read_npy(scratch_);
       if (kind == ".npz") read_npz(scratch_);
       if (kind == ".json") PrecisionPlan::load(scratch_).json();
+      use_compared_file(kind, scratch_);
       return true;
     } catch (const Error&) {
       return false;

@@ -1,4 +1,4 @@
-"""Writes the files that the fuzzer starts from into a folder: models, kernels, arrays and a plan."""
+"""Writes the files that the fuzzer starts from into a folder: models, kernels, arrays, a plan, dumps and rules."""
 
 import json
 import shutil
@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from bench.ascend_dumps import Stored, write_dump
+from comparing import floats, nano_dump, save_safetensors
 from kernel_cases import single
 from onnx_cases import build
 from test_kernel_json import UPDATE
@@ -49,6 +51,18 @@ def models():
     yield "functions", build("(float[N] x) => (y) { y = local.Outer <slope = 0.1> (x) }", functions=FUNCTIONS)
 
 
+def write_compared_files(folder):
+    cases = Path(__file__).parents[1] / "python/msaccucmp_cases"
+    for number, path in enumerate(sorted(cases.glob("*/**/*.*"))):
+        is_dump = path.suffix[1:].isdigit()
+        if "expected" not in path.parts and path.stat().st_size < LARGEST and (is_dump or path.suffix == ".json"):
+            kind = "rules" if not is_dump else "dump1" if "17-protobuf-v1" in path.parts else "dump"
+            shutil.copy(path, folder / f"case-{number}.{kind}")
+    write_dump(folder / "grouped.dump", [Stored(floats(4, 1, 16, 16), "FRACTAL_Z", (12, 3, 2, 2), 2)])
+    (folder / "one.nano").write_bytes(nano_dump(floats(2, 3), floats(4)))
+    save_safetensors(folder / "two.safetensors", {"x": floats(2, 3), "y": floats(4)})
+
+
 def main(folder):
     folder.mkdir(parents=True)
     for name, model in models():
@@ -57,6 +71,7 @@ def main(folder):
     kernels = [single(name, operands, result, **attributes)[0] for name, operands, result, attributes in KERNEL_CASES]
     for number, kernel in enumerate([UPDATE, *kernels]):
         (folder / f"kernel-{number}.info").write_text(json.dumps(kernel))
+    write_compared_files(folder)
     array = np.arange(24).reshape(2, 3, 4)
     np.save(folder / "plain.npy", array.astype("f4"))
     np.save(folder / "fortran.npy", np.asfortranarray(array.astype(">i2")))

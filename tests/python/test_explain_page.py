@@ -2,22 +2,15 @@
 
 import json
 import re
-import shutil
-import subprocess
-from html import unescape
 
 import onnx
-import pytest
 
 import fusewright
+from browser import needs_browser, visit
 from python_engines import Recorder, only
 from small_models import dense_layer, parse, run_program, save
 
-BROWSER = shutil.which("chromium")
-needs_browser = pytest.mark.skipif(BROWSER is None, reason="needs Chromium")
-
-# Uses the page as a reader would, and leaves what that showed.
-VISIT = """<script>
+VISIT = """
 const seen = { nodes: document.querySelectorAll("#graph g").length, legend: $("#legend").innerText };
 seen.places = new Set([...document.querySelectorAll("#graph g")].map((g) => g.getAttribute("transform"))).size;
 $("#search").value = "sin";
@@ -31,9 +24,7 @@ seen.kernel = $("#details").innerText;
 $("#colouring").value = "precision";
 $("#colouring").dispatchEvent(new Event("change"));
 seen.precisions = $("#legend").innerText;
-document.body.innerHTML = "<pre></pre>";
-$("pre").textContent = JSON.stringify(seen);
-</script>"""
+"""
 
 
 @needs_browser
@@ -43,10 +34,7 @@ def test_a_page_of_two_thousand_nodes(tmp_path):
     model.graph.node[-1].name = "</script><b>last"
     engine = Recorder(only("Sin"))
     page = fusewright.compile(model.SerializeToString(), engines=[engine.name, "reference"]).explain_html()
-    path = save((page + VISIT).encode(), tmp_path, "page.html")
-    options = ["--headless", "--no-sandbox", "--disable-background-networking", f"--user-data-dir={tmp_path}/profile"]
-    done = subprocess.run([BROWSER, *options, "--dump-dom", path.as_uri()], capture_output=True, text=True, timeout=120)
-    seen = json.loads(unescape(re.search("<pre>({.*})</pre>", done.stdout)[1]))
+    seen = visit(page, VISIT, tmp_path)
     assert seen["nodes"] == seen["places"] == 2001
     assert "reference: 2000" in seen["legend"] and seen["precisions"] == "fp32: 2001"
     assert seen["shown"] and seen["found"].startswith(f"Sin '</script><b>last'\nOn {engine.name}, cluster 1")

@@ -1,0 +1,11 @@
+# The library holds each web page NAME.html under src as a string, which NAME.cpp beside it includes as NAME.inc.
+file(GLOB_RECURSE pages CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/../src/*.html)
+foreach(path IN LISTS pages)
+  cmake_path(NORMAL_PATH path)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+  file(READ ${path} page)
+  cmake_path(GET path STEM name)
+  file(CONFIGURE OUTPUT generated/${name}.inc CONTENT "R\"page(@page@)page\"" @ONLY)
+  cmake_path(REPLACE_EXTENSION path cpp)
+  set_source_files_properties(${path} PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/generated)
+endforeach()
