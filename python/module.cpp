@@ -82,7 +82,7 @@ nb::object declared_shape(const TensorInfo& info) {
 
 template <class Thrown>
 nb::object bind_error(nb::module_& module, const char* name, nb::handle base) {
-  const nb::exception<Thrown> type(module, name, base);
+  nb::exception<Thrown> type(module, name, base);
   type.attr("__module__") = "fusewright";
   // Takes the place of nanobind's own translation, which fails on a message that is not UTF-8.
   nb::register_exception_translator(
