@@ -16,8 +16,8 @@ class GpuBackend final : public Backend {
  public:
   GpuBackend(const Machine& machine, Libraries& libraries) : machine_(machine), libraries_(libraries) {}
 
-  Strided matmul(StageBuilder& builder, const LayerOperand& a, const LayerOperand& b) override;
-  Strided conv(StageBuilder& builder, const prim::Conv& conv, const LayerOperand& x, const LayerOperand& weights,
+  Strided matmul(StageBuilder& builder, const LayerOperand& left, const LayerOperand& right) override;
+  Strided conv(StageBuilder& builder, const prim::Conv& conv, const LayerOperand& input, const LayerOperand& filters,
                const Dims& shape) override;
   void add_ordered(StageBuilder& builder, const prim::Operation& operation, std::span<const Strided> operands,
                    const Strided& result) override;

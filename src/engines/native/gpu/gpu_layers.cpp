@@ -24,7 +24,8 @@ Strided without_factor(StageBuilder& builder, const LayerOperand& operand, doubl
   if (!operand.source || !operand.source->factor) return stored_form(operand);
   double factor = 0;
   array_of(builder, *operand.source->factor).read<double>(0, {&factor, 1});
-  if (!(factor >= kLeastFactor && factor <= 1)) return operand.values();
+  const bool is_mild = factor >= kLeastFactor && factor <= 1;
+  if (!is_mild) return operand.values();
   factors *= factor;
   return operand.source->values;
 }
