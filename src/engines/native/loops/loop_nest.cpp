@@ -36,6 +36,7 @@ std::string summarize(const LoopNest& nest) {
 
 std::string describe_loop(const LoopNest& nest, const SizeValues& sizes) {
   std::vector<int64_t> extents;
+  extents.reserve(nest.axes.size());
   for (const LoopNest::Axis& axis : nest.axes) extents.push_back(sizes(axis.extent));
   return fmt::format("loop {} {}", fmt::join(extents, "x"), summarize(nest));
 }

@@ -51,6 +51,7 @@ struct ElementWise {
   std::vector<Number> grid() const {
     if (!cross_axis) return {parts_of(FlatAxes(nest, false, form.lanes).count(), int64_t{steps} * kBlockThreads)};
     std::vector<Number> extents;
+    extents.reserve(nest.axes.size());
     for (const LoopNest::Axis& axis : nest.axes) extents.emplace_back(axis.extent);
     extents[*cross_axis] = parts_of(extents[*cross_axis], int64_t{kStepRows} * steps_down());
     extents.back() = parts_of(vectors_across(), int64_t{kStepVectors} * steps_across());

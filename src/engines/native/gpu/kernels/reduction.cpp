@@ -214,7 +214,7 @@ int choose_team(const LoopNest& nest, int64_t results, int64_t length, const Mac
                : static_cast<int>(std::min({to_be_busy, most, power_of_two_above(length) / kStepsAtOnce}));
   }
   const int64_t team =
-      std::max(power_of_two_above(ceil_div(length, kStepsAtOnce)), std::max(to_be_busy, kAdjacentThreads));
+      std::max({power_of_two_above(ceil_div(length, kStepsAtOnce)), to_be_busy, kAdjacentThreads});
   // One warp needs no barrier.
   const bool suits_warp =
       length <= int64_t{kWarpThreads} * kStepsAtOnce && results * kWarpThreads * 8 >= busy_threads(machine);
