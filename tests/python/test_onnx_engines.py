@@ -195,6 +195,18 @@ def test_openvino_refuses_to_hang_in_a_fork(tmp_path):
     assert "cannot run in a fork" in printed
 
 
+def test_signals_are_handled_after_openvino_has_gone(tmp_path):
+    printed = run_python(f"""
+        import signal, fusewright
+        path = {str(save(dense_layer(2), tmp_path))!r}
+        first, second = (fusewright.compile(path, engines="openvino") for _ in range(2))
+        del first, second
+        signal.signal(signal.SIGUSR1, lambda *_: print("handled"))
+        signal.raise_signal(signal.SIGUSR1)
+    """)
+    assert "handled" in printed
+
+
 def with_domains(graph):
     header = '<ir_version: 9, opset_import: ["": 13, "ai.onnx.ml": 3]>'
     return onnx.parser.parse_model(f"{header} test {graph}").SerializeToString()

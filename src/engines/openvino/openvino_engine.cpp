@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <future>
 
 #include "base/check.h"
 #include "base/fork.h"
@@ -215,7 +216,14 @@ class OpenVinoEngine final : public OnnxEngine {
 std::unique_ptr<OnnxEngine> make_openvino_engine(const EngineContext& context) {
   std::map<std::string, std::string> properties = context.options;
   const auto path = properties.extract("library");
-  return std::make_unique<openvino::OpenVinoEngine>(path ? path.mapped() : "", context.threads, properties);
+  // Its CPU plug-in gives the thread that loads it a stack for signals. Plug-ins that do not end in the reverse order
+  // leave that thread with one that is freed, and its next signal, such as Ctrl-C, kills the process.
+  return std::async(std::launch::async,
+                    [&] {
+                      return std::make_unique<openvino::OpenVinoEngine>(path ? path.mapped() : "", context.threads,
+                                                                        properties);
+                    })
+      .get();
 }
 
 }  // namespace fusewright
