@@ -29,12 +29,7 @@ endif()
 set(package_dir ${PROJECT_BINARY_DIR}/python/fusewright)
 
 find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_package(ZLIB REQUIRED)
-find_library(MINIZIP_LIBRARY libminizip.a REQUIRED)
-find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
-llvm_map_components_to_libnames(llvm_libraries executionengine runtimedyld native nvptxcodegen bitwriter)
+include(cmake/dependencies.cmake)
 
 # A wheel needs only libraries that every Linux has. Other builds link fmt, which compiles faster.
 set(fmt_library fmt::fmt)

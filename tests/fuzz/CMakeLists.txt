@@ -6,12 +6,7 @@ set(SANITIZERS address,undefined CACHE STRING "What -fsanitize is given")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
-find_package(fmt REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_package(ZLIB REQUIRED)
-find_library(MINIZIP_LIBRARY libminizip.a REQUIRED)
-find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
-llvm_map_components_to_libnames(llvm_libraries executionengine runtimedyld native)
+include(../../cmake/dependencies.cmake)
 
 cmake_path(SET root NORMALIZE ${PROJECT_SOURCE_DIR}/../..)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${root}/src/*.cpp ${PROJECT_SOURCE_DIR}/*.cpp)
