@@ -213,8 +213,7 @@ int choose_team(const LoopNest& nest, int64_t results, int64_t length, const Mac
                ? 1
                : static_cast<int>(std::min({to_be_busy, most, power_of_two_above(length) / kStepsAtOnce}));
   }
-  const int64_t team =
-      std::max({power_of_two_above(ceil_div(length, kStepsAtOnce)), to_be_busy, kAdjacentThreads});
+  const int64_t team = std::max({power_of_two_above(ceil_div(length, kStepsAtOnce)), to_be_busy, kAdjacentThreads});
   // One warp needs no barrier.
   const bool suits_warp =
       length <= int64_t{kWarpThreads} * kStepsAtOnce && results * kWarpThreads * 8 >= busy_threads(machine);
