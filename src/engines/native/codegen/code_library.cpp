@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/fork.h"
-#include "base/thread_pool.h"
+#include "base/polled_tasks.h"
 #include "cache/model_cache.h"
 #include "engines/native/codegen/object_code.h"
 
@@ -117,21 +117,12 @@ void CodeLibrary::compile(cache::ModelCache& cache, int threads, const std::func
 }
 
 void CodeLibrary::generate(std::span<Request* const> requests, int threads, const std::function<void()>& poll) const {
-  const auto members = static_cast<int>(std::min<int64_t>(threads, std::ssize(requests)));
-  std::atomic<size_t> next = 0;
-  Team(members).parallel_for(members, [&](int64_t, int member) {
-    try {
-      std::optional<ObjectCompiler> compiler;
-      for (size_t index = next++; index < requests.size(); index = next++) {
-        if (member == 0) poll();
-        if (!compiler) compiler.emplace(target_);
-        requests[index]->object = compiler->compile(requests[index]->generate);
-        ++ProcessCode::instance().generated;
-      }
-    } catch (...) {
-      next = requests.size();  // The others stop too.
-      throw;
-    }
+  std::vector<std::optional<ObjectCompiler>> compilers(threads);
+  run_polled_tasks(requests.size(), threads, poll, [&](size_t index, int member) {
+    std::optional<ObjectCompiler>& compiler = compilers[member];
+    if (!compiler) compiler.emplace(target_);
+    requests[index]->object = compiler->compile(requests[index]->generate);
+    ++ProcessCode::instance().generated;
   });
 }
 

@@ -1,10 +1,9 @@
 #include "engines/native/gpu/runtime/code_store.h"
 
-#include <atomic>
 #include <bit>
 
 #include "base/check.h"
-#include "base/thread_pool.h"
+#include "base/polled_tasks.h"
 #include "engines/native/gpu/codegen/ptx.h"
 
 namespace fusewright::native::gpu {
@@ -75,19 +74,9 @@ std::vector<LaunchCode> CodeStore::load(std::span<const ScheduledLaunch* const> 
     module->load(device_, machine_);
   };
 
-  const auto members = static_cast<int>(std::min<int64_t>(threads_, std::ssize(launches)));
-  std::atomic<size_t> next = 0;
-  Team(members).parallel_for(members, [&](int64_t, int member) {
-    try {
-      const cuda::ContextScope scope(device_);
-      for (size_t index = next++; index < launches.size(); index = next++) {
-        if (member == 0) poll();
-        load_one(index);
-      }
-    } catch (...) {
-      next = launches.size();  // The others stop too.
-      throw;
-    }
+  run_polled_tasks(launches.size(), threads_, poll, [&](size_t index, int /*member*/) {
+    const cuda::ContextScope scope(device_);
+    load_one(index);
   });
   modules_.merge(added);
   cache_.save_during([&] {
