@@ -38,6 +38,7 @@ struct KernelProfile {
   double weight_bytes = 0;         ///< Constants that it reads.
   double activation_bytes = 0;     ///< Other tensors that it reads or writes, outside its own scratch.
   double seconds = 0;
+  std::vector<double> task_seconds;  ///< Of each part that a thread can take. Empty if the engine does not tell.
   /// How `seconds` divides among the layers in it: their contractions, with conversions and epilogues. By node label.
   std::map<std::string, double> layer_seconds;
   std::vector<KernelContents> kernels;  ///< Empty if the engine does not tell.
