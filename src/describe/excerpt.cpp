@@ -1,7 +1,6 @@
 #include "describe/excerpt.h"
 
 #include <ranges>
-#include <set>
 
 #include "device/device.h"
 #include "engines/native/native_engine.h"
@@ -49,18 +48,6 @@ kernel_json::Settings target_info(const EngineSettings& settings) {
 }
 
 }  // namespace
-
-std::vector<prim::ValueId> values_behind(const prim::Program& program, std::vector<prim::ValueId> roots,
-                                         const std::function<bool(prim::ValueId)>& stops) {
-  std::set<prim::ValueId> found;
-  while (!roots.empty()) {
-    const prim::ValueId value = roots.back();
-    roots.pop_back();
-    if (found.insert(value).second && !stops(value))
-      roots.insert(roots.end(), program[value].operands.begin(), program[value].operands.end());
-  }
-  return {found.begin(), found.end()};
-}
 
 kernel_json::Heading make_heading(const Session& session, const KernelJsonOptions& options) {
   return {.process = session.settings().device.is_cpu() ? "cpu" : "cuda",

@@ -4,6 +4,7 @@
 
 #include "describe/primitives.h"
 #include "fusewright/kernel_json.h"
+#include "primitives/ancestry.h"
 
 namespace fusewright::describing {
 
@@ -12,10 +13,6 @@ struct Border {
   AxisOrder order;
   std::vector<std::string> names;
 };
-
-/// The roots and all that they are computed from, in order. It does not look behind values that `stops` holds for.
-std::vector<prim::ValueId> values_behind(const prim::Program& program, std::vector<prim::ValueId> roots,
-                                         const std::function<bool(prim::ValueId)>& stops);
 
 /// What the options and the model's device put before the operators.
 kernel_json::Heading make_heading(const Session& session, const KernelJsonOptions& options);

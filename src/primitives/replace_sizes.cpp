@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/check.h"
-#include "primitives/builder.h"
 #include "primitives/overloaded.h"
+#include "primitives/rebuild.h"
 
 namespace fusewright::prim {
 
@@ -23,28 +23,13 @@ Program replace_sizes(const Program& program, const std::function<Dim(Dim)>& sha
       [](auto&) {},
   };
   Builder builder;
-  std::vector<Value> rebuilt;
-  const auto lookup = [&](const std::vector<ValueId>& ids) {
-    std::vector<Value> values;
-    values.reserve(ids.size());
-    for (const ValueId id : ids) values.push_back(rebuilt[id]);
-    return values;
-  };
-  for (Instruction instruction : program.instructions) {
+  return rebuild(program, builder, [&](ValueId id, std::span<const Value> operands) {
+    Instruction instruction = program[id];
     replace(instruction.shape, shaping);
     std::visit(replace_attributes, instruction.operation);
-    const auto add = [&] {
-      return builder.add(instruction.operation, lookup(instruction.operands), instruction.type, instruction.shape);
-    };
-    if (instruction.origin < 0) {
-      rebuilt.push_back(add());
-      continue;
-    }
-    const std::string& origin = program.origins[instruction.origin];
-    builder.begin_origin(origin);
-    rebuilt.push_back(in_context([&] { return origin; }, add));
-  }
-  return builder.finish(lookup(program.outputs));
+    const auto add = [&] { return builder.add(instruction.operation, operands, instruction.type, instruction.shape); };
+    return instruction.origin < 0 ? add() : in_context([&] { return program.origins[instruction.origin]; }, add);
+  });
 }
 
 }  // namespace fusewright::prim

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "primitives/complex_parts.h"
+#include "primitives/rebuild.h"
 #include "primitives/rewrite_rules.h"
 
 namespace fusewright::prim {
@@ -14,30 +15,18 @@ class Rewriter {
   Rewriter(const Program& program, Trace& trace) : program_(program), trace_(trace) {}
 
   Program run() {
-    for (const std::string& label : program_.origins) builder_.begin_origin(label);
     const std::vector<int> uses = count_uses(program_);
-    std::vector<Value> rebuilt;
-    const auto lookup = [&](const std::vector<ValueId>& ids) {
-      std::vector<Value> values;
-      values.reserve(ids.size());
-      for (const ValueId id : ids) values.push_back(rebuilt[id]);
-      return values;
-    };
-    for (const Instruction& instruction : program_.instructions) {
-      if (instruction.origin >= 0) {
-        origin_ = program_.origins[instruction.origin];
-        builder_.begin_origin(std::string(origin_));
-      }
-      const Value value = improved(rebuild(instruction, lookup(instruction.operands)));
-      for (const std::string_view name : instruction.names) builder_.name(value, name);
-      uses_[value.id()] += uses[rebuilt.size()];
-      rebuilt.push_back(value);
-    }
-    return builder_.finish(lookup(program_.outputs));
+    return rebuild(program_, builder_, [&](ValueId id, std::span<const Value> operands) {
+      const Instruction& instruction = program_[id];
+      if (instruction.origin >= 0) origin_ = program_.origins[instruction.origin];
+      const Value value = improved(with_operands(instruction, operands));
+      uses_[value.id()] += uses[id];
+      return value;
+    });
   }
 
  private:
-  Value rebuild(const Instruction& instruction, std::span<const Value> operands) {
+  Value with_operands(const Instruction& instruction, std::span<const Value> operands) {
     return builder_.add(instruction.operation, operands, instruction.type, instruction.shape);
   }
 
@@ -51,7 +40,7 @@ class Rewriter {
       operand = improved(operand);
       changed |= operand.id() != before;
     }
-    const Value next = changed ? rebuild(value.instruction(), operands) : apply_first_rule(value);
+    const Value next = changed ? with_operands(value.instruction(), operands) : apply_first_rule(value);
     return improved_[value.id()] = next ? improved(next) : value;
   }
 

@@ -44,7 +44,7 @@ class ClusterScope final : public ops::Scope {
   /// Brings over a value of the stage's, with what lies behind it.
   Value copy(Value original) {
     const auto is_copied = [this](Value value) { return copies_.contains(value.id()); };
-    for (const Value value : values_behind({original}, is_copied)) {
+    for (const Value value : prim::values_behind({original}, is_copied)) {
       if (is_copied(value)) continue;
       const prim::Instruction& instruction = value.instruction();
       std::vector<Value> operands(instruction.operands.size());

@@ -45,7 +45,7 @@ bool Finiteness::settle(int variable) {
 Finiteness::Facts& Finiteness::facts_of(int variable) {
   const prim::Value root = graph_.value(variable);
   const auto is_known = [this](prim::Value value) { return facts_.contains(value.id()); };
-  for (const prim::Value value : values_behind({root}, is_known)) {
+  for (const prim::Value value : prim::values_behind({root}, is_known)) {
     if (is_known(value)) continue;
     Facts facts = derive(value);
     if (!is_float(value.type())) facts.state = State::Finite;

@@ -34,7 +34,7 @@ StageGraph::StageGraph(const Graph& model, const Region& region, const LoweredSt
   std::vector<Value> roots;
   roots.reserve(values.outputs.size());
   for (const int variable : values.outputs) roots.push_back(value(variable));
-  const std::vector<Value> in_program = values_behind(roots, [](Value) { return false; });
+  const std::vector<Value> in_program = prim::values_behind(roots, [](Value) { return false; });
   for (size_t index = 0; index < program.outputs.size(); ++index) {
     const Value output = in_program[program.outputs[index]];
     const bool is_own = index < roots.size() && roots[index].id() == output.id();
@@ -69,15 +69,14 @@ std::vector<Value> StageGraph::instructions(int step) const {
   std::vector<Value> roots;
   for (const int variable : reads(step)) roots.push_back(value(variable));
   for (const int variable : writes(step)) roots.push_back(value(variable));
-  return values_behind(std::move(roots), [&](Value value) {
-    return variable_of(value) != Region::kNone && producer(variable_of(value)) != step;
-  });
+  return prim::values_behind(
+      roots, [&](Value value) { return variable_of(value) != Region::kNone && producer(variable_of(value)) != step; });
 }
 
 std::vector<int> StageGraph::sources(Value value) const {
   const auto is_source = [this](Value other) { return is_data(other) && variable_of(other) != Region::kNone; };
   std::vector<int> variables;
-  for (const Value other : values_behind({value}, is_source)) {
+  for (const Value other : prim::values_behind({value}, is_source)) {
     if (is_source(other)) variables.push_back(variable_of(other));
   }
   return variables;
@@ -124,18 +123,6 @@ NodeInfo StageGraph::describe_node(int step) const {
           plain_attributes(node),
           describe(this->step(step).inputs),
           describe(this->step(step).outputs)};
-}
-
-std::vector<Value> values_behind(std::vector<Value> roots, const std::function<bool(Value)>& stop) {
-  std::map<prim::ValueId, Value> found;
-  while (!roots.empty()) {
-    const Value value = roots.back();
-    roots.pop_back();
-    if (!found.emplace(value.id(), value).second || stop(value)) continue;
-    for (size_t index = 0; index < value.instruction().operands.size(); ++index) roots.push_back(value.operand(index));
-  }
-  for (const auto& [id, value] : found) roots.push_back(value);
-  return roots;
 }
 
 AttributeMap plain_attributes(const Node& node) {

@@ -2,6 +2,7 @@
 
 #include "flow/stage_lowering.h"
 #include "fusewright/extension.h"
+#include "primitives/ancestry.h"
 
 namespace fusewright::flow {
 
@@ -66,9 +67,6 @@ class StageGraph {
   std::vector<Facts> facts_;  ///< By instruction of the stage's builder.
   std::vector<Output> outputs_;
 };
-
-/// The roots and all that they are computed from, in order. It does not look behind values that `stop` holds for.
-std::vector<prim::Value> values_behind(std::vector<prim::Value> roots, const std::function<bool(prim::Value)>& stop);
 
 /// Without those that hold a graph or a type.
 AttributeMap plain_attributes(const Node& node);
