@@ -52,7 +52,7 @@ struct KernelDescription {
   // Only from `describe_kernels`:
   std::string launch;  ///< As `explain` lists it.
   /// Whether all that it does is bring a layer's operand or result into or out of a form that the format lacks, such as
-  /// scaled rows or Winograd's tiles. It is then written as a copy of that value.
+  /// scaled rows. It is then written as a copy of that value.
   bool only_recodes = false;
   std::string refusal;  ///< Why it is not described.
 };

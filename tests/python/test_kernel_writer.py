@@ -113,16 +113,21 @@ def test_the_bits_of_floats_are_exact():
     np.testing.assert_array_equal([values["c"], values["y"].view(np.int32)], [feed["b"]] * 2)
 
 
-def test_a_layer_that_takes_several_launches():
+@pytest.mark.parametrize("size", [(14, 14), (5, 7)])
+def test_each_step_of_winograds_algorithm(size):
     source = parse(
-        "(float[1, 64, 14, 14] x) => (float[1, 512, 14, 14] y) { a = Conv<pads = [1, 1, 1, 1]>(x, w)  y = Relu(a) }",
-        w=random_floats(512, 64, 3, 3),
+        "(float[2, 64, h, w] x) => (y) { a = Conv<pads = [1, 0, 1, 2]>(x, u)  y = Relu(a) }",
+        u=random_floats(512, 64, 3, 3),
     )
-    model, feed = fusewright.compile(source, threads=2, rewrite_limit=1), {"x": random_floats(1, 64, 14, 14)}
+    model, feed = fusewright.compile(source, threads=2, rewrite_limit=1), {"x": random_floats(2, 64, *size)}
     kernels = fusewright.describe_kernels(model, feed)
-    assert ["products" in kernel.launch for kernel in kernels] == ["Conv2D" in operators(kernel) for kernel in kernels]
-    assert all(kernel.only_recodes for kernel in kernels if kernel.launch.startswith("to F"))
-    assert any(kernel.only_recodes for kernel in kernels)
+    steps = [kernel for kernel in kernels if re.search(r"F\(|products", kernel.launch)]
+    assert [[name for name in operators(kernel) if "MatMul" in name] for kernel in steps] == [
+        ["MatMul"],
+        ["MatMul", "BatchMatMul"],
+        ["MatMul"],
+    ]
+    assert [kernel.only_recodes for kernel in kernels] == [kernel.launch == "scale rows" for kernel in kernels]
     assert relative_error(run_described(kernels, feed)["y"], model.run(feed)[0]) < 1e-5
 
 

@@ -1,5 +1,7 @@
 #include "engines/native/lowering/derive.h"
 
+#include "engines/native/lowering/derive_winograd.h"
+
 namespace fusewright::native {
 namespace {
 
@@ -78,7 +80,7 @@ runtime::Derivation derive(const prim::Program& program, const StageGraph& graph
   for (const FusedGroup& group : groups) {
     for (const int stage : group.recomputed) derivation.stages[stage].is_recomputed = true;
   }
-  return derivation;
+  return with_winograd_steps(std::move(derivation), graph.winograd);
 }
 
 }  // namespace fusewright::native

@@ -32,12 +32,15 @@ class WinogradLowering {
     if (m == 0) return std::nullopt;
     const Winograd spec{m, windows_on(builder_, x, padding_, shape_), results()};
     const Strided transformed = transform_input(spec);
+    const size_t input = last_stage();
     RightOperand b{weights,
                    {weights.access({}), weights.access({1, 2, 3}).layout, {results(), weights.strides[0]}},
                    m,
                    dense_layout(channels)};
     if (!is_constant) b.filters = as_filters(weights, 3, m);
-    return multiply(spec, transformed.access({0}), channels, dense_layout(channels), std::move(b));
+    Strided result = multiply(spec, transformed.access({0}), channels, dense_layout(channels), std::move(b));
+    builder_.graph.winograd.push_back({m, input, last_stage() - 1, last_stage()});
+    return result;
   }
 
   /// Here x's images are the layer's channels and its channels the layer's images, and likewise for the weights, which
@@ -55,6 +58,7 @@ class WinogradLowering {
 
  private:
   int64_t results() const { return shape_[1].hint(); }
+  size_t last_stage() const { return builder_.graph.stages.size() - 1; }
   bool is_allowed() const { return builder_.compilation.trace.allow_rewrite("winograd", builder_.origin_label()); }
 
   /// The m of F(m,3); zero for none.

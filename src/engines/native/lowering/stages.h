@@ -40,6 +40,14 @@ struct Stage {
   bool is_indexed(const Access& read) const { return kind == Kind::Gather && &read == reads.data(); }
 };
 
+/// The three stages of a convolution by F(m,3), by their numbers.
+struct WinogradStages {
+  int m;
+  size_t input;
+  size_t products;
+  size_t output;
+};
+
 /// Stages in topological order. Several may write one buffer, each its own part; no element is written twice.
 struct StageGraph {
   std::vector<Stage> stages;
@@ -51,6 +59,7 @@ struct StageGraph {
   BorderFinder borders;
   /// Where each value of the program lies, unless it has stayed in codes.
   std::vector<std::optional<Strided>> places;
+  std::vector<WinogradStages> winograd;
 
   DType type_of(BufferId buffer) const { return buffer == kOffsetsBuffer ? DType::Int64 : buffers[buffer].type; }
 };
