@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "base/terminal.h"
 #include "graph/order.h"
 #include "model/placement.h"
 #include "model/session.h"
@@ -111,10 +112,10 @@ std::string to_text(std::span<const Refusals> engines) {
     std::map<std::pair<std::string_view, std::string_view>, std::vector<std::string_view>> nodes;
     for (const auto& [node, op, reason] : refusals.refused) nodes[{op, reason}].push_back(node);
     for (const auto& [cause, labels] : nodes) {
-      text += fmt::format("  {}{}: {}\n", labels[0],
-                          labels.size() > 1 ? fmt::format(" and {} more", labels.size() - 1) : "", cause.second);
+      const std::string others = labels.size() > 1 ? fmt::format(" and {} more", labels.size() - 1) : "";
+      text += printable(fmt::format("  {}{}: {}", labels[0], others, cause.second)) + "\n";
     }
-    if (!refusals.obstacle.empty()) text += fmt::format("  not all was judged: {}\n", refusals.obstacle);
+    if (!refusals.obstacle.empty()) text += fmt::format("  not all was judged: {}\n", printable(refusals.obstacle));
   }
   return text;
 }

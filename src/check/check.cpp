@@ -3,12 +3,10 @@
 #include <cmath>
 #include <numeric>
 
-#include "base/atomic_file.h"
+#include "check/reduced_folder.h"
 #include "check/search.h"
-#include "check/tensor_files.h"
 #include "check/walk.h"
 #include "formats/model_file.h"
-#include "formats/onnx_writer.h"
 
 namespace fusewright::checking {
 namespace {
@@ -33,35 +31,6 @@ std::string located(const Culprit& culprit) {
   std::string text = culprit.node;
   for (const std::string& place : culprit.places) text += " in " + place;
   return text;
-}
-
-/// Also tells an earlier reduction from a user's own files.
-constexpr std::string_view kVerdictFile = "fusewright-verdict.txt";
-
-void require_room_to_reduce(const std::filesystem::path& folder, const std::string& model) {
-  std::error_code absent;
-  if (equivalent(folder / "model.onnx", model, absent))
-    fail("cannot reduce into '{}': that would overwrite the model", folder.string());
-  if (exists(folder, absent) && !is_empty(folder, absent) && !exists(folder / kVerdictFile, absent))
-    fail("cannot reduce into '{}': it holds other files", folder.string());
-}
-
-std::string write_reduced(Culprit culprit, const std::string& verdict, const std::filesystem::path& folder) {
-  create_folder(folder);
-  write_atomically(folder / kVerdictFile, verdict + "\n");
-  remove_all(folder / "inputs");
-  create_folder(folder / "inputs");
-  std::set<std::string> stems;
-  for (Port& input : culprit.model.inputs) {
-    const std::string name = input.name;
-    // Names that differ only in what a file's name cannot hold would share one.
-    while (!stems.insert(file_stem(input.name)).second) input.name = fmt::format("{}-{}", stems.size(), input.name);
-    if (input.name != name)
-      culprit.model.nodes.insert(culprit.model.nodes.begin(), {"", "", "Identity", {input.name}, {name}});
-    write_value(folder / "inputs", file_stem(input.name), culprit.inputs.at(name));
-  }
-  write_atomically(folder / "model.onnx", write_onnx(culprit.model));
-  return folder / "model.onnx";
 }
 
 /// One check, from the walk to the verdict.

@@ -2,7 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "compare/output.h"
-#include "formats/web_page.h"
+#include "formats/error_page.h"
 #include "fusewright/check.h"
 
 namespace fusewright {
@@ -10,10 +10,6 @@ namespace {
 
 using Row = CheckReport::Row;
 using nlohmann::ordered_json;
-
-constexpr std::string_view kPage =
-#include "report.inc"
-    ;
 
 /// JSON has no infinity.
 ordered_json number(std::optional<double> value) {
@@ -74,20 +70,21 @@ std::string remarks(const Row& row) {
   return text;
 }
 
+std::string runner(const Row& row) { return row.precision.empty() ? row.engine : row.engine + " " + row.precision; }
+
+bool is_quantised(const Row& row) { return row.clipped.has_value(); }
+
 }  // namespace
 
 std::string CheckReport::table() const {
-  const bool has_losses = std::ranges::any_of(rows, [](const Row& one) { return one.clipped.has_value(); });
-  const auto runner = [](const Row& one) {
-    return one.precision.empty() ? one.engine : one.engine + " " + one.precision;
-  };
+  const bool has_losses = std::ranges::any_of(rows, is_quantised);
   size_t width = 0;
   for (const Row& one : rows) width = std::max(width, runner(one).size());
   const auto line = [&](const auto& index, const auto& total, const auto& own, const auto& clipped, const auto& zeroed,
                         const std::string& engine, const std::string& rest) {
-    return compare::printable(fmt::format("{:>5}  {:>7}  {:>7}  {}{}{}", index, total, own,
-                                          has_losses ? fmt::format("{:>7}  {:>6}  ", clipped, zeroed) : "",
-                                          width > 0 ? fmt::format("{:<{}}  ", engine, width) : "", rest)) +
+    return printable(fmt::format("{:>5}  {:>7}  {:>7}  {}{}{}", index, total, own,
+                                 has_losses ? fmt::format("{:>7}  {:>6}  ", clipped, zeroed) : "",
+                                 width > 0 ? fmt::format("{:<{}}  ", engine, width) : "", rest)) +
            "\n";
   };
   std::string text = line("row", "error", "own", "clipped", "zeroed", "on", "nodes");
@@ -95,9 +92,9 @@ std::string CheckReport::table() const {
     text += line(index++, cell(one.error, "{:.1e}", "-"), cell(one.own_error, "{:.1e}", "-"), share(one.clipped),
                  share(one.zeroed), runner(one), summary_of_nodes(one) + remarks(one));
   }
-  if (!first_special.empty()) text += compare::printable("first special value: " + first_special) + "\n";
-  if (!reduced.empty()) text += compare::printable("reduced to " + reduced) + "\n";
-  return text + compare::printable(verdict) + "\n";
+  if (!first_special.empty()) text += printable("first special value: " + first_special) + "\n";
+  if (!reduced.empty()) text += printable("reduced to " + reduced) + "\n";
+  return text + printable(verdict) + "\n";
 }
 
 std::string CheckReport::json() const {
@@ -117,6 +114,31 @@ std::string CheckReport::csv() const {
   return text;
 }
 
-std::string CheckReport::html() const { return fill_page(kPage, nlohmann::json(to_json(*this))); }
+std::string CheckReport::html() const {
+  const bool has_losses = std::ranges::any_of(rows, is_quantised);
+  ErrorPage page{.title = source,
+                 .verdict = verdict,
+                 .passed = passed,
+                 .series = {"accumulated error", "own error"},
+                 .bound = tolerance,
+                 .columns = {{"Row"}, {"Error"}, {"Own error"}},
+                 .chosen_row = row};
+  if (has_losses) page.columns.insert(page.columns.end(), {{"Clipped"}, {"Zeroed"}});
+  for (const char* const caption : {"On", "Nodes", "Tensor", "Type"}) page.columns.push_back({caption, false});
+  for (const Row& one : rows) {
+    const size_t index = page.rows.size();
+    std::vector cells{std::to_string(index), cell(one.error, "{:.1e}", "-"), cell(one.own_error, "{:.1e}", "-")};
+    if (has_losses) cells.insert(cells.end(), {share(one.clipped), share(one.zeroed)});
+    cells.insert(cells.end(), {runner(one), summary_of_nodes(one) + remarks(one), one.tensor, one.type});
+    page.rows.push_back(
+        {one.tensor,
+         std::move(cells),
+         {one.error, one.own_error},
+         one.is_wrong() || row == index,
+         fmt::format("Kernel: {}\nNodes: {}", one.kernel.empty() ? "none stores this tensor" : one.kernel,
+                     fmt::join(one.nodes, ", "))});
+  }
+  return page.html();
+}
 
 }  // namespace fusewright

@@ -15,6 +15,8 @@ using Row = CheckReport::Row;
 
 /// A long sum in float32 is off by several bits of its terms.
 constexpr double kLastBits = 16;
+/// Inputs that are further off than this may hide a second fault, as zeros or NaN do.
+constexpr double kSpoilt = 0.1;
 
 const std::string& name_to_pin(const Node& node) { return node.name.empty() ? node.outputs[0] : node.name; }
 
@@ -36,6 +38,11 @@ AnyValue in_type(const AnyValue& value, std::optional<DType> type) {
 }
 
 AnyValue in_type_of(const AnyValue& value, const AnyValue& model) { return in_type(value, port_of("", model).type); }
+
+/// An earlier fault may have made inputs that the nodes refuse, such as an index out of range.
+std::optional<Values> unless_refused(const std::function<Values()>& run) try { return run(); } catch (const Error&) {
+  return std::nullopt;
+}
 
 }  // namespace
 
@@ -88,6 +95,7 @@ void Walk::begin(const Values& feed) {
 
 void Walk::take(const std::string& kernel, Values values) {
   model_.settings().poll();
+  status_.update([&] { return fmt::format("checking: row {}", findings_.rows.size()); });
   Values shown;
   for (auto& [name, value] : values) {
     auto paired = is_golden() ? quantisers_.as_original(name, value) : std::pair(name, std::move(value));
@@ -149,7 +157,7 @@ void Walk::compare(const std::string& kernel, Values shown) {
   if (is_golden()) {
     for (auto& [name, value] : shown) value = in_type_of(value, expected.at(name));
   }
-  const auto [own, own_expected] = own_results(piece, judge, shown, expected);
+  const std::vector<Trial> trials = trials_of(piece, judge, shown, expected);
   for (const std::string& name : others) {
     const bool is_new = !findings_.losses.contains(name);
     note(name, expected.at(name));
@@ -177,12 +185,7 @@ void Walk::compare(const std::string& kernel, Values shown) {
       value = golden;  // The two files mean different things by this name.
     } else {
       row.error = error_of(value, golden);
-      if (own.contains(name)) row.own_error = error_of(own.at(name), own_expected.at(name));
-      // One scale across a concatenation may lose a small part.
-      if (is_golden() && row.own_error && has_same_form(value, golden))
-        row.own_error = std::max(*row.own_error, part_error(name, value, own_expected.at(name), expected));
-      if (row.is_wrong() && !is_grave(special_in(value)))
-        row.bound = std::max(row.bound, kLastBits * sensitivity(wiring_, behind, mine_, own_expected.at(name), judge_));
+      add_own_error(row, behind, trials, expected);
     }
     add_row(std::move(row), behind, value);
   }
@@ -191,7 +194,7 @@ void Walk::compare(const std::string& kernel, Values shown) {
     if (shown.contains(name)) {
       mine_[name] = shown.at(name);
     } else if (!wiring_.is_data(name)) {
-      mine_[name] = findings_.start[name] = (own_expected.contains(name) ? own_expected : expected).at(name);
+      mine_[name] = findings_.start[name] = (trials.empty() ? expected : trials[0].judged).at(name);
     } else {
       continue;
     }
@@ -206,25 +209,48 @@ void Walk::compare(const std::string& kernel, Values shown) {
   }
 }
 
-std::pair<Values, Values> Walk::own_results(const Piece& piece, Runner& judge, const Values& shown,
-                                            const Values& expected) {
+std::vector<Walk::Trial> Walk::trials_of(const Piece& piece, Runner& judge, const Values& shown,
+                                         const Values& expected) {
   if (std::ranges::all_of(piece.inputs,
                           [&](const std::string& name) { return is_same(mine_.at(name), golden_.at(name)); }))
-    return {shown, expected};
-  const bool is_spoilt = std::ranges::any_of(piece.inputs, [&](const std::string& name) {
+    return {{&mine_, shown, expected}};
+  bool is_spoilt = false;
+  bool is_lost = false;
+  for (const std::string& name : piece.inputs) {
     const auto history = histories_.find(name);
-    return history != histories_.end() && history->second.special && std::isinf(history->second.error);
-  });
-  try {
-    // NaN would hide a second fault, so the nodes are run again on the judge's values.
-    if (is_spoilt && !is_golden()) {
-      const Setup same = setup_.on(engine_of(wiring_.node(piece.nodes.back())));
-      return {Runner(wiring_, piece, golden_, same).run(golden_), expected};
-    }
-    if (cuts_alike(wiring_, piece, mine_, golden_)) return {shown, judge.run(mine_)};
-    return {shown, Runner(wiring_, piece, mine_, judge_).run(mine_)};
-  } catch (const Error&) {
-    return {};  // An earlier fault has made inputs that these nodes refuse, such as an index out of range.
+    if (history == histories_.end() || is_golden()) continue;
+    is_spoilt |= history->second.error > kSpoilt;
+    is_lost |= history->second.special && std::isinf(history->second.error);
+  }
+  std::vector<Trial> trials;
+  if (!is_lost) {
+    const auto run_judge = [&] {
+      return cuts_alike(wiring_, piece, mine_, golden_) ? judge.run(mine_)
+                                                        : Runner(wiring_, piece, mine_, judge_).run(mine_);
+    };
+    if (std::optional<Values> judged = unless_refused(run_judge)) trials.push_back({&mine_, shown, std::move(*judged)});
+  }
+  if (is_spoilt && !piece.nodes.empty()) {
+    const Setup same = setup_.on(engine_of(wiring_.node(piece.nodes.back())));
+    if (std::optional<Values> results =
+            unless_refused([&] { return Runner(wiring_, piece, golden_, same).run(golden_); }))
+      trials.push_back({&golden_, std::move(*results), expected});
+  }
+  return trials;
+}
+
+void Walk::add_own_error(Row& row, const Piece& behind, std::span<const Trial> trials, const Values& expected) const {
+  const std::string& name = row.tensor;
+  for (const auto& [inputs, results, judged] : trials) {
+    const AnyValue& result = results.at(name);
+    double error = error_of(result, judged.at(name));
+    // One scale across a concatenation may lose a small part.
+    if (is_golden() && has_same_form(result, expected.at(name)))
+      error = std::max(error, part_error(name, result, judged.at(name), expected));
+    if (row.own_error >= error) continue;
+    row.own_error = error;
+    if (row.is_wrong() && !is_grave(special_in(result)))
+      row.bound = std::max(row.bound, kLastBits * sensitivity(wiring_, behind, *inputs, judged.at(name), judge_));
   }
 }
 

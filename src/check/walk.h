@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/terminal.h"
 #include "check/frontier.h"
 #include "check/measures.h"
 #include "check/quantisers.h"
@@ -62,6 +63,13 @@ class Walk final : public BorderWatch {
     std::optional<size_t> row;
   };
 
+  /// What some nodes give for the same inputs.
+  struct Trial {
+    const Values* inputs;
+    Values results;
+    Values judged;
+  };
+
   void begin(const Values& feed);
   void take(const std::string& kernel, Values values) override;
   /// Whether the values of one kernel or cluster would have the judge repeat much work if it took them one by one.
@@ -70,8 +78,11 @@ class Walk final : public BorderWatch {
   void compare(const std::string& kernel, Values shown);
   /// What else the judge should give while it is at hand: sizes, parts of outputs and what is quantised.
   Names extras(const Piece& piece) const;
-  /// The plan's results and the judge's from the same inputs. Both are empty if that cannot be had.
-  std::pair<Values, Values> own_results(const Piece& piece, Runner& judge, const Values& shown, const Values& expected);
+  /// On the inputs that the kernel had, unless they hold NaN; and on the judge's, if a fault has spoilt those.
+  std::vector<Trial> trials_of(const Piece& piece, Runner& judge, const Values& shown, const Values& expected);
+  /// Sets the row's own error to that of the worst trial.
+  void add_own_error(CheckReport::Row& row, const Piece& behind, std::span<const Trial> trials,
+                     const Values& expected) const;
   CheckReport::Row row_of(const std::string& name, const AnyValue& value, const Piece& piece) const;
   void add_row(CheckReport::Row row, const Piece& piece, const AnyValue& value);
   /// Takes the judge's value.
@@ -96,6 +107,7 @@ class Walk final : public BorderWatch {
   std::map<std::string, Piece> assemblies_;   // By the value that each makes.
   std::map<std::string, Shape> part_shapes_;  // Of their inputs.
   Findings findings_;
+  StatusLine status_;
 };
 
 }  // namespace fusewright::checking

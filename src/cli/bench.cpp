@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/terminal.h"
 #include "base/thread_pool.h"
 #include "cli/bench_report.h"
 #include "cli/contender.h"
@@ -94,12 +95,15 @@ void for_each_contender(std::vector<Entry>& entries, const Step& step) {
 }
 
 void race(std::vector<Entry>& entries, const Feed& feed, const BenchOptions& options) {
+  StatusLine status;
   for_each_contender(entries, [&](Entry& entry) {
+    status.show("starting " + entry.row.name);
     const Contender::Start start = entry.contender->start(feed);
     entry.row.version = start.version;
     entry.row.first_run_seconds = start.seconds;
   });
   for (int round = 0; round < options.rounds; ++round) {
+    status.show(fmt::format("timing: round {} of {}", round + 1, options.rounds));
     for_each_contender(entries, [&](Entry& entry) {
       const std::vector<double> times = entry.contender->burst(options.seconds / options.rounds);
       entry.times.insert(entry.times.end(), times.begin(), times.end());
@@ -117,6 +121,8 @@ void race(std::vector<Entry>& entries, const Feed& feed, const BenchOptions& opt
 
 /// Sets each entry's error, and returns the caveats.
 std::vector<std::string> check(std::vector<Entry>& entries, const Workload& workload, const Feed& feed) {
+  StatusLine status;
+  status.show("running the reference engine");
   const std::vector<Tensor> references =
       compile(workload.model, {.threads = workload.options.threads, .engines = {"reference"}, .in_place = false})
           .run(feed);

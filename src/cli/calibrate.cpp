@@ -13,7 +13,7 @@ void calibrate_command(const Workload& workload, const CalibrateOptions& options
   const Model& model = calibrator.recording();
   int64_t count = 0;
   {
-    Progress progress({});
+    Progress progress({}, "calibrating");
     progress.begin("running the samples in fp32");
     for_each_sample(options.samples, model.session()->signature(), [&](const Sample& sample) {
       progress.step();

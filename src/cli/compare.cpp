@@ -180,7 +180,7 @@ std::optional<int> run_dump_command(Arguments arguments) {
   }
   umask(S_IRWXG | S_IRWXO);  // Dumps hold a model's data, so what is made of them stays the user's own.
   const auto failure = [&](const std::exception& error, Status status) {
-    report(fmt::format("{}: {}", name, error.what()));
+    remark(fmt::format("{}: {}", name, error.what()));
     return static_cast<int>(status);
   };
   try {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/terminal.h"
 #include "formats/model_file.h"
 #include "model/signature.h"
 
@@ -9,7 +10,7 @@ namespace fusewright::cli {
 namespace {
 
 void print(std::string_view topic, std::string_view text) {
-  if (!text.empty()) fmt::print("{:<16}{}\n", topic, text);
+  if (!text.empty()) fmt::print("{:<16}{}\n", topic, printable_lines(std::string(text)));
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "base/terminal.h"
 #include "cli/bench.h"
 #include "cli/calibrate.h"
 #include "cli/check.h"
@@ -238,7 +239,7 @@ int run_program(int argc, char** argv) {
     const std::optional<int> status = run_dump_command(std::span(argv, argc));
     return status ? *status : dispatch(argc, argv);
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "fusewright: %s\n", error.what());
+    std::fprintf(stderr, "fusewright: %s\n", printable_lines(error.what()).c_str());
     return 1;
   }
 }

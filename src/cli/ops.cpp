@@ -8,6 +8,7 @@
 #include "audit/survey.h"
 #include "audit/tables.h"
 #include "base/check.h"
+#include "base/terminal.h"
 #include "cli/child_process.h"
 #include "cli/contender.h"
 #include "cli/python_host.h"
@@ -32,8 +33,6 @@ struct OpsOptions {
   std::filesystem::path new_listing;
 };
 
-void remark(const std::string& text) { fmt::print(stderr, "{}\n", text); }
-
 /// The file may be a pipe.
 audit::Listing load_listing(const std::filesystem::path& path) {
   std::ifstream file(path, std::ios::binary);
@@ -44,7 +43,7 @@ audit::Listing load_listing(const std::filesystem::path& path) {
 int diff_command(const OpsOptions& options) {
   try {
     const auto findings = audit::findings(load_listing(options.old_listing), load_listing(options.new_listing));
-    for (const std::string& line : findings) fmt::print("{}\n", line);
+    for (const std::string& line : findings) fmt::print("{}\n", printable(line));
     return findings.empty() ? 0 : kFindings;
   } catch (const Error& error) {
     remark(fmt::format("fusewright: {}", error.what()));

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/atomic_file.h"
+#include "base/terminal.h"
 #include "describe/folder.h"
 #include "formats/npy.h"
 #include "model/explain_page.h"
@@ -43,7 +44,7 @@ void run_command(const Workload& workload, const std::filesystem::path& output_f
   if (!output_folder.empty()) create_directories(output_folder);
   std::set<std::string> file_names;
   const auto report = [&](const std::string& name, const Tensor& tensor) {
-    fmt::print("{}: {}{}\n", name, describe(tensor), first_elements(prim::as_real_parts(tensor)));
+    fmt::print("{}: {}{}\n", printable(name), describe(tensor), first_elements(prim::as_real_parts(tensor)));
     if (output_folder.empty()) return;
     const std::filesystem::path file = output_folder / unique_file_name(name, file_names);
     write_npy(file, tensor);
@@ -54,10 +55,10 @@ void run_command(const Workload& workload, const std::filesystem::path& output_f
     if (const auto* const tensor = std::get_if<Tensor>(&outputs[i])) {
       report(name, *tensor);
     } else if (const auto* const items = std::get_if<std::vector<Tensor>>(&outputs[i])) {
-      fmt::print("{}: a sequence of {}\n", name, items->size());
+      fmt::print("{}: a sequence of {}\n", printable(name), items->size());
       for (size_t item = 0; item < items->size(); ++item) report(fmt::format("{}.{}", name, item), (*items)[item]);
     } else {
-      fmt::print("{}: no value\n", name);
+      fmt::print("{}: no value\n", printable(name));
     }
   }
 }
@@ -71,15 +72,15 @@ void explain_command(const Workload& workload, const ExplainOptions& options) {
   const Model model(session);
   const Feed feed = load_inputs(workload, session->signature());
   if (page.empty()) {
-    fmt::print("{}", model.explain(feed));
+    fmt::print("{}", printable_lines(model.explain(feed)));
   } else {
     const Call call = session->signature().check(feed);
     const Explanation explanation = session->naming_source([&] { return measure_call(*session, call); });
     write_atomically(page, explain_page(*session, explanation));
-    fmt::print("{}written to {}\n", to_text(*session, call, explanation), page.string());
+    fmt::print("{}written to {}\n", printable_lines(to_text(*session, call, explanation)), page.string());
   }
   if (const std::optional<std::filesystem::path>& folder = workload.options.dump_dir)
-    fmt::print("{}", describing::write_folder(*folder, describe_kernels(model, feed, kernel_json)));
+    fmt::print("{}", printable_lines(describing::write_folder(*folder, describe_kernels(model, feed, kernel_json))));
 }
 
 }  // namespace fusewright::cli

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/check.h"
+#include "base/terminal.h"
 #include "formats/model_file.h"
 #include "model/engine_choice.h"
 #include "model/tuner.h"
@@ -50,7 +51,7 @@ void tune_command(Workload workload, const TuneOptions& options) {
   const PrecisionPlan plan = compile(workload.model, workload.options).plan();
   plan.save(options.output);
   if (plan.check) {
-    for (const std::string& warning : plan.check->warnings) fmt::print(stderr, "warning: {}\n", warning);
+    for (const std::string& warning : plan.check->warnings) remark("warning: " + warning);
   }
   fmt::print("{}\nwritten to {}\n", to_string(plan), options.output.string());
 }

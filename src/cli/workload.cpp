@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "base/check.h"
+#include "base/terminal.h"
 #include "formats/model_file.h"
 #include "formats/npy.h"
 #include "model/engine_choice.h"
@@ -36,21 +37,19 @@ Shape parse_shape(std::string_view text) {
   return shape;
 }
 
-using Items = std::map<std::string, std::vector<Tensor>>;
-
-Items read_input_files(const Workload& workload, const Signature& signature) {
-  Items given;
+ItemsByName read_input_files(const Workload& workload, const Signature& signature) {
+  ItemsByName given;
   for (const std::string& text : workload.input_files) {
     const auto [name, file] = split_assignment(text, "--input NAME=FILE.npy");
     if (!signature.input(name).is_sequence && given.contains(name)) fail("input '{}' is given twice", name);
     given[name].push_back(read_npy(file));
   }
+  if (!workload.input_folder.empty()) given.merge(read_input_folder(workload.input_folder, signature));
   return given;
 }
 
 /// Gives the names of those that are random.
 std::vector<std::string> add_other_inputs(const Workload& workload, const Signature& signature, Feed& feed) {
-  if (!workload.input_folder.empty()) add_input_folder(workload.input_folder, signature, feed);
   ShapesByName shapes;
   for (const std::string& text : workload.shapes) {
     const auto [name, shape] = split_assignment(text, "--shape NAME=1x128");
@@ -64,11 +63,11 @@ std::vector<std::string> add_other_inputs(const Workload& workload, const Signat
 
 AnyFeed load_any_inputs(const Workload& workload, const Signature& signature, std::vector<std::string>* random) {
   const auto load = [&] {
-    Items given = read_input_files(workload, signature);
+    ItemsByName given = read_input_files(workload, signature);
     Feed first_items;
     for (const auto& [name, items] : given) first_items.emplace(name, items.front());
     for (const std::string& name : add_other_inputs(workload, signature, first_items)) {
-      fmt::print(stderr, "input '{}' is seeded random data: {}\n", name, describe(first_items.at(name)));
+      remark(fmt::format("input '{}' is seeded random data: {}", name, describe(first_items.at(name))));
       if (random != nullptr) random->push_back(name);
     }
     AnyFeed feed;

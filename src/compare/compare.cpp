@@ -60,14 +60,14 @@ Status conclude(const Table& table, const CompareOptions& options) {
   if (!options.page.empty()) write_file(options.page, web_page(table, options));
   if (!options.fail_above) return table.status;
   const std::optional<std::string> breach = first_breach(table, *options.fail_above);
-  if (breach) report("failed: " + *breach);
+  if (breach) remark("failed: " + *breach);
   return breach ? Status::Failed : Status::Success;
 }
 
 Status publish(const Table& table, const CompareOptions& options, const std::string& prefix = "") {
   const OutputFolder folder(options.output);
   const std::string name = fmt::format("{}{}_{}", prefix, options.mapping_only ? "mapping" : "result", time_stamp());
-  report(fmt::format("wrote '{}'", folder.write(name + ".csv", table.csv()).string()));
+  remark(fmt::format("wrote '{}'", folder.write(name + ".csv", table.csv()).string()));
   if (options.mapping_only) return table.status;
   fmt::print("{}", summary(table));
   if (options.advise) {
@@ -94,7 +94,7 @@ Table compare_files(const CompareOptions& options, Scorer& scorer) {
           .golden = {.path = options.golden}};
   scorer.score(row, mine, golden);
   row.cells.resize(scorer.names().size(), kAbsent);
-  if (!row.reason.empty()) report(row.reason);
+  if (!row.reason.empty()) remark(row.reason);
   return {.metrics = scorer.names(), .rows = {row}};
 }
 
@@ -107,8 +107,8 @@ void log_metrics(const Table& table) {
     names += fmt::format("{:<{}}", table.metrics[i], width);
     values += fmt::format("{:<{}}", value, width);
   }
-  report(names);
-  report(values);
+  remark(names);
+  remark(values);
 }
 
 Status compare_folders(const CompareOptions& options, Scorer& scorer, const std::string& prefix = "") {
@@ -138,7 +138,7 @@ Status compare_batch(const CompareOptions& options, Scorer& scorer) {
     try {
       last = compare_folders(one, scorer, run.prefix);
     } catch (const Error& error) {
-      report(error.what());
+      remark(error.what());
       last = status_of(error);
     }
     if (!options.fail_above || status == Status::Success) status = last;

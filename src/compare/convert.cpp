@@ -47,7 +47,7 @@ class Converter {
     body();
     return true;
   } catch (const Error& error) {
-    report(error.what());
+    remark(error.what());
     keep_first(status_, status_of(error));
     return false;
   }

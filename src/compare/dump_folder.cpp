@@ -155,7 +155,7 @@ void DumpFolder::add(DumpFile file) {
 }
 
 void DumpFolder::require_usable() const {
-  for (const std::string& file : skipped_) report(fmt::format("skipping '{}', whose name is not that of a dump", file));
+  for (const std::string& file : skipped_) remark(fmt::format("skipping '{}', whose name is not that of a dump", file));
   if (ops_.empty()) refuse(Status::BadFolder, "'{}' holds no dump", path_.string());
   if (!holds_only(ops_.begin()->second.first().kind)) {
     refuse(Status::BadFolder, "'{}' holds several kinds of dump; give each kind its own folder", path_.string());

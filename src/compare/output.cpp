@@ -1,7 +1,6 @@
 #include "compare/output.h"
 
 #include <llvm/Support/MD5.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
@@ -34,12 +33,6 @@ std::string csv_cell(std::string text) {
   }
   if (text.find_first_of(",\"\r\n") == std::string::npos) return text;
   return fmt::format("\"{}\"", fmt::join(split(text, "\""), "\"\""));
-}
-
-bool has_terminal() { return isatty(STDERR_FILENO) != 0; }
-
-void clear_bar() {
-  if (has_terminal()) std::fputs("\r\033[K", stderr);
 }
 
 }  // namespace
@@ -105,25 +98,10 @@ std::string six_decimals(double value) {
 
 std::string shape_text(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ",")); }
 
-std::string printable(std::string text) {
-  std::ranges::replace_if(text, [](unsigned char letter) { return letter < ' ' || letter == 0x7f; }, '?');
-  return text;
-}
-
-void report(const std::string& message) {
-  clear_bar();
-  fmt::print(stderr, "{}\n", printable(message));
-}
-
-Progress::~Progress() { clear_bar(); }
-
 void Progress::advance() {
   constexpr size_t kWidth = 30;
-  const auto now = std::chrono::steady_clock::now();
-  if (now - drawn_ >= std::chrono::milliseconds(100) && has_terminal()) {
-    drawn_ = now;
-    fmt::print(stderr, "\r[{:<{}}] {}/{}", std::string(kWidth * done_ / steps_, '#'), kWidth, done_, steps_);
-  }
+  line_.update(
+      [&] { return fmt::format("[{:<{}}] {}/{}", std::string(kWidth * done_ / steps_, '#'), kWidth, done_, steps_); });
   ++done_;
 }
 

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <chrono>
 #include <ios>
 #include <span>
 
+#include "base/terminal.h"
 #include "compare/commands.h"
 
 /// What the commands write and print. Names come from the files that they read, and so are not trusted.
@@ -35,19 +35,11 @@ std::string csv_line(std::span<const std::string> cells);
 /// As `%.6f`, but with no sign on a NaN or a zero.
 std::string six_decimals(double value);
 std::string shape_text(const Shape& shape);
-/// With '?' for each character that could steer a terminal.
-std::string printable(std::string text);
-
-/// Prints a line to stderr.
-void report(const std::string& message);
 
 /// A bar on stderr, if that is a terminal.
 class Progress {
  public:
   explicit Progress(size_t steps) : steps_(steps) {}
-  ~Progress();
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
 
   /// Call as each step begins.
   void advance();
@@ -55,7 +47,7 @@ class Progress {
  private:
   size_t steps_;
   size_t done_ = 0;
-  std::chrono::steady_clock::time_point drawn_;
+  StatusLine line_;
 };
 
 }  // namespace fusewright::compare

@@ -109,12 +109,12 @@ Status overflow_command(const fs::path& dumps, const fs::path& output, int64_t c
         text += fmt::format("{:=<49}[{}]{:=<50}\n{}", "", ++number, "", lines);
       }
     } catch (const Error& error) {
-      report(error.what());
+      remark(error.what());
       keep_first(status, status_of(error));
     }
   }
   if (text.empty() && status == Status::Success)
-    report(fmt::format("'{}' holds no record of an overflow", dumps.string()));
+    remark(fmt::format("'{}' holds no record of an overflow", dumps.string()));
   if (!text.empty()) folder.write(fmt::format("overflow_summary_{}.txt", time_stamp()), text);
   fmt::print("{}", text);
   return status;

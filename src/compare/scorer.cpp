@@ -119,7 +119,7 @@ Scorer::Scorer(const CompareOptions& options)
       } else if (scripts_.contains(std::string(word)) || std::ranges::count(kBuiltIns, word, &BuiltIn::name) > 0) {
         choose(word);
       } else if (!word.empty()) {
-        report(fmt::format("skipping the unknown metric '{}'", word));
+        remark(fmt::format("skipping the unknown metric '{}'", word));
       }
     }
   }
@@ -156,7 +156,7 @@ void Scorer::score(Row& row, const View& mine, const View& golden) {
                                           keep ? gather(golden, gathered_[1], team_) : golden, team_, measuring_);
   const bool are_flags = !bools_are_numbers_ && mine.type() == DType::Bool && golden.type() == DType::Bool;
   row.error = metrics.error;
-  const auto remark = [&](const std::string& text) {
+  const auto add_reason = [&](const std::string& text) {
     if (!contains(row.reason, text)) row.reason += (row.reason.empty() ? "" : " ") + text;
   };
   for (const std::string& name : names_) {
@@ -164,13 +164,13 @@ void Scorer::score(Row& row, const View& mine, const View& golden) {
     if (scripts_.contains(name)) {
       const auto [cell, reason] = run_script(name, row, mine, golden);
       row.cells.push_back(cell);
-      remark(reason);
+      add_reason(reason);
     } else if (are_flags && !built_in->suits_bools) {
       row.cells.push_back(kAbsent);
-      remark("Only the cosine and the distance apply to bools.");
+      add_reason("Only the cosine and the distance apply to bools.");
     } else {
       row.cells.push_back(built_in->cell(metrics));
-      if (name == kCosine) remark(cosine_remark(metrics));
+      if (name == kCosine) add_reason(cosine_remark(metrics));
     }
   }
 }

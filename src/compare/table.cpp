@@ -67,7 +67,7 @@ std::optional<double> Table::cosine(const Row& row) const {
 
 void Table::blame(Row& row, const Error& error) {
   row.reason = error.what();
-  report(fmt::format("{}: {}", row.label(), row.reason));
+  remark(fmt::format("{}: {}", row.label(), row.reason));
   keep_first(status, status_of(error));
 }
 

@@ -1,19 +1,20 @@
 #include "compare/verdicts.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "compare/output.h"
-#include "formats/web_page.h"
+#include "formats/error_page.h"
 
 namespace fusewright::compare {
 namespace {
 
-constexpr std::string_view kPage =
-#include "verdicts.inc"
-    ;
-
 bool is_missing(const Row& row) { return !row.error && !row.is_expected; }
+
+std::string totals(const Table& table) {
+  return fmt::format("{} compared, {} missing or not comparable",
+                     std::ranges::count_if(table.rows, [](const Row& row) { return row.error.has_value(); }),
+                     std::ranges::count_if(table.rows, is_missing));
+}
 
 }  // namespace
 
@@ -52,8 +53,7 @@ std::string summary(const Table& table) {
     if (row.error) compared.push_back(&row);
   }
   std::ranges::sort(compared, {}, [](const Row* row) { return std::pair(-*row->error, row); });
-  std::string text = fmt::format("{} compared, {} missing or not comparable\n", compared.size(),
-                                 std::ranges::count_if(table.rows, is_missing));
+  std::string text = totals(table) + "\n";
   if (!compared.empty()) text += fmt::format("{:>6}  {:>11}  {}\n", "index", "relative L2", "worst tensors");
   compared.resize(std::min(compared.size(), kShown));
   for (const Row* row : compared)
@@ -73,21 +73,24 @@ std::optional<std::string> first_breach(const Table& table, double bound) {
 }
 
 std::string web_page(const Table& table, const CompareOptions& options) {
-  using nlohmann::json;
-  json rows = json::array();
+  ErrorPage page{.title = fmt::format("{} against {}", options.mine.string(), options.golden.string()),
+                 .verdict = totals(table),
+                 .series = {"relative L2 error"},
+                 .bound = options.fail_above,
+                 .columns = {{"Index"}, {"Tensor", false}, {"Shape"}, {"Relative L2"}}};
+  for (const std::string& metric : table.metrics) page.columns.push_back({metric});
+  page.columns.push_back({"Reason", false});
   for (const Row& row : table.rows) {
-    rows.push_back({{"index", row.index},
-                    {"label", row.label()},
-                    {"shape", row.shape},
-                    {"error", row.error ? json(fmt::to_string(*row.error)) : json()},  // JSON has no infinity.
-                    {"missing", is_missing(row)},
-                    {"cells", row.cells},
-                    {"reason", row.reason}});
+    std::vector cells{std::to_string(row.index), row.label(), row.shape,
+                      row.error ? fmt::format("{:.2e}", *row.error) : "-"};
+    cells.insert(cells.end(), row.cells.begin(), row.cells.end());
+    cells.resize(page.columns.size());
+    cells.back() = row.reason;
+    const bool is_bad = is_missing(row) || row.error > options.fail_above.value_or(std::numeric_limits<double>::max());
+    page.rows.push_back({row.label(), std::move(cells), {row.error}, is_bad});
+    page.passed &= !is_bad;
   }
-  return fill_page(kPage, {{"title", fmt::format("{} against {}", options.mine.string(), options.golden.string())},
-                           {"bound", options.fail_above ? json(*options.fail_above) : json()},
-                           {"metrics", table.metrics},
-                           {"rows", rows}});
+  return page.html();
 }
 
 }  // namespace fusewright::compare

@@ -3,6 +3,7 @@
 #include <functional>
 #include <string>
 
+#include "base/terminal.h"
 #include "model/timing.h"
 
 namespace fusewright {
@@ -11,23 +12,22 @@ namespace fusewright {
 class Progress {
  public:
   /// `poll` may be empty.
-  explicit Progress(std::function<void()> poll);
-  /// Clears the line.
-  ~Progress();
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
+  explicit Progress(std::function<void()> poll, std::string job = "tuning")
+      : poll_(std::move(poll)), job_(std::move(job)) {}
 
   void begin(std::string phase);
   /// Call before each run of the model. Throws what `poll` throws.
   void step();
 
  private:
+  std::string status() const;
+
   std::function<void()> poll_;
-  bool shown_;
+  std::string job_;
   std::string phase_;
   int64_t runs_ = 0;
   Stopwatch watch_;
-  double next_update_ = 0;
+  StatusLine line_;
 };
 
 }  // namespace fusewright

@@ -24,7 +24,7 @@ std::optional<Feed> read_sample(const fs::path& entry, const Signature& signatur
   if (entry.filename().string().starts_with('.')) return std::nullopt;
   if (is_directory(entry)) {
     Feed feed;
-    add_input_folder(entry, signature, feed);
+    for (const auto& [name, items] : read_input_folder(entry, signature)) feed.emplace(name, items.front());
     return feed;
   }
   if (entry.extension() == ".npy") return as_only_input(read_npy(entry), entry, signature);
@@ -46,17 +46,22 @@ std::string file_stem(std::string_view tensor_name) {
   return stem;
 }
 
-void add_input_folder(const fs::path& folder, const Signature& signature, Feed& feed) {
-  bool found_any = false;
+ItemsByName read_input_folder(const fs::path& folder, const Signature& signature) {
+  ItemsByName found;
   for (const auto* const group : {&signature.inputs(), &signature.optional_inputs()}) {
     for (const TensorInfo& info : *group) {
-      const fs::path file = folder / (file_stem(info.name) + ".npy");
-      if (!exists(file)) continue;
-      found_any = true;
-      if (!feed.contains(info.name)) feed.emplace(info.name, read_npy(file));
+      const std::string stem = folder / file_stem(info.name);
+      const auto add = [&](const std::string& file) {
+        if (!fs::exists(file)) return false;
+        found[info.name].push_back(read_npy(file));
+        return true;
+      };
+      if (add(stem + ".npy") || !info.is_sequence) continue;
+      for (int item = 0; add(fmt::format("{}.{}.npy", stem, item));) ++item;
     }
   }
-  if (!found_any) fail("'{}' holds no NAME.npy for any input", folder.string());
+  if (found.empty()) fail("'{}' holds no NAME.npy for any input", folder.string());
+  return found;
 }
 
 void for_each_sample(const fs::path& folder, const Signature& signature, const std::function<void(Sample)>& visit) {

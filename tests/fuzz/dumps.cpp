@@ -5,6 +5,7 @@
 #include "compare/slices.h"
 #include "formats/ascend_overflow.h"
 #include "formats/byte_reader.h"
+#include "formats/kernel_map.h"
 #include "formats/safetensors.h"
 #include "metrics/metrics.h"
 
@@ -55,6 +56,13 @@ void use_rules(const fs::path& file) {
   }
 }
 
+void use_kernel_map(const fs::path& file) {
+  const fs::path folder = file.string() + "-dump";
+  create_directories(folder);
+  copy_file(file, folder / "kernels.json", fs::copy_options::overwrite_existing);
+  if (const auto tensors = read_kernel_map(folder)) write_kernel_map(folder, *tensors);
+}
+
 }  // namespace
 
 std::string mutate_dump(const std::string& bytes, Random& random) try {
@@ -68,6 +76,7 @@ std::string mutate_dump(const std::string& bytes, Random& random) try {
 
 void use_compared_file(const std::string& kind, const fs::path& file) {
   if (kind == ".rules") use_rules(file);
+  if (kind == ".map") use_kernel_map(file);
   if (kind == ".dump" || kind == ".nano" || kind == ".dump1")
     use_dump(ascend::read_dump(file, kind == ".dump1" ? 1 : 2));
   if (kind != ".safetensors") return;

@@ -75,18 +75,16 @@ class Fuzzer {
 
   /// Whether the mutated file was accepted.
   bool run(int64_t number) const {
-    constexpr std::array kKinds{".npy",  ".npz",  ".json",  ".info", ".info",  ".dump",
-                                ".dump", ".dump", ".dump1", ".nano", ".rules", ".safetensors"};
+    constexpr std::array kKinds{".npy",  ".npz",   ".json", ".info",  ".info",        ".dump", ".dump",
+                                ".dump", ".dump1", ".nano", ".rules", ".safetensors", ".map"};
     Random random(number);
-    const size_t draw = kChecksRaces ? kKinds.size() : random() % 28;
+    const size_t draw = kChecksRaces ? kKinds.size() : random() % 29;
     const std::string kind = draw < kKinds.size() ? kKinds.at(draw) : ".onnx";
     const std::vector<fs::path>& seeds = seeds_.at(kind);
     std::string bytes(MappedFile(seeds[random() % seeds.size()]).bytes());
-    const std::map<std::string, decltype(&mutate_json)> well_formed{{".onnx", mutate_message},
-                                                                    {".dump1", mutate_message},
-                                                                    {".dump", mutate_dump},
-                                                                    {".info", mutate_json},
-                                                                    {".rules", mutate_json}};
+    const std::map<std::string, decltype(&mutate_json)> well_formed{
+        {".onnx", mutate_message}, {".dump1", mutate_message}, {".dump", mutate_dump},
+        {".info", mutate_json},    {".map", mutate_json},      {".rules", mutate_json}};
     for (size_t changes = kChecksRaces ? 0 : 1 + random() % 2; changes > 0; --changes) {
       const bool keeps_form = random() % 8 != 0 && well_formed.contains(kind);
       bytes = keeps_form ? well_formed.at(kind)(bytes, random) : mutate_bytes(bytes, random);

@@ -3,15 +3,18 @@
 import json
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import onnx
 
+import fusewright
 from bench.ascend_dumps import Stored, write_dump
 from comparing import floats, nano_dump, save_safetensors
 from kernel_cases import single
 from onnx_cases import build
+from small_models import dense_layer
 from test_kernel_json import UPDATE
 from test_kernel_operators import CASES as KERNEL_CASES
 from test_microsoft_ops import CASES as MICROSOFT_CASES
@@ -61,6 +64,9 @@ def write_compared_files(folder):
     write_dump(folder / "grouped.dump", [Stored(floats(4, 1, 16, 16), "FRACTAL_Z", (12, 3, 2, 2), 2)])
     (folder / "one.nano").write_bytes(nano_dump(floats(2, 3), floats(4)))
     save_safetensors(folder / "two.safetensors", {"x": floats(2, 3), "y": floats(4)})
+    with tempfile.TemporaryDirectory() as dump:
+        fusewright.compile(dense_layer(), cache=False).dump({"x": floats(2, 16)}, dump)
+        shutil.copy(Path(dump, "kernels.json"), folder / "kernels.map")
 
 
 def main(folder):

@@ -130,6 +130,13 @@ def test_a_second_fault_shows_behind_a_nan():
     assert len(wrong) == 2 and "Add 'g1'" in wrong[1]
 
 
+def test_a_second_fault_shows_behind_zeros():
+    model = parse("(float[8] x) => (y) { a = Exp(x) b = Sin(a) y = Abs(b) }")
+    engine = Recorder(only("Exp", "Abs"), change=np.zeros_like)
+    report = fusewright.compile(model, engines=engine.name).check()
+    assert [row.nodes for row in report.rows if row.is_wrong] == [["Exp 'a'"], ["Abs 'y'"]]
+
+
 def test_a_fault_that_needs_two_nodes_keeps_both():
     class Fuser(Recorder):
         def check(self, cluster):
@@ -195,6 +202,19 @@ def test_a_reduction_keeps_inputs_apart_and_overwrites_only_a_reduction(tmp_path
     assert "not measured" not in report["verdict"]
     with pytest.raises(fusewright.Error, match="other files"):
         compiled.check(reduce=tmp_path)
+
+
+@pytest.mark.parametrize("items", [0, 3])
+def test_a_reduction_with_a_sequence_reads_back(tmp_path, items):
+    model = parse("""(seq(float[4]) parts, float[4] x, bool turn) => (y) { y = If<
+        then_branch = a () => (float[n] p) {
+            s = SequenceInsert(parts, x) c = ConcatFromSequence<axis = 0>(s) p = Sqrt(c) },
+        else_branch = b () => (float[n] q) { q = Abs(x) }>(turn) }""")
+    parts = [np.full(4, item, np.float32) for item in range(items)]
+    feed = {"parts": parts, "x": np.float32([1, 2, 3, -4]), "turn": np.array(True)}
+    assert not fusewright.compile(model).check(feed, reduce=tmp_path)
+    report = check_command(tmp_path / "model.onnx", "--inputs", tmp_path / "inputs", status=1)
+    assert "random" not in report["verdict"] and report["rows"][-1]["type"] == f"float32[{4 * items + 4}]"
 
 
 def test_a_dump_that_fails_can_be_repeated(tmp_path):
@@ -359,7 +379,7 @@ VISIT = """
 const seen = { verdict: $("#verdict").textContent, dots: document.querySelectorAll("circle").length };
 seen.shown = $("footer").textContent;
 const height = (dot) => dot.getBoundingClientRect().top;
-const own = [...document.querySelectorAll("circle.own")];
+const own = [...document.querySelectorAll("circle.second")];
 seen.culpritIsHighest = own.every((dot) => height(dot) >= height($("circle.bad")));
 document.querySelectorAll("th")[2].click();
 seen.worst = $("tbody tr").className;
