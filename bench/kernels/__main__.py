@@ -12,6 +12,7 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -25,6 +26,7 @@ from kernel_numpy import attributes_of, inputs_of, operators_of
 
 from ..markdown import table
 from .contenders import CONTENDERS
+from .floor import write_part
 
 Record = dict[str, Any]
 
@@ -92,6 +94,17 @@ def race(path: Path, workers: dict[str, Worker], seconds: float) -> Record:
     return {name: record[name] | {"seconds": median(times[name])} for name in workers}
 
 
+def seconds_in_cache(path: Path, ours: Worker, seconds: float) -> float | None:
+    """The time on a part of the data, scaled to all of it."""
+    kernel = json.loads(path.read_text())
+    with tempfile.TemporaryDirectory() as folder:
+        part = Path(folder, path.name)
+        if not write_part(kernel, part):
+            return None
+        scale = sizes_of(kernel)["bytes"] / sizes_of(json.loads(part.read_text()))["bytes"]
+        return float(scale * race(part, {_OURS: ours}, seconds)[_OURS]["seconds"])
+
+
 def ratio(record: Record) -> float:
     peers = [record[name]["seconds"] for name in _PEERS if name in record]
     return float(min(peers) / record[_OURS]["seconds"]) if peers else math.nan
@@ -103,12 +116,13 @@ def row(name: str, record: Record) -> list[str]:
         cells += [f"{timing['seconds'] * 1e6:.1f}", f"{timing['error']:.0e}"] if timing else ["", ""]
     speed, bandwidth = record["bytes"] / record[_OURS]["seconds"], record.get("bandwidth")
     of_bandwidth = f"{speed / bandwidth:.0%} of {bandwidth / 1e9:.0f} GB/s" if bandwidth else ""
-    return [*cells, f"{ratio(record):.2f}", of_bandwidth, f"{record['compile'] * 1e3:.0f}"]
+    in_cache = f"{record['in cache'] * 1e6:.0f}" if record.get("in cache") else ""
+    return [*cells, f"{ratio(record):.2f}", of_bandwidth, in_cache, f"{record['compile'] * 1e3:.0f}"]
 
 
 def report(records: dict[str, Record]) -> None:
     times = [title for name in CONTENDERS for title in (f"{name}, µs", "Error")]
-    header = ["Kernel", "MB", *times, "Ratio", "Bandwidth", "Compile, ms"]
+    header = ["Kernel", "MB", *times, "Ratio", "Bandwidth", "In cache, µs", "Compile, ms"]
     large = {name: record for name, record in records.items() if record["elements"] > _MANY_ELEMENTS}
     small = {name: record for name, record in records.items() if name not in large}
     for title, part in (("Up to a million elements", small), ("Over a million elements", large), ("All", records)):
@@ -149,7 +163,8 @@ def main() -> None:
         for file, seconds in compiles.items():
             facts = sizes_of(json.loads(file.read_text())) | {"compile": seconds}
             records[file.stem] = records.get(file.stem, {}) | facts | race(file, workers, arguments.seconds)
-            if facts["bytes"] > _MANY_BYTES:
+            if facts["bytes"] > _MANY_BYTES and _OURS in workers:
+                records[file.stem]["in cache"] = seconds_in_cache(file, workers[_OURS], arguments.seconds)
                 records[file.stem]["bandwidth"] = measured_bandwidth(file)
             if arguments.record:
                 arguments.record.write_text(json.dumps(records))
