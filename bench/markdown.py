@@ -1,6 +1,7 @@
 """Markdown tables that are also readable as plain text."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -13,3 +14,13 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
         return f"| {' | '.join(padded)} |"
 
     return "\n".join(map(line, [header, rule, *rows]))
+
+
+def read_tables(page: str) -> Iterator[tuple[str, list[dict[str, str]]]]:
+    """Each table, with the heading that it stands under. A row has its cells by column."""
+    heading = ""
+    for title, lines in re.findall(r"(?m)^#+ (.*)|((?:^\|.*\n)+)", page):
+        heading = title or heading
+        if lines:
+            header, _rule, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in lines.splitlines())
+            yield heading, [dict(zip(header, row, strict=False)) for row in rows]
