@@ -11,7 +11,7 @@ from kernel_cases import check, composite, constant, load, operator, tensor
 from native_cases import BEST, compile_for, each_instruction_set, launches
 from onnx_cases import build, integers
 from random_graphs.training import training_graph
-from small_models import random_floats
+from small_models import parse, random_floats
 
 BATCH_NORM = """mean = ReduceMean<axes = [0]>(x) d = Sub(x, mean) squares = Mul(d, d)
                 variance = ReduceMean<axes = [0]>(squares) deviation = Sqrt(variance) y = Div(d, deviation)"""
@@ -194,3 +194,26 @@ def random_update(seed):
 @pytest.mark.parametrize("seed", range(60))
 def test_random_assignments_agree_with_numpy(seed):
     check(*random_update(seed), engines=["native"])
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("v = Mul(wide, mask)", lambda x, other: x * (other < 1)),
+        ("v = Max(wide, mask)", lambda x, other: np.maximum(x, other < 1)),
+        ("v = Mul(other, mask)", lambda x, other: other * (other < 1)),
+        ("v = Max(wide, other)", np.maximum),
+        ("v = Mul(wide, wide)", lambda x, other: x * x),
+    ],
+)
+def test_only_a_rounding_that_changes_nothing_is_skipped(body, expected):
+    source = parse(
+        f"""(float16[n] x, float[n] other) => (y) {{
+            wide = Cast<to = 1>(x)  low = Less(other, one)  mask = Cast<to = 1>(low)  {body}
+            narrow = Cast<to = 10>(v)  y = Cast<to = 1>(narrow) }}""",
+        one=np.float32([1]),
+    )
+    x, other = np.arange(2**16, dtype=np.uint16).view(np.float16), random_floats(2**16)
+    with np.errstate(all="ignore"):
+        wanted = expected(x.astype(np.float32), other).astype(np.float16)
+    np.testing.assert_array_equal(fusewright.compile(source).run({"x": x, "other": other})[0], wanted)

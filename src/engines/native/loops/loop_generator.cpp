@@ -27,6 +27,19 @@ constexpr int64_t kBytesAhead = 2048;
 constexpr int64_t kBytesAheadOfStrip = 512;
 constexpr int64_t kMostBytesInBlock = 512 << 10;
 
+/// A vector holds twice as many narrow offsets, so that one instruction gathers all its lanes.
+DType offset_type(const Op& load) {
+  if (!load.touches_memory() || load.indexed.empty()) return DType::Int64;
+  std::vector<LoopNest::IndexedAxis> axes = load.indexed;
+  axes.push_back({kWidestStep, load.strides.back()});
+  double reach = 0;
+  for (const auto& [extent, stride] : axes) {
+    if (!extent.is_static() || !stride.is_static()) return DType::Int64;
+    reach += static_cast<double>(extent.hint()) * static_cast<double>(std::abs(stride.hint()));
+  }
+  return reach * static_cast<double>(size_of(load.type)) < INT32_MAX ? DType::Int32 : DType::Int64;
+}
+
 /// Ops that do not vary along the lanes are scalars, computed outside the loops that they do not depend on.
 class LoopGenerator final : NestArithmetic, LoopWalk {
  public:
@@ -279,9 +292,10 @@ class LoopGenerator final : NestArithmetic, LoopWalk {
   Value load(int index) {
     const Op& op = nest_.ops[index];
     const bool varies = plan_.facts[index].varies_by_lane;
-    Value chosen = 0;
+    const DType type = offset_type(op);
+    Value chosen = ir::integer_constant(type, 0);
     for (size_t axis = 0; axis < op.indexed.size(); ++axis) {
-      chosen = chosen + checked_index(index, axis) * size(op.indexed[axis].stride);
+      chosen = chosen + ir::convert(checked_index(index, axis), type) * size(op.indexed[axis].stride);
     }
     const Value where = offset(index, !op.touches_memory() || chosen.lanes() > 1) + chosen;
     if (!op.touches_memory()) return where;

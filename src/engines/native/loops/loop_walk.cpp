@@ -1,6 +1,6 @@
 #include "engines/native/loops/loop_walk.h"
 
-#include <algorithm>
+#include <set>
 
 #include "engines/native/codegen/maths_formats.h"
 
@@ -15,20 +15,10 @@ using ir::Variable;
 using Op = LoopNest::Op;
 using Kind = Op::Kind;
 
-/// Rounding to float16 and back takes four times as long as an addition, which only more vectors at once can hide.
-bool is_slow_to_round(const LoopNest& nest) {
-  const auto rounds = [](const Op& op) { return op.kind == Kind::Map && op.type == DType::Float16; };
-  const Dim length = nest.axes.back().extent;
-  return nest.reduces_lanes() && length.is_static() && length.hint() >= 2 * kWidestStep &&
-         std::ranges::count_if(nest.ops, rounds) > 1;
-}
-
 }  // namespace
 
 LoopWalk::LoopWalk(const LoopNest& nest, const LoopSignature& signature)
-    : nest_(nest),
-      wide_(ir::target().lanes * ir::target().interleave() * (is_slow_to_round(nest) ? 2 : 1)),
-      signature_(signature) {
+    : nest_(nest), wide_(ir::target().lanes * ir::target().interleave()), signature_(signature) {
   scope_.indices.resize(nest.axes.size());
   const Address parameters = address_argument(offsetof(LoopArguments, parameters));
   for (int64_t index = 0; index < std::ssize(signature.parameters()); ++index) {

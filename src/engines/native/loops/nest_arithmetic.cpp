@@ -1,11 +1,40 @@
 #include "engines/native/loops/nest_arithmetic.h"
 
+#include <algorithm>
+
 #include "engines/native/codegen/maths.h"
 
 namespace fusewright::native {
 
 using ir::Value;
 using prim::ScalarOp;
+
+namespace {
+
+using Op = LoopNest::Op;
+
+bool is_cast(const Op& op) { return op.kind == Op::Kind::Map && op.scalar_op == ScalarOp::Cast; }
+
+bool is_zero_or_one(const LoopNest& nest, int index) {
+  const Op& op = nest.ops[index];
+  return op.type == DType::Bool || (is_cast(op) && is_zero_or_one(nest, op.operands[0]));
+}
+
+/// Whether rounding to float16 would change nothing. Arithmetic on float16 is not rounded until it is cast or stored.
+bool fits_float16(const LoopNest& nest, int index, int depth = 4) {
+  const Op& op = nest.ops[index];
+  if (is_zero_or_one(nest, index) || (op.type == DType::Float16 && (op.kind == Op::Kind::Load || is_cast(op))))
+    return true;
+  if (depth == 0 || !is_float(op.type) || (op.kind != Op::Kind::Map && op.kind != Op::Kind::Reduce)) return false;
+  const auto fits = [&](int operand) { return fits_float16(nest, operand, depth - 1); };
+  const bool masks = op.kind == Op::Kind::Map && op.scalar_op == ScalarOp::Mul &&
+                     std::ranges::any_of(op.operands, [&](int operand) { return is_zero_or_one(nest, operand); });
+  const bool chooses =
+      op.scalar_op == ScalarOp::Min || op.scalar_op == ScalarOp::Max || op.scalar_op == ScalarOp::Select;
+  return (masks || chooses || (is_cast(op) && op.type == DType::Float32)) && std::ranges::all_of(op.operands, fits);
+}
+
+}  // namespace
 
 Value NestArithmetic::map(int op) {
   const LoopNest::Op& map = nest_.ops[op];
@@ -16,6 +45,8 @@ Value NestArithmetic::map(int op) {
     if (is_fusable_product(b)) return fused_product(b, subtract, value(a));
     if (is_fusable_product(a)) return fused_product(a, false, subtract ? -value(b) : value(b));
   }
+  if (map.scalar_op == ScalarOp::Cast && map.type == DType::Float16 && fits_float16(nest_, map.operands[0]))
+    return ir::convert(value(map.operands[0]), DType::Float32);
   std::vector<Value> operands;
   operands.reserve(map.operands.size());
   for (const int operand : map.operands) operands.push_back(value(operand));

@@ -9,7 +9,7 @@ using Op = LoopNest::Op;
 using runtime::Buffer;
 
 /// Fetching ahead slows what stays in the last cache, and storing past it slows what could have stayed there.
-constexpr int64_t kBytesWorthFetching = 12 << 20;
+constexpr int64_t kBytesWorthFetching = 16 << 20;
 constexpr int64_t kBytesBeyondCaches = 24 << 20;
 
 }  // namespace
