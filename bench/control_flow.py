@@ -1,27 +1,16 @@
 """Times recurrent layers, loops and data-dependent sizes beside ONNX Runtime, and prints the error between the two."""
 
 import argparse
-import os
-import time
-from collections.abc import Callable, Iterator
-from functools import partial
-from statistics import median
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import onnx.parser
 from numpy.typing import NDArray
 
-import fusewright
-
+from .beside_ort import HEADER, Case, Feed, race
 from .markdown import table
 
-Feed = dict[str, NDArray[Any]]
-Case = tuple[str, bytes | str, Feed]
-
-_BURSTS = 9
-_BURST_SECONDS = 0.1
-_IDLE_SECONDS = 0.05  # Lets the other runtime's workers go to sleep.
 _random = np.random.default_rng(0)
 
 
@@ -120,40 +109,14 @@ def _cases(piper: str | None, whisper: str | None) -> Iterator[Case]:
         yield "Whisper-tiny's merged decoder, one token", whisper, feed | {"use_cache_branch": np.array([True])}
 
 
-def _burst(call: Callable[[], object]) -> list[float]:
-    time.sleep(_IDLE_SECONDS)
-    times: list[float] = []
-    while len(times) < 3 or sum(times) < _BURST_SECONDS:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return times
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--piper", help="a Piper voice's .onnx file")
     parser.add_argument("--whisper", help="Whisper-tiny's decoder_model_merged.onnx")
     parser.add_argument("--threads", type=int, default=2)
     arguments = parser.parse_args()
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Must precede the import.
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = arguments.threads
-    options.log_severity_level = 3
-    rows = []
-    for name, source, feed in _cases(arguments.piper, arguments.whisper):
-        calls: list[Callable[[], Any]] = [
-            partial(fusewright.compile(source, threads=arguments.threads).run, feed),
-            partial(onnxruntime.InferenceSession(source, options).run, None, feed),
-        ]
-        result, reference = (call()[0] for call in calls)
-        error = np.linalg.norm(result - reference) / np.linalg.norm(reference)
-        bursts = [[median(_burst(call)) for call in calls] for _ in range(_BURSTS)]
-        ours, theirs = (1e3 * median(times) for times in zip(*bursts, strict=True))
-        rows.append([name, f"{ours:.3g}", f"{theirs:.3g}", f"{theirs / ours:.2f}", f"{error:.0e}"])
-    print(table(["Case", "Fusewright, ms", "ONNX Runtime, ms", "Ratio", "Error"], rows))
+    cases = _cases(arguments.piper, arguments.whisper)
+    print(table(HEADER, [race(case, arguments.threads, bursts=9, seconds=0.9).row() for case in cases]))
 
 
 if __name__ == "__main__":

@@ -87,4 +87,25 @@ MODEL_SETS: dict[str, tuple[Model, ...]] = {
         *_by_both_exporters("smollm2", "language.decoder", "HuggingFaceTB/SmolLM2-135M-Instruct", trained=True),
         *_by_both_exporters("t5-small-encoder", "language.t5_encoder", "google-t5/t5-small", trained=True),
     ),
+    # One model of each family that people ship and the zoo lacks.
+    "field": (
+        *(
+            Model(name, "field.seeded", name, trained=False)
+            for name in ("ssdlite", "deeplabv3", "segformer", "espcn", "unet", "denoiser", "hifigan", "r3d")
+        ),
+        *(Model(name, "field.seeded", name, trained=False) for name in ("lstm", "gru", "dlrm", "mlp")),
+        Model("shufflenet", "vision.seeded_convnet", "shufflenet_v2_x1_0", trained=False),
+        Model("regnet", "vision.seeded_convnet", "regnet_y_400mf", trained=False),
+        Model("dinov2", "field.image_embedder", "facebook/dinov2-small"),
+        Model("mpnet", "field.sentence_embedder", "sentence-transformers/all-mpnet-base-v2"),
+        Model("flan-t5", "field.encoder_decoder", "google/flan-t5-small"),
+        Model("wav2vec2", "field.transcriber", "facebook/wav2vec2-base-960h"),
+        Model(
+            "smollm2",
+            "language.cached_decoder",
+            "HuggingFaceTB/SmolLM2-135M-Instruct",
+            variants=("prompt", "decode"),
+            decoding_cases=("smollm2-decode",),
+        ),
+    ),
 }

@@ -10,7 +10,7 @@ from .export import BATCH_AXIS, Axes, Recipe
 from .layout import Feed
 from .text import bert_tokens, tokens
 
-_TOKENS: Axes = {0: "batch", 1: "sequence"}
+TOKENS: Axes = {0: "batch", 1: "sequence"}
 PROMPT_LENGTH = 128
 
 
@@ -20,13 +20,13 @@ def bert(repository: str) -> Recipe:
 
 def encoder(module: torch.nn.Module, feed: Feed) -> Recipe:
     """A model like BERT, with or without its pooler."""
-    outputs = {"last_hidden_state": _TOKENS} | ({"pooler_output": BATCH_AXIS} if module.pooler else {})
+    outputs = {"last_hidden_state": TOKENS} | ({"pooler_output": BATCH_AXIS} if module.pooler else {})
 
     def call(model: torch.nn.Module, ids: torch.Tensor, mask: torch.Tensor, types: torch.Tensor) -> list[torch.Tensor]:
         result = model(input_ids=ids, attention_mask=mask, token_type_ids=types)
         return [result[name] for name in outputs]
 
-    return Recipe(module, call, inputs=dict.fromkeys(feed, _TOKENS), outputs=outputs, feeds=[feed])
+    return Recipe(module, call, inputs=dict.fromkeys(feed, TOKENS), outputs=outputs, feeds=[feed])
 
 
 def t5_encoder(repository: str) -> Recipe:
@@ -34,8 +34,8 @@ def t5_encoder(repository: str) -> Recipe:
     return Recipe(
         transformers.AutoModelForTextEncoding.from_pretrained(repository),
         lambda model, ids, mask: [model(input_ids=ids, attention_mask=mask).last_hidden_state],
-        inputs=dict.fromkeys(feed, _TOKENS),
-        outputs={"last_hidden_state": _TOKENS},
+        inputs=dict.fromkeys(feed, TOKENS),
+        outputs={"last_hidden_state": TOKENS},
         feeds=[feed],
     )
 
@@ -46,8 +46,8 @@ def decoder(repository: str) -> Recipe:
     return Recipe(
         transformers.AutoModelForCausalLM.from_pretrained(repository, dtype=torch.float32),
         lambda model, ids, mask: [model(input_ids=ids, attention_mask=mask, use_cache=False).logits],
-        inputs=dict.fromkeys(feed, _TOKENS),
-        outputs={"logits": _TOKENS},
+        inputs=dict.fromkeys(feed, TOKENS),
+        outputs={"logits": TOKENS},
         feeds=[feed],
     )
 
@@ -66,7 +66,9 @@ def with_cache(model: torch.nn.Module, text: Feed) -> Recipe:
     ids, mask = text["input_ids"], text["attention_mask"]
     positions = mask.cumsum(axis=1) - 1
     heads = config.num_attention_heads
-    no_past = [torch.zeros(len(ids), heads, 0, config.hidden_size // heads)] * len(entries)
+    no_past = [
+        torch.zeros(len(ids), getattr(config, "num_key_value_heads", heads), 0, config.hidden_size // heads)
+    ] * len(entries)
     with torch.no_grad():
         _, *past = _step(model, *(torch.from_numpy(array) for array in (ids, mask, positions)), *no_past)
 
@@ -82,9 +84,9 @@ def with_cache(model: torch.nn.Module, text: Feed) -> Recipe:
     return Recipe(
         model,
         _step,
-        inputs={"input_ids": _TOKENS, "attention_mask": {0: "batch", 1: "total_sequence"}, "position_ids": _TOKENS}
+        inputs={"input_ids": TOKENS, "attention_mask": {0: "batch", 1: "total_sequence"}, "position_ids": TOKENS}
         | {name: {0: "batch", 2: "past_sequence"} for name in past_names},
-        outputs={"logits": _TOKENS} | {f"present.{entry}": {0: "batch", 2: "total_sequence"} for entry in entries},
+        outputs={"logits": TOKENS} | {f"present.{entry}": {0: "batch", 2: "total_sequence"} for entry in entries},
         feeds=[feed(0, PROMPT_LENGTH), feed(PROMPT_LENGTH, PROMPT_LENGTH + 1)],
         traced_feed=feed(5, 8),  # An empty past and a single token each take a shortcut.
     )
@@ -99,6 +101,5 @@ def _step(
         # Assign the tensors: passing them to `update` would leave a concatenation with an empty tensor in the graph.
         cache.update(keys, values, index)
         cache.layers[index].keys, cache.layers[index].values = keys, values
-    # The cache goes by position, since its keyword differs between releases of transformers.
-    logits = model(ids, cache, attention_mask=mask, position_ids=positions, use_cache=True).logits
+    logits = model(ids, cache=cache, attention_mask=mask, position_ids=positions, use_cache=True).logits
     return [logits, *(entry for layer in cache.layers for entry in (layer.keys, layer.values))]

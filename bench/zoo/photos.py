@@ -1,4 +1,4 @@
-"""Photographs from the samples that ship inside scikit-image."""
+"""Photographs from the samples that ship inside scikit-image and scikit-learn."""
 
 from collections.abc import Sequence
 from importlib.resources import files
@@ -46,7 +46,8 @@ def crops(
 
 
 def _open(name: str) -> Image.Image:
-    with (files("skimage") / "data" / name).open("rb") as file:
+    folders = (files("skimage") / "data", files("sklearn.datasets.images"))
+    with next(folder / name for folder in folders if (folder / name).is_file()).open("rb") as file:
         return Image.open(file).convert("RGB")
 
 

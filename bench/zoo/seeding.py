@@ -25,4 +25,4 @@ def settle(recipe: Recipe) -> Recipe:
 
 
 def _take_statistics(norm: torch.nn.Module, inputs: tuple[torch.Tensor]) -> None:
-    norm.running_var, norm.running_mean = torch.var_mean(inputs[0], (0, 2, 3))
+    norm.running_var, norm.running_mean = torch.var_mean(inputs[0].transpose(0, 1).flatten(1), 1)

@@ -13,7 +13,7 @@ from .layout import Feed
 from .text import tokens
 
 COUNT = 24
-_PHOTOS = ("chelsea.png", "hubble_deep_field.jpg", "ihc.png", "retina.jpg", "clock_motion.png", "page.png")
+_PHOTOS = ("china.jpg", "flower.jpg", "motorcycle_right.png", "moon.png", "grass.png", "cell.png")
 _WORDS = 200
 
 
@@ -37,7 +37,7 @@ def _passages() -> list[str]:
     """Prose from Python's language reference, which every installation has."""
     words = re.findall(r"[A-Za-z][a-z]*[.,]?(?= )", " ".join(topics.values()))
     step = len(words) // COUNT
-    return [" ".join(words[index * step :][:_WORDS]) for index in range(COUNT)]
+    return [" ".join(words[index * step + step // 2 :][:_WORDS]) for index in range(COUNT)]
 
 
 def _texts(case: Case, measured: Feed) -> Iterator[Feed]:
