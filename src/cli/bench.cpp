@@ -5,12 +5,12 @@
 
 #include "base/terminal.h"
 #include "base/thread_pool.h"
+#include "base/timing.h"
 #include "cli/bench_report.h"
 #include "cli/contender.h"
 #include "formats/model_file.h"
 #include "model/explain.h"
 #include "model/open_session.h"
-#include "model/timing.h"
 #include "precision/accuracy.h"
 
 namespace fusewright::cli {

@@ -7,9 +7,9 @@
 #include <nlohmann/json.hpp>
 
 #include "base/check.h"
+#include "base/timing.h"
 #include "cli/child_process.h"
 #include "cli/python_host.h"
-#include "model/timing.h"
 
 namespace fusewright::cli {
 namespace {

@@ -1,11 +1,13 @@
 #include "model/explain.h"
 
 #include <algorithm>
+#include <numeric>
 
+#include "base/thread_pool.h"
+#include "base/timing.h"
 #include "device/device.h"
 #include "engines/native/gpu/gpu_limits.h"
 #include "model/placement.h"
-#include "model/timing.h"
 
 namespace fusewright {
 namespace {
@@ -16,13 +18,26 @@ constexpr int kMostRuns = 201;
 
 /// Gives the kernels of a run, which has warmed the caches, their median times.
 std::vector<KernelProfile> median_profile(Session& session, const Call& call, std::vector<KernelProfile> kernels) {
-  std::vector<std::vector<double>> samples(kernels.size());
+  std::vector<std::vector<KernelProfile>> runs;
   const Stopwatch watch;
-  for (int run = 0; run < kLeastRuns || (run < kMostRuns && watch.seconds() < kTimingSeconds); ++run) {
-    const std::vector<KernelProfile> timed = session.profile(call);
-    for (size_t i = 0; i < kernels.size(); ++i) samples[i].push_back((i < timed.size() ? timed : kernels)[i].seconds);
+  while (std::ssize(runs) < kLeastRuns || (std::ssize(runs) < kMostRuns && watch.seconds() < kTimingSeconds)) {
+    runs.push_back(session.profile(call));
   }
-  for (size_t i = 0; i < kernels.size(); ++i) kernels[i].seconds = median(samples[i]);
+  for (size_t i = 0; i < kernels.size(); ++i) {
+    KernelProfile& kernel = kernels[i];
+    const auto median_of = [&](const auto& time) {
+      std::vector<double> samples;
+      for (const std::vector<KernelProfile>& run : runs) {
+        // Random data may send a run another way.
+        const bool is_alike = i < run.size() && run[i].task_seconds.size() == kernel.task_seconds.size();
+        samples.push_back(time(is_alike ? run[i] : kernel));
+      }
+      return median(samples);
+    };
+    kernel.seconds = median_of([](const KernelProfile& timed) { return timed.seconds; });
+    for (size_t task = 0; task < kernel.task_seconds.size(); ++task)
+      kernel.task_seconds[task] = median_of([task](const KernelProfile& timed) { return timed.task_seconds[task]; });
+  }
   return kernels;
 }
 
@@ -69,23 +84,46 @@ std::string time_columns(double seconds, double floor) {
   return fmt::format("{:10.1f} {:10.1f} {:7.0f}%", seconds * 1e6, floor * 1e6, share * 100);
 }
 
-std::string tabulate(const std::vector<KernelProfile>& kernels, const MachineLimits& limits) {
+/// How the work of some kernels falls on the threads, if each task goes to the first thread that is free.
+struct Sharing {
+  size_t tasks = 0;
+  double busy_seconds = 0;
+  double thread_seconds = 0;  ///< With the waits for the last task of each kernel.
+
+  void add(const KernelProfile& kernel, int threads) {
+    std::vector<double> loads(threads);
+    for (const double seconds : kernel.task_seconds) *std::ranges::min_element(loads) += seconds;
+    tasks += kernel.task_seconds.size();
+    busy_seconds += std::reduce(loads.begin(), loads.end());
+    thread_seconds += std::ranges::max(loads) * threads;
+  }
+  std::string columns() const {
+    return thread_seconds > 0 ? fmt::format("{:6} {:7.0f}%", tasks, 100 * busy_seconds / thread_seconds)
+                              : fmt::format("{:>6} {:>8}", "-", "-");
+  }
+};
+
+std::string tabulate(const std::vector<KernelProfile>& kernels, const MachineLimits& limits, int threads) {
   size_t width = 0;
   constexpr size_t kWidestColumn = 120;  // A launch of many kernels overruns it.
   for (const KernelProfile& kernel : kernels) width = std::clamp(kernel.description.size(), width, kWidestColumn);
-  std::string text =
-      fmt::format("{:>5} {:>10} {:>10} {:>8}  {:{}}  nodes\n", "#", "time us", "floor us", "reached", "kernel", width);
+  std::string text = fmt::format("{:>5} {:>10} {:>10} {:>8} {:>6} {:>8}  {:{}}  nodes\n", "#", "time us", "floor us",
+                                 "reached", "tasks", "balance", "kernel", width);
+  Sharing total_sharing;
   double total_seconds = 0;
   double total_floor = 0;
   for (size_t i = 0; i < kernels.size(); ++i) {
     const KernelProfile& kernel = kernels[i];
     const double floor = floor_seconds(kernel, limits);
-    text += fmt::format("{:5} {}  {:{}}  {}\n", i + 1, time_columns(kernel.seconds, floor), kernel.description, width,
-                        fmt::join(kernel.nodes, ", "));
+    Sharing sharing;
+    sharing.add(kernel, threads);
+    total_sharing.add(kernel, threads);
+    text += fmt::format("{:5} {} {}  {:{}}  {}\n", i + 1, time_columns(kernel.seconds, floor), sharing.columns(),
+                        kernel.description, width, fmt::join(kernel.nodes, ", "));
     total_seconds += kernel.seconds;
     total_floor += floor;
   }
-  return text + fmt::format("total {}\n", time_columns(total_seconds, total_floor));
+  return text + fmt::format("total {} {}\n", time_columns(total_seconds, total_floor), total_sharing.columns());
 }
 
 std::string heading(const Session& session) {
@@ -116,7 +154,8 @@ Explanation measure_call(Session& session, const Call& call) {
   std::vector<KernelProfile> kernels = median_profile(session, call, run.kernels());
   const Device device = session.settings().device;
   return {std::move(run), std::move(kernels),
-          device.is_cpu() ? measure_machine_limits(session.threads()) : native::gpu::measure_gpu_limits(device)};
+          device.is_cpu() ? measure_machine_limits(std::min(session.threads(), available_threads()))
+                          : native::gpu::measure_gpu_limits(device)};
 }
 
 std::string explain_call(Session& session, const Call& call) {
@@ -129,10 +168,10 @@ std::string to_text(const Session& session, const Call& call, const Explanation&
   const Device device = session.settings().device;
   const std::string runner = device.is_cpu() ? fmt::format("threads  {}, which reach", session.threads())
                                              : fmt::format("device   {}, which reaches", cuda::gpu(device).name);
-  return fmt::format("{}{} {:.0f} Gop/s and {:.1f} GB/s\n{}{}{}\n{}", heading(session), runner,
-                     limits.operations_per_second / 1e9, limits.bytes_per_second / 1e9, describe_stages(run.bindings()),
-                     describe_precisions(session, run, call),
-                     describe_placement(placed_nodes(run.bindings(), run.host_steps())), tabulate(kernels, limits));
+  return fmt::format(
+      "{}{} {:.0f} Gop/s and {:.1f} GB/s\n{}{}{}\n{}", heading(session), runner, limits.operations_per_second / 1e9,
+      limits.bytes_per_second / 1e9, describe_stages(run.bindings()), describe_precisions(session, run, call),
+      describe_placement(placed_nodes(run.bindings(), run.host_steps())), tabulate(kernels, limits, session.threads()));
 }
 
 }  // namespace fusewright

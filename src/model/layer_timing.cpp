@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/timing.h"
 #include "device/device.h"
-#include "model/timing.h"
 
 namespace fusewright {
 namespace {

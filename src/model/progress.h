@@ -4,7 +4,7 @@
 #include <string>
 
 #include "base/terminal.h"
-#include "model/timing.h"
+#include "base/timing.h"
 
 namespace fusewright {
 

@@ -1,10 +1,10 @@
 #include "runtime/launch_plan.h"
 
 #include <algorithm>
-#include <chrono>
 #include <numeric>
 
 #include "base/thread_pool.h"
+#include "base/timing.h"
 #include "runtime/borders.h"
 #include "runtime/launch_planner.h"
 #include "runtime/overwrites.h"
@@ -78,28 +78,35 @@ class LaunchPlan final : public Plan {
       double seconds;
       /// By thread and step. They give the steps' proportions.
       std::vector<std::vector<double>> step_seconds;
+      std::vector<double> task_seconds;
     };
     std::vector<Timing> timings;
     timings.reserve(launches_.size());
     for (const ParallelLaunch& launch : launches_) {
       // A cache line to spare keeps the threads apart.
-      timings.push_back({0, std::vector(threads_, std::vector(launch.steps().size() + kCacheLine / 8, 0.0))});
+      timings.push_back({0, std::vector(threads_, std::vector(launch.steps().size() + kCacheLine / 8, 0.0)),
+                         std::vector<double>(launch.tasks())});
     }
-    execute(inputs, outputs, threads_, [&](Team& team, const ParallelLaunch& launch, std::byte* regions) {
+    // Threads that wait for a CPU would spoil the tasks' times.
+    const int team_size = std::min(threads_, available_threads());
+    execute(inputs, outputs, team_size, [&](Team& team, const ParallelLaunch& launch, std::byte* regions) {
       Timing& timing = timings[&launch - launches_.data()];
-      const auto start = std::chrono::steady_clock::now();
+      const Stopwatch whole;
       team.parallel_for(launch.tasks(), [&](int64_t task, int thread) {
+        const Stopwatch part;
         run_task(launch, task, regions + thread * thread_bytes_, timing.step_seconds[thread].data());
+        timing.task_seconds[task] = part.seconds();
       });
-      timing.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+      timing.seconds = whole.seconds();
     });
 
     std::vector<KernelProfile> profiles;
-    for (const auto& [seconds, by_thread] : timings) {
+    for (const auto& [seconds, by_thread, task_seconds] : timings) {
       const ParallelLaunch& launch = launches_[profiles.size()];
       const std::vector<const Launch::Step*> steps = launch.steps();
       KernelProfile& profile = profiles.emplace_back(describe(launch));
       profile.seconds = seconds;
+      profile.task_seconds = task_seconds;
       std::vector step_seconds(steps.size(), 1e-12);
       for (const std::vector<double>& own : by_thread)
         std::ranges::transform(step_seconds, own, step_seconds.begin(), std::plus());

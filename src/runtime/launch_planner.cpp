@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <limits>
 #include <map>
 #include <set>
 #include <utility>
@@ -34,20 +35,41 @@ int64_t even_parts(int64_t units, int64_t wanted, int threads) {
   return std::min(wanted, units / sharers * sharers);
 }
 
+/// Cuts both ways, into the rectangles with which the busiest thread ends soonest. Each fetches its columns' weights.
+void cut_rectangles(Launch& launch, int64_t tasks, int threads) {
+  constexpr double kBytesPerCycle = 16;
+  const BoundKernel& kernel = *launch.steps[0].bound;
+  const auto largest_share = [](int64_t units, int64_t parts) {
+    return static_cast<double>(ceil_div(units, parts)) / static_cast<double>(units);
+  };
+  double least = std::numeric_limits<double>::infinity();
+  for (int64_t columns = 1; columns <= std::min(kernel.columns, tasks); ++columns) {
+    for (int64_t rows = 1; rows <= std::min(kernel.rows, tasks / columns); ++rows) {
+      const double of_band =
+          kernel.cycles * largest_share(kernel.rows, rows) + static_cast<double>(kernel.shared_bytes) / kBytesPerCycle;
+      const double cycles = of_band * largest_share(kernel.columns, columns) *
+                            static_cast<double>(ceil_div(rows * columns, int64_t{threads}));
+      if (cycles >= least) continue;
+      least = cycles;
+      launch.row_parts = rows;
+      launch.column_parts = columns;
+    }
+  }
+}
+
 void cut_grid(Launch& launch, int threads) {
   const BoundKernel& kernel = *launch.steps[0].bound;
   const int64_t tasks = task_count(kernel.cycles, threads);
   const int64_t band = kernel.shared_bytes > kResidentWeightBytes ? kRowsToStreamWeights : 1;
-  const int64_t bands = std::max<int64_t>(threads, kernel.rows / std::min(band, kernel.sharing_rows));
-  const int64_t row_parts = even_parts(kernel.rows, std::min(tasks, bands / threads * threads), threads);
+  const int64_t bands = kernel.rows / std::min(band, kernel.sharing_rows) / threads * threads;
+  const int64_t row_parts = bands == 0 ? 1 : even_parts(kernel.rows, std::min(tasks, bands), threads);
   const int64_t column_parts = even_parts(kernel.columns, tasks, threads);
   if (column_parts > 1 && (kernel.prefers_column_cuts || row_parts == 1)) {
     launch.column_parts = column_parts;
   } else if (row_parts > 1) {
     launch.row_parts = row_parts;
   } else {
-    launch.column_parts = std::min(kernel.columns, tasks);
-    launch.row_parts = std::min(kernel.rows, tasks / launch.column_parts);
+    cut_rectangles(launch, tasks, threads);
   }
 }
 

@@ -26,4 +26,4 @@ def weights(*shape):
 def launches(model, instruction_set=BEST):
     """Each launch's kernels, which " | " separates in a chain, and " & " if they are independent."""
     text = compile_for(instruction_set, model).explain()
-    return re.findall(r"^ *\d+ +[\d.]+ +[\d.]+ +\d+%  (.+?)(?:  |$)", text, re.MULTILINE)
+    return re.findall(r"^ *\d+ +[\d.]+ +[\d.]+ +\d+% +\S+ +\S+  (.+?)(?:  |$)", text, re.MULTILINE)
