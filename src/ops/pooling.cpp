@@ -22,22 +22,25 @@ class Pool {
 
   /// A tensor of the input's shape as [N, C, positions.., window..], with `fill` outside it.
   Value windows_of(Value data, Value fill) const {
-    Dims before(data.rank(), 0);
-    Dims after(data.rank(), 0);
-    for (const WindowAxis& axis : axes_) {
-      before[axis.axis] = axis.before;
-      after[axis.axis] = reach(axis);
-    }
-    data = pad(data, before, after, fill);
-    for (const WindowAxis& axis : axes_)
-      data = windows(data, axis.axis, count(axis), axis.size, axis.stride, axis.dilation);
+    data = padded(data, fill);
+    for (const WindowAxis& axis : axes_) data = windows_along(data, axis);
     return data;
   }
 
   /// Folds each window of what `windows_of` gave, keeping the window's axes.
   Value fold_keeping_axes(ScalarOp op, Value windowed) const { return reduce(op, windowed, window_axes()); }
   Value fold(ScalarOp op, Value windowed) const { return squeeze(fold_keeping_axes(op, windowed), window_axes()); }
-  Value total(Value data) const { return fold(ScalarOp::Add, windows_of(data, like(data, 0))); }
+
+  /// The same for a tensor of the input's shape. Windows that overlap much are folded one axis at a time.
+  Value pool(ScalarOp op, Value data, Value fill) const {
+    const auto overlaps = [](const WindowAxis& axis) { return axis.size >= 4 * axis.stride; };
+    if (!std::ranges::all_of(axes_, overlaps)) return fold(op, windows_of(data, fill));
+    data = padded(data, fill);
+    for (const WindowAxis& axis : axes_) data = squeeze(reduce(op, windows_along(data, axis), {-1}), {-1});
+    return data;
+  }
+  Value total(Value data) const { return pool(ScalarOp::Add, data, like(data, 0)); }
+  Value peak(Value data) const { return pool(ScalarOp::Max, data, lowest(data)); }
 
   /// Whether no window lies wholly in the padding.
   bool always_meets_input() const {
@@ -66,6 +69,19 @@ class Pool {
   }
 
  private:
+  Value padded(Value data, Value fill) const {
+    Dims before(data.rank(), 0);
+    Dims after(data.rank(), 0);
+    for (const WindowAxis& axis : axes_) {
+      before[axis.axis] = axis.before;
+      after[axis.axis] = reach(axis);
+    }
+    return pad(data, before, after, fill);
+  }
+  Value windows_along(Value data, const WindowAxis& axis) const {
+    return windows(data, axis.axis, count(axis), axis.size, axis.stride, axis.dilation);
+  }
+
   Dim count(const WindowAxis& axis) const { return counts_[axis.axis - 2]; }
   std::vector<int> window_axes() const { return axis_range(x_.rank(), 2 * x_.rank() - 2); }
 
@@ -105,12 +121,13 @@ Outputs lower_max_pool(Call& call) {
   const bool column_major = call.flag("storage_order");
   // The greatest code has the greatest value, and the next layer can then take codes too.
   if (const auto coded = prim::byte_codes_of(x); coded && !call.wants_output(1) && pool.always_meets_input()) {
-    const Value codes = pool.fold(ScalarOp::Max, pool.windows_of(coded->codes, lowest(coded->codes)));
+    const Value codes = pool.peak(coded->codes);
     return real_value(codes, like(x, coded->scale), like(codes, coded->zero_point));
   }
+  if (!call.wants_output(1)) return pool.peak(x);
+
   const Value windowed = pool.windows_of(x, lowest(x));
   const Value y = pool.fold(ScalarOp::Max, windowed);
-  if (!call.wants_output(1)) return y;
 
   const Value offsets = element_offsets(x, /*column_major=*/false);
   const Dim elements = product(x.shape());

@@ -148,33 +148,55 @@ void sort_rows(const Sort& sort, const Tensor& operand, const Tensor& result, Ra
 }
 
 /// The most elements side by side in one row of a Scan.
-constexpr int64_t kAbreast = 512;
+constexpr int64_t kAbreast = 1024;
 
 int64_t elements_after(const Shape& shape, int axis) { return count_elements({shape.begin() + axis + 1, shape.end()}); }
 
-/// `step(a, b)` combines the total so far with the next element.
-template <class Wide, class Step>
+/// `Stored` is the tensor's element as C++ has it, or void for any other. `step(a, b)` combines the total so far with
+/// the next element.
+template <class Wide, class Stored, class Step>
 void scan_with(const Step& step, int axis, const Tensor& operand, const Tensor& result, Range rows) {
+  const auto* const from = static_cast<const std::byte*>(operand.data());
+  auto* const to = static_cast<std::byte*>(result.data());
+  const auto load = [&](int64_t index) -> Wide {
+    if constexpr (std::is_void_v<Stored>) {
+      return load_element<Wide>(operand, index);
+    } else {
+      return read<Stored>(from, index);
+    }
+  };
+  const auto store = [&](int64_t index, Wide total) {
+    if constexpr (std::is_void_v<Stored>) {
+      store_element(result, index, total);
+    } else {
+      const auto element = static_cast<Stored>(total);
+      std::memcpy(to + index * int64_t{sizeof element}, &element, sizeof element);
+    }
+    return total;
+  };
   const int64_t length = operand.shape()[axis];
   const int64_t stride = elements_after(operand.shape(), axis);
   const int64_t strips = ceil_div(stride, kAbreast);
-  std::array<Wide, kAbreast> values;
   std::array<Wide, kAbreast> totals;
-  for (int64_t row = rows.begin; row < rows.end; ++row) {
+  for (int64_t row = rows.begin; stride == 1 && row < rows.end; ++row) {
+    Wide total = store(row * length, load(row * length));
+    for (int64_t index = row * length + 1; index < (row + 1) * length; ++index)
+      total = store(index, step(total, load(index)));
+  }
+  for (int64_t row = rows.begin; stride > 1 && row < rows.end; ++row) {
     const Range strip = Range{0, stride}.part(row % strips, strips);
-    for (int64_t done = 0; done < length; done += stride == 1 ? kAbreast : 1) {
-      const int64_t first = (row / strips * length + done) * stride + strip.begin;
-      const auto piece = std::span(values).first(stride == 1 ? std::min(kAbreast, length - done) : strip.size());
-      load_elements<Wide>(operand.type(), element_address(operand, first), 1, piece);
-      if (stride == 1) {
-        if (done > 0) piece.front() = step(totals.front(), piece.front());
-        std::partial_sum(piece.begin(), piece.end(), piece.begin(), step);
-        totals.front() = piece.back();
-      } else {
-        if (done > 0) std::transform(totals.begin(), totals.begin() + piece.size(), piece.begin(), piece.begin(), step);
-        std::ranges::copy(piece, totals.begin());
+    int64_t first = row / strips * length * stride + strip.begin;
+    for (int64_t lane = 0; lane < strip.size(); ++lane) totals[lane] = store(first + lane, load(first + lane));
+    for (int64_t done = 1; done < length; ++done) {
+      first += stride;
+      // Loops of a known length, which only load or only store, become vector code.
+      constexpr int64_t kLanes = 8;
+      int64_t lane = 0;
+      for (; lane + kLanes <= strip.size(); lane += kLanes) {
+        for (int64_t at = lane; at < lane + kLanes; ++at) totals[at] = step(totals[at], load(first + at));
+        for (int64_t at = lane; at < lane + kLanes; ++at) store(first + at, totals[at]);
       }
-      store_elements<Wide>(result.type(), element_address(result, first), 1, piece);
+      for (; lane < strip.size(); ++lane) totals[lane] = store(first + lane, step(totals[lane], load(first + lane)));
     }
   }
 }
@@ -229,15 +251,22 @@ int64_t scan_rows(const Scan& scan, const Shape& shape) {
 }
 
 void run_scan(const Scan& scan, const Tensor& operand, const Tensor& result, Range rows) {
-  with_wide_type(operand.type(), [&]<class Wide>() {
-    // Integers are summed without a sign, so that they wrap.
-    using Sum = std::conditional_t<std::is_floating_point_v<Wide>, Wide, uint64_t>;
-    if (scan.op == ScalarOp::Add) {
-      scan_with<Wide>([](Sum a, Sum b) { return static_cast<Wide>(a + b); }, scan.axis, operand, result, rows);
-    } else {
-      scan_with<Wide>([&](Wide a, Wide b) { return compute(scan.op, a, b); }, scan.axis, operand, result, rows);
-    }
-  });
+  // Integers are summed without a sign, so that they wrap.
+  const auto add_integers = [](uint64_t a, uint64_t b) { return static_cast<int64_t>(a + b); };
+  const bool adds = scan.op == ScalarOp::Add;
+  if (adds && operand.type() == DType::Float32) {
+    scan_with<double, float>(std::plus(), scan.axis, operand, result, rows);
+  } else if (adds && operand.type() == DType::Float64) {
+    scan_with<double, double>(std::plus(), scan.axis, operand, result, rows);
+  } else if (adds && operand.type() == DType::Int32) {
+    scan_with<int64_t, int32_t>(add_integers, scan.axis, operand, result, rows);
+  } else if (adds && operand.type() == DType::Int64) {
+    scan_with<int64_t, int64_t>(add_integers, scan.axis, operand, result, rows);
+  } else {
+    with_wide_type(operand.type(), [&]<class Wide>() {
+      scan_with<Wide, void>([&](Wide a, Wide b) { return compute(scan.op, a, b); }, scan.axis, operand, result, rows);
+    });
+  }
 }
 
 void run_sort(const Sort& sort, const Tensor& operand, const Tensor& result, Range rows) {

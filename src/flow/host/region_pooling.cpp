@@ -28,19 +28,18 @@ struct Planes {
   Real* result;
 };
 
-/// The two pixels that a sample lies between, along one axis.
+/// A pixel that a bin's samples lie beside, along one axis.
 template <class Real>
-struct Sample {
-  int64_t low = 0;
-  int64_t high = 0;
-  Real low_weight = 0;
-  Real high_weight = 0;
+struct Tap {
+  int64_t pixel;
+  Real weight;
 };
 
-/// Equally many for each of the bins between two coordinates.
+/// Those of each of the bins between two coordinates. For a mean, each pixel has one, and their weights add up to one
+/// less the share of the samples that lie outside.
 template <class Real>
-std::vector<Sample<Real>> samples_between(Real first, Real last, int64_t bins, int64_t size, float scale,
-                                          const Alignment& alignment) {
+std::vector<std::vector<Tap<Real>>> taps_between(Real first, Real last, int64_t bins, int64_t size, float scale,
+                                                 const Alignment& alignment) {
   constexpr int64_t kMostSamples = int64_t{1} << 14;
   const Real shift = alignment.shifts_by_half ? 0.5 : 0;
   const Real start = first * scale - shift;
@@ -50,52 +49,54 @@ std::vector<Sample<Real>> samples_between(Real first, Real last, int64_t bins, i
   if (!(wanted * static_cast<Real>(bins) <= kMostSamples))
     fail("a region from {} to {} needs more than {} samples", first, last, kMostSamples);
   const auto count = static_cast<int64_t>(wanted);
-  std::vector<Sample<Real>> samples(bins * count);
-  for (int64_t index = 0; index < std::ssize(samples); ++index) {
+  std::vector<std::vector<Tap<Real>>> taps(bins);
+  for (int64_t index = 0; index < bins * count; ++index) {
     const int64_t whole_bins = index / count;
+    const auto add = [&, &of_bin = taps[whole_bins]](int64_t pixel, Real weight) {
+      const auto recent = of_bin.end() - (alignment.takes_maximum ? 0 : std::min<int64_t>(std::ssize(of_bin), 2));
+      auto same = std::ranges::find(recent, of_bin.end(), pixel, &Tap<Real>::pixel);
+      if (same == of_bin.end()) same = of_bin.insert(same, {pixel, 0});
+      same->weight += alignment.takes_maximum ? weight : weight / wanted;
+    };
     const Real position =
         start + static_cast<Real>(whole_bins) * bin + (static_cast<Real>(index % count) + Real{0.5}) * bin / wanted;
-    if (!(position >= -1 && position <= static_cast<Real>(size))) continue;
+    if (!(position >= -1 && position <= static_cast<Real>(size))) {
+      add(0, 0);
+      continue;
+    }
     const Real inside = std::clamp<Real>(position, 0, static_cast<Real>(size - 1));
     const int64_t low = std::min(static_cast<int64_t>(inside), size - 1);
     const Real part = inside - static_cast<Real>(low);
-    samples[index] = {low, std::min(low + 1, size - 1), 1 - part, part};
+    add(low, 1 - part);
+    add(std::min(low + 1, size - 1), part);
   }
-  return samples;
+  return taps;
 }
 
+/// ONNX takes the maximum of the weighted pixels, not of the samples.
 template <class Real>
-Real pool_bin(const Real* plane, int64_t width, std::span<const Sample<Real>> rows,
-              std::span<const Sample<Real>> columns, bool takes_maximum) {
+Real pool_bin(const Real* plane, int64_t width, const std::vector<Tap<Real>>& rows,
+              const std::vector<Tap<Real>>& columns, bool takes_maximum) {
   if (rows.empty() || columns.empty()) return 0;
-  Real pooled = takes_maximum ? -INFINITY : 0;
-  for (const Sample<Real>& y : rows) {
-    const Real* const above = plane + y.low * width;
-    const Real* const below = plane + y.high * width;
-    for (const Sample<Real>& x : columns) {
-      // ONNX takes the maximum of the weighted pixels, not of their sums.
-      const auto combine = [&](Real a, Real b) { return takes_maximum ? std::max(a, b) : a + b; };
-      const auto along = [&](const Real* row) {
-        return combine(row[x.low] * x.low_weight, row[x.high] * x.high_weight);
-      };
-      pooled = combine(pooled, combine(along(above) * y.low_weight, along(below) * y.high_weight));
-    }
+  const Real nothing = takes_maximum ? -INFINITY : 0;
+  const auto combine = [&](Real a, Real b) { return takes_maximum ? std::max(a, b) : a + b; };
+  Real pooled = nothing;
+  for (const Tap<Real>& y : rows) {
+    Real along = nothing;
+    for (const Tap<Real>& x : columns) along = combine(along, plane[y.pixel * width + x.pixel] * x.weight);
+    pooled = combine(pooled, along * y.weight);
   }
-  return takes_maximum ? pooled : pooled / static_cast<Real>(rows.size() * columns.size());
+  return pooled;
 }
 
 template <class Real>
 void align_region(Planes<Real> planes, const Real* box, const Pooling& pooling, const Alignment& alignment) {
-  const auto rows = samples_between(box[1], box[3], pooling.height, planes.height, pooling.scale, alignment);
-  const auto columns = samples_between(box[0], box[2], pooling.width, planes.width, pooling.scale, alignment);
-  const size_t down = rows.size() / pooling.height;
-  const size_t across = columns.size() / pooling.width;
+  const auto rows = taps_between(box[1], box[3], pooling.height, planes.height, pooling.scale, alignment);
+  const auto columns = taps_between(box[0], box[2], pooling.width, planes.width, pooling.scale, alignment);
   for (int64_t channel = 0; channel < planes.channels; ++channel, planes.image += planes.height * planes.width) {
-    for (int64_t y = 0; y < pooling.height; ++y) {
-      for (int64_t x = 0; x < pooling.width; ++x) {
-        *planes.result++ = pool_bin(planes.image, planes.width, std::span(rows).subspan(y * down, down),
-                                    std::span(columns).subspan(x * across, across), alignment.takes_maximum);
-      }
+    for (const auto& down : rows) {
+      for (const auto& across : columns)
+        *planes.result++ = pool_bin(planes.image, planes.width, down, across, alignment.takes_maximum);
     }
   }
 }

@@ -83,11 +83,20 @@ Value cast(Value x, DType type) {
   return from_bits(to_bits(x, type), type);
 }
 
+/// No CPU divides vectors of integers, but float64 holds the quotient of two of 32 bits exactly enough to truncate.
+Value safe_quotient(Value a, Value b) {
+  if (size_of(a.type()) > kWord || b.known()) return a / b;
+  constexpr double kRounder = 0x1.8p52;  // Leaves a whole number in the low bits.
+  const Value whole = intrinsic("trunc", {{convert(a, DType::Float64) / convert(b, DType::Float64)}});
+  return convert(reinterpret(whole + kRounder, DType::Int64), a.type());
+}
+
 Value divide_integers(ScalarOp op, Value a, Value b) {
   const Value by_zero = equal(b, 0);
   const Value by_minus_one = is_signed_integer(b.type()) ? equal(b, -1) : constant(DType::Bool, 0);
   const Value safe = select(by_zero | by_minus_one, 1, b);
-  return op == ScalarOp::Rem ? a % safe : select(by_zero, 0, select(by_minus_one, -a, a / safe));
+  const Value quotient = safe_quotient(a, safe);
+  return op == ScalarOp::Rem ? a - quotient * safe : select(by_zero, 0, select(by_minus_one, -a, quotient));
 }
 
 Value extremum(ScalarOp op, Value a, Value b) {

@@ -120,8 +120,8 @@ class BoundContraction final : public runtime::BoundKernel {
     int64_t multiplications = depth_;
     for (const DepthBlock& block : blocks_) multiplications -= block.paired_length / 3;
     operations = 2.0 * static_cast<double>(rows * groups_ * group_columns_) * static_cast<double>(multiplications);
-    constexpr double kWeightBytesPerCycle = 8;
-    cycles = operations / (2 * kernel.target.lanes) + static_cast<double>(shared_bytes) / kWeightBytesPerCycle;
+    const double weight_bytes_per_cycle = kernel.spec.rereads_weights ? 32 : 8;
+    cycles = operations / (2 * kernel.target.lanes) + static_cast<double>(shared_bytes) / weight_bytes_per_cycle;
     prefers_column_cuts = rows == sharing_rows && group_columns_ >= rows;
     decodes_ = kernel.spec.products.is_grouped() && !streams_;
     block_rows_ = shared_bytes <= kCachedWeightBytes && !decodes_

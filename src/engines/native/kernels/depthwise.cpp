@@ -5,6 +5,7 @@
 #include <map>
 #include <ranges>
 
+#include "engines/native/codegen/lanes.h"
 #include "engines/native/kernels/channel_loop.h"
 #include "engines/native/kernels/epilogue.h"
 
@@ -31,7 +32,7 @@ struct TileCall {
   FinishArguments finish;
 };
 
-void generate_tile(int64_t channels, int64_t pixel_stride, int64_t height, Depthwise::Taps taps) {
+void generate_tile(int64_t channels, int64_t pixel_stride, int64_t height, int group, Depthwise::Taps taps) {
   const int lanes = ir::target().lanes;
   const Address input = ir::address_argument(offsetof(TileCall, input));
   const Address weights = ir::address_argument(offsetof(TileCall, weights));
@@ -57,22 +58,26 @@ void generate_tile(int64_t channels, int64_t pixel_stride, int64_t height, Depth
       sums.push_back(
           {ir::Variable(ir::spread(0.0F, lanes)), checked ? ir::min(pixel, pixels - 1) : pixel, channel * kWord});
     }
-    ir::for_loop(0, lines, 1, [&](Value line) {
+    // Each lane takes this member of its own group.
+    const auto add_line = [&](Value line, int member) {
       std::vector<Value> factors(taps.count);
-      for (int64_t tap = 0; tap < taps.count; ++tap) {
-        const Address row = weights + (channel * height + line * lanes) * (taps.count * kWord);
+      const Address row = weights + ((channel * height + line * lanes) * group + member * lanes) * (taps.count * kWord);
+      for (int64_t tap = 0; tap < taps.count; ++tap)
         factors[tap] = ir::load(row + tap * lanes * kWord, DType::Float32, lanes);
-      }
       const Address start = input + (line * line_pitch + channel * kWord);
       for (const auto& [column, meetings] : readers) {
         const Value exists = ir::convert(column - first_column, DType::UInt64) < column_count;
         ir::when(checked ? exists : ir::constant(DType::Bool, 1), [&] {
-          const Value x = ir::load(start + column * pixel_stride * kWord, DType::Float32, lanes, mask);
+          const Value loaded = ir::load(start + column * pixel_stride * kWord, DType::Float32, lanes, mask);
+          const Value x = ir::pick_lanes({&loaded, 1}, lanes, [&](int lane) { return lane / group * group + member; });
           for (const auto& [pixel, tap] : meetings) {
             sums[pixel].value.set(ir::multiply_add(x, factors[tap], sums[pixel].value.get()));
           }
         });
       }
+    };
+    ir::for_loop(0, lines, 1, [&](Value line) {
+      for (int member = 0; member < group; ++member) add_line(line, member);
     });
     generate_simple_epilogue(ir::arguments() + int64_t{offsetof(TileCall, finish)}, sums, mask);
     // Backwards, so that the last pixel overwrites those beyond it.
@@ -100,16 +105,18 @@ class DepthwiseKernel final : public runtime::Kernel {
     const int64_t pixel_stride = spec.image.horizontal.stride.hint();
     const int64_t height = spec.vertical.count;
     const Depthwise::Taps taps = spec.horizontal;
-    tile = code.request(fmt::format("depthwise {} {} {}x{} {} {}", channels, pixel_stride, height, taps.count,
+    const auto group = static_cast<int>(spec.group);
+    tile = code.request(fmt::format("depthwise {} {} {}x{}x{} {} {}", channels, pixel_stride, height, group, taps.count,
                                     taps.stride, taps.dilation),
-                        [=] { generate_tile(channels, pixel_stride, height, taps); });
+                        [=] { generate_tile(channels, pixel_stride, height, group, taps); });
   }
 
   std::unique_ptr<runtime::BoundKernel> bind(const SizeValues& sizes) const override;
 
   std::string describe(const SizeValues& sizes) const override {
-    return fmt::format("depthwise {}x{} {}x{}{}", spec.vertical.count, spec.horizontal.count, sizes(rows),
-                       spec.image.channels, epilogue.summary());
+    return fmt::format("{} {}x{} {}x{}{}", spec.group > 1 ? fmt::format("groups of {}", spec.group) : "depthwise",
+                       spec.vertical.count, spec.horizontal.count, sizes(rows), spec.image.channels,
+                       epilogue.summary());
   }
 
   const Depthwise spec;
@@ -131,7 +138,7 @@ class BoundDepthwise final : public runtime::BoundKernel {
     window_row_bytes = image_.channels * kWord;
     scratch_bytes = sum_bytes_ + epilogue_.general.scratch_bytes();
     const auto points = static_cast<double>(rows * image_.channels);
-    operations = 2 * points * static_cast<double>(kernel.spec.vertical.count * kernel.spec.horizontal.count);
+    operations = 2 * points * static_cast<double>(kernel.spec.depth());
     cycles = operations / kernel.lanes + points * kernel.epilogue.cycles_per_point();
   }
 
@@ -166,11 +173,11 @@ class BoundDepthwise final : public runtime::BoundKernel {
         std::min(spec.vertical.count, ceil_div(std::max<int64_t>(height - y, 0), spec.vertical.dilation));
     const int64_t start =
         image_.offset + line / lines * image_.image_stride + (y + first_tap * spec.vertical.dilation) * line_stride;
-    TileCall call{.line_pitch = spec.vertical.dilation * line_stride * kWord,
-                  .lines = end_tap - first_tap,
-                  .weights = frame.buffers[spec.weights] + first_tap * spec.horizontal.count * kernel_.lanes * kWord,
-
-                  .result_pitch = epilogue_.simple ? epilogue_.simple->result_pitch() : pitch_};
+    TileCall call{
+        .line_pitch = spec.vertical.dilation * line_stride * kWord,
+        .lines = end_tap - first_tap,
+        .weights = frame.buffers[spec.weights] + first_tap * spec.group * spec.horizontal.count * kernel_.lanes * kWord,
+        .result_pitch = epilogue_.simple ? epilogue_.simple->result_pitch() : pitch_};
     int64_t unfinished = 0;
     for (int64_t position = positions.begin; position < positions.end; position += kTilePixels) {
       const int64_t count = std::min(kTilePixels, positions.end - position);
@@ -188,7 +195,7 @@ class BoundDepthwise final : public runtime::BoundKernel {
         epilogue_.simple->describe_tile(frame, pixel, 0, call.finish);
       }
       kernel_.tile(call);
-      frame.lookahead.advance(2 * count * image_.channels * spec.vertical.count * spec.horizontal.count);
+      frame.lookahead.advance(2 * count * image_.channels * spec.depth());
       if (epilogue_.simple) continue;
       unfinished += count;
       if (unfinished < pixels_per_epilogue_ && position + count < positions.end) continue;

@@ -5,7 +5,8 @@
 
 namespace fusewright::native {
 
-/// A convolution of each channel with its own window, vectorised over channels. Padding is skipped, not stored.
+/// A convolution of each channel, or small group of them, with its own window, vectorised over channels. Padding is
+/// skipped, not stored.
 struct Depthwise {
   struct Taps {
     int64_t count;
@@ -18,7 +19,11 @@ struct Depthwise {
   ImageWindows<Dim> image;  ///< Its horizontal stride is static.
   Taps vertical;
   Taps horizontal;
-  BufferId weights;  ///< Packed in panels of one vector, the depth being the window.
+  BufferId weights;  ///< Packed in panels of one vector, the depth being (line, channel of the group, tap).
+  /// Each result mixes this many neighbouring channels, which divides the lanes.
+  int64_t group = 1;
+
+  int64_t depth() const { return vertical.count * group * horizontal.count; }
 };
 
 /// The epilogue's rows are the result's pixels and its columns the channels.

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstring>
+#include <utility>
 
 #include "engines/native/codegen/target.h"
 
@@ -11,36 +12,59 @@ namespace {
 /// A block this wide fills whole cache lines on both sides.
 constexpr int64_t kBlock = kCacheLine / kWord;
 
-using Words = uint32_t __attribute__((vector_size(16)));
+template <class Element>
+struct Square {
+  using Row __attribute__((vector_size(16))) = Element;
+  static constexpr int64_t kSide = sizeof(Row) / sizeof(Element);
 
-inline void transpose_4x4(const std::byte* from, int64_t from_pitch, std::byte* to, int64_t to_pitch) {
-  const auto row = [&](int64_t index) {
-    Words words;
-    std::memcpy(&words, from + index * from_pitch * kWord, sizeof words);
-    return words;
-  };
-  const auto put = [&](int64_t index, Words words) {
-    std::memcpy(to + index * to_pitch * kWord, &words, sizeof words);
-  };
-  const auto low = [](Words a, Words b) { return __builtin_shufflevector(a, b, 0, 4, 1, 5); };
-  const auto high = [](Words a, Words b) { return __builtin_shufflevector(a, b, 2, 6, 3, 7); };
-  const std::array<Words, 4> mixed{low(row(0), row(2)), low(row(1), row(3)), high(row(0), row(2)),
-                                   high(row(1), row(3))};
-  put(0, low(mixed[0], mixed[1]));
-  put(1, high(mixed[0], mixed[1]));
-  put(2, low(mixed[2], mixed[3]));
-  put(3, high(mixed[2], mixed[3]));
-}
+  /// The elements of one half of each, in turns.
+  template <int64_t kFirst, int64_t... kLanes>
+  static Row interleave(Row a, Row b, std::integer_sequence<int64_t, kLanes...> /*lanes*/) {
+    return __builtin_shufflevector(a, b, (kFirst + kLanes / 2 + kLanes % 2 * kSide)...);
+  }
 
-void transpose_bytes(const std::byte* from, int64_t from_pitch, std::byte* to, int64_t to_pitch, int64_t rows,
-                     int64_t columns) {
-  constexpr int64_t kColumnsTogether = 256;
-  for (int64_t first = 0; first < columns; first += kColumnsTogether) {
-    const int64_t end = std::min(columns, first + kColumnsTogether);
+  static void transpose(const std::byte* from, int64_t from_pitch, std::byte* to, int64_t to_pitch) {
+    constexpr auto kLanes = std::make_integer_sequence<int64_t, kSide>();
+    struct Held {
+      Row row;
+    };
+    std::array<Held, kSide> rows;  // NOLINT(*-member-init): filled at once.
+    for (int64_t index = 0; index < kSide; ++index) std::memcpy(&rows[index], from + index * from_pitch, sizeof(Row));
+#pragma GCC unroll 4
+    for (int64_t round = 1; round < kSide; round *= 2) {
+      const std::array before = rows;
+      for (int64_t index = 0; index < kSide / 2; ++index) {
+        rows[2 * index].row = interleave<0>(before[index].row, before[index + kSide / 2].row, kLanes);
+        rows[2 * index + 1].row = interleave<kSide / 2>(before[index].row, before[index + kSide / 2].row, kLanes);
+      }
+    }
+    for (int64_t index = 0; index < kSide; ++index) std::memcpy(to + index * to_pitch, &rows[index], sizeof(Row));
+  }
+};
+
+/// Pitches count elements. The last square of each side overlaps the one before it.
+template <class Element>
+void transpose(const std::byte* from, int64_t from_pitch, std::byte* to, int64_t to_pitch, int64_t rows,
+               int64_t columns) {
+  constexpr int64_t kSide = Square<Element>::kSide;
+  constexpr int64_t kSize = sizeof(Element);
+  const auto source = [&](int64_t row, int64_t column) { return from + (row * from_pitch + column) * kSize; };
+  const auto destination = [&](int64_t row, int64_t column) { return to + (column * to_pitch + row) * kSize; };
+  if (rows < kSide || columns < kSide) {
     for (int64_t row = 0; row < rows; ++row) {
 #pragma GCC unroll 4
-      for (int64_t column = first; column < end; ++column)
-        to[column * to_pitch + row] = from[row * from_pitch + column];
+      for (int64_t column = 0; column < columns; ++column)
+        std::memcpy(destination(row, column), source(row, column), kSize);
+    }
+    return;
+  }
+  for (int64_t band = 0; band < rows; band += kBlock) {
+    for (int64_t across = 0; across < columns; across += kSide) {
+      const int64_t column = std::min(across, columns - kSide);
+      for (int64_t down = band; down < std::min(band + kBlock, rows); down += kSide) {
+        const int64_t row = std::min(down, rows - kSide);
+        Square<Element>::transpose(source(row, column), from_pitch * kSize, destination(row, column), to_pitch * kSize);
+      }
     }
   }
 }
@@ -71,10 +95,12 @@ class BoundTranspose final : public runtime::BoundKernel {
       const int64_t next = std::min(bands.end, (matrix + 1) * per_matrix);
       const int64_t from = from_offset_ + from_.offset(matrix) + row * source_rows_.stride + column;
       const int64_t to = to_offset_ + to_.offset(matrix) + column * source_columns_.stride + row;
-      const auto transpose = spec_.element_bytes == 1 ? transpose_bytes : transpose_words;
-      transpose(frame.buffers[spec_.from.buffer] + from * spec_.element_bytes, source_rows_.stride,
-                frame.buffers[spec_.to.buffer] + to * spec_.element_bytes, source_columns_.stride,
-                std::min((next - band) * kBlock, source_rows_.extent - row), width);
+      const auto move = spec_.element_bytes == 1   ? transpose<uint8_t>
+                        : spec_.element_bytes == 2 ? transpose<uint16_t>
+                                                   : transpose<uint32_t>;
+      move(frame.buffers[spec_.from.buffer] + from * spec_.element_bytes, source_rows_.stride,
+           frame.buffers[spec_.to.buffer] + to * spec_.element_bytes, source_columns_.stride,
+           std::min((next - band) * kBlock, source_rows_.extent - row), width);
       band = next;
     }
   }
@@ -111,22 +137,7 @@ class TransposeKernel final : public runtime::Kernel {
 
 void transpose_words(const std::byte* from, int64_t from_pitch, std::byte* to, int64_t to_pitch, int64_t rows,
                      int64_t columns) {
-  const auto source = [&](int64_t row, int64_t column) { return from + (row * from_pitch + column) * kWord; };
-  const auto destination = [&](int64_t row, int64_t column) { return to + (column * to_pitch + row) * kWord; };
-  const int64_t whole_rows = rows / 4 * 4;
-  const int64_t whole_columns = columns / 4 * 4;
-  for (int64_t band = 0; band < whole_rows; band += kBlock) {
-    for (int64_t column = 0; column < whole_columns; column += 4) {
-      for (int64_t row = band; row < std::min(band + kBlock, whole_rows); row += 4) {
-        transpose_4x4(source(row, column), from_pitch, destination(row, column), to_pitch);
-      }
-    }
-  }
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t column = row < whole_rows ? whole_columns : 0; column < columns; ++column) {
-      std::memcpy(destination(row, column), source(row, column), kWord);
-    }
-  }
+  transpose<uint32_t>(from, from_pitch, to, to_pitch, rows, columns);
 }
 
 std::unique_ptr<runtime::Kernel> make_transpose_kernel(Transposition transposition) {

@@ -8,7 +8,8 @@ namespace fusewright::native {
 void transpose_words(const std::byte* from, int64_t from_pitch, std::byte* to, int64_t to_pitch, int64_t rows,
                      int64_t columns);
 
-/// A stack of matrices of elements of one or four bytes, each to be transposed: the copy that vector loops do badly.
+/// A stack of matrices of elements of one, two or four bytes, each to be transposed: the copy that vector loops do
+/// badly.
 struct Transposition {
   Access from;  ///< The start of each matrix.
   Access to;

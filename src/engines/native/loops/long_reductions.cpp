@@ -42,12 +42,13 @@ Proportions proportions_of(const LoopNest& nest) {
   return {rows, nest.points().hint() / std::max<int64_t>(rows * columns, 1), columns};
 }
 
-/// Partial results are a fraction of the nest's points. Where all operands are broadcast, as in a product of matrices,
-/// that may be far more than the operands hold.
-bool has_few_partials(const LoopNest& nest) {
+/// Partial results are a fraction of the nest's points. Where all operands are broadcast or read through windows, as in
+/// a contraction, that may be far more than the operands hold.
+bool has_few_partials(const LoopNest& nest, std::span<const runtime::Buffer> buffers) {
   const Dim results = nest.rows() * nest.columns();
-  return (results.is_static() && results.hint() <= kManyRows) || std::ranges::any_of(nest.ops, [](const Op& op) {
-           return op.touches_memory() && std::ranges::count(op.strides, Dim(0)) == 0;
+  return (results.is_static() && results.hint() <= kManyRows) || std::ranges::any_of(nest.ops, [&](const Op& op) {
+           return op.touches_memory() && std::ranges::count(op.strides, Dim(0)) == 0 &&
+                  buffers[op.buffer].elements.hint() >= nest.points().hint();
          });
 }
 
@@ -184,7 +185,8 @@ bool is_too_long_to_stitch(const Layout& reduction) {
 
 std::vector<LoopNest> split_long_reduction(LoopNest nest, std::vector<runtime::Buffer>& buffers) {
   const bool can_split = LoopPasses(nest).passes.size() == 1 &&
-                         std::ranges::count(nest.ops, Op::Kind::Reduce, &Op::kind) > 0 && has_few_partials(nest);
+                         std::ranges::count(nest.ops, Op::Kind::Reduce, &Op::kind) > 0 &&
+                         has_few_partials(nest, buffers);
   // A single row of any length may be long the next time.
   const auto may_grow = [](const LoopNest::Axis& axis) { return axis.reduced && !axis.extent.is_static(); };
   bool splits =

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <map>
 
+#include "engines/native/codegen/lanes.h"
 #include "engines/native/codegen/maths.h"
 #include "engines/native/loops/loop_walk.h"
 #include "engines/native/loops/nest_arithmetic.h"
@@ -289,8 +290,17 @@ class LoopGenerator final : NestArithmetic, LoopWalk {
     return scope_.offsets[index] + ir::lane_numbers(DType::Int64, scope_.lanes) * size(stride);
   }
 
+  bool has_near_stride(const Op& op) const {
+    const Dim stride = op.strides.back();
+    return scope_.lanes > 1 && op.touches_memory() && op.indexed.empty() && stride.is_static() &&
+           ir::is_near_stride(ir::target(), stride.hint());
+  }
+
   Value load(int index) {
     const Op& op = nest_.ops[index];
+    if (has_near_stride(op))
+      return ir::load_strided(scope_.addresses[index], op.type, op.strides.back().hint(),
+                              {scope_.lanes, scope_.active});
     const bool varies = plan_.facts[index].varies_by_lane;
     const DType type = offset_type(op);
     Value chosen = ir::integer_constant(type, 0);
@@ -333,6 +343,11 @@ class LoopGenerator final : NestArithmetic, LoopWalk {
     if (op.is_streamed && !scope_.mask && scope_.lanes * bytes_of(op.type) >= kCacheLine) {
       const Value lanes = ir::spread(stored, scope_.lanes);
       ir::store_past_cache(scope_.addresses[index], op.type == DType::Bool ? lanes : ir::to_bits(lanes, op.type));
+      return;
+    }
+    if (has_near_stride(op)) {
+      ir::store_strided(scope_.addresses[index], op.type, ir::spread(stored, scope_.lanes), op.strides.back().hint(),
+                        {scope_.lanes, scope_.active});
       return;
     }
     ir::store_element(scope_.addresses[index] + offset(index, false) * bytes_of(op.type), op.type,

@@ -49,6 +49,10 @@ class BoundLoopKernel final : public runtime::BoundKernel {
     rows = points == 0 ? 0 : nest_rows;
     columns = ceil_div(nest_columns_, kColumnsPerCell);
     scratch_bytes = loop_.scratch_bytes();
+    // Rows whose results lie between each other's would share every cache line.
+    prefers_column_cuts = std::ranges::any_of(routine.nest().ops, [&](const LoopNest::Op& op) {
+      return op.kind == LoopNest::Op::Kind::Store && sizes(op.strides.back()) > 1;
+    });
     constexpr double kCyclesPerRow = 10;
     cycles = static_cast<double>(points) * routine.cycles_per_point() + static_cast<double>(rows) * kCyclesPerRow;
   }

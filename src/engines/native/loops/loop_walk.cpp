@@ -111,10 +111,11 @@ void LoopWalk::at_line(std::span<const size_t> axes, Value line, const std::func
 
 void LoopWalk::along_lanes(Value begin, Value end, const std::function<void()>& body) {
   const int narrow = ir::target().lanes;
-  const auto step = [&](Value position, int lanes, Value mask) {
+  const auto step = [&](Value position, int lanes, Value active) {
     at(nest_.axes.size() - 1, position, [&] {
       scope_.lanes = lanes;
-      scope_.mask = mask;
+      scope_.active = active;
+      scope_.mask = active ? ir::lane_numbers(DType::Int32, lanes) < ir::convert(active, DType::Int32) : Value();
       body();
     });
   };
@@ -124,9 +125,7 @@ void LoopWalk::along_lanes(Value begin, Value end, const std::function<void()>& 
     ir::for_loop(position, stop, lanes, [&](Value first) { step(first, lanes, {}); });
     position = stop;
   }
-  ir::when(position < end, [&] {
-    step(position, narrow, ir::lane_numbers(DType::Int32, narrow) < ir::convert(end - position, DType::Int32));
-  });
+  ir::when(position < end, [&] { step(position, narrow, end - position); });
 }
 
 }  // namespace fusewright::native

@@ -21,6 +21,7 @@ class LoopWalk {
     ir::Value row;
     int lanes = 1;
     ir::Value mask;
+    ir::Value active;  // How many lanes the mask has set.
   };
   using AtRow = std::function<void(ir::Value row, const std::function<void()>& body)>;
 

@@ -61,14 +61,16 @@ ConvViews::ConvViews(const prim::Conv& conv, const Strided& x, const Strided& we
   for (const int axis : depth_axes) filter_depth_axes.push_back(axis - spatial_rank);
 }
 
-Strided conv_by_loop(StageBuilder& builder, ConvViews views, const Dims& shape) {
-  const size_t spatial_rank = shape.size() - 2;
-  const Strided windows = with_axis(views.windows, 2, views.filters.shape[1], 0);
-  Strided filters = with_axis(std::move(views.filters), 0, shape[0], 0);
-  for (size_t axis = 0; axis < spatial_rank; ++axis) filters = with_axis(filters, 3 + axis, shape[axis + 2], 0);
-  const AxisOrder order = row_major(windows.rank());
-  const auto depth = std::span(order).subspan(3 + spatial_rank);
-  return builder.reshape(builder.reduce(prim::ScalarOp::Add, std::array{windows, filters}, depth, order), shape);
+ConvFactors::ConvFactors(const ConvViews& views, const Dims& shape)
+    : both{with_axis(views.windows, kResult, views.filters.shape[1], 0), with_axis(views.filters, 0, shape[0], 0)} {
+  for (size_t axis = 2; axis < shape.size(); ++axis) both[1] = with_axis(both[1], axis + 1, shape[axis], 0);
+  depth = axes();
+  depth.erase(depth.begin(), depth.begin() + std::ssize(shape) + 1);
+}
+
+Strided conv_by_loop(StageBuilder& builder, const ConvViews& views, const Dims& shape) {
+  const ConvFactors factors(views, shape);
+  return builder.reshape(builder.reduce(prim::ScalarOp::Add, factors.both, factors.depth, factors.axes()), shape);
 }
 
 }  // namespace fusewright::native

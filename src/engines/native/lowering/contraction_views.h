@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "engines/native/lowering/stage_builder.h"
 
 /// Matmuls and convolutions as views of their operands, and as the plain loops that serve any type.
@@ -31,6 +33,19 @@ struct ConvViews {
   AxisOrder depth_axes;  ///< Of the windows, in the order of their memory, so that runs are as long as they can be.
   AxisOrder filter_depth_axes;
 };
-Strided conv_by_loop(StageBuilder& builder, ConvViews views, const Dims& shape);
+
+/// The windows and the filters over the axes (image, group, result, position.., channel, tap..).
+struct ConvFactors {
+  static constexpr int kGroup = 1;
+  static constexpr int kResult = 2;
+
+  ConvFactors(const ConvViews& views, const Dims& shape);
+  AxisOrder axes() const { return row_major(both[0].rank()); }
+
+  std::array<Strided, 2> both;
+  AxisOrder depth;  ///< The axes that are summed over.
+};
+
+Strided conv_by_loop(StageBuilder& builder, const ConvViews& views, const Dims& shape);
 
 }  // namespace fusewright::native

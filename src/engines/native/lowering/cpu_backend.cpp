@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engines/native/codegen/lanes.h"
 #include "engines/native/kernels/serial.h"
 #include "engines/native/loops/loop_routine.h"
 
@@ -19,6 +20,16 @@ void CpuBackend::add_ordered(StageBuilder& builder, const prim::Operation& opera
 
 std::unique_ptr<runtime::KernelOutline> CpuBackend::make_loop(LoopNest nest, std::span<const runtime::Buffer> buffers) {
   return make_loop_kernel(std::move(nest), buffers, code);
+}
+
+std::unique_ptr<runtime::KernelOutline> CpuBackend::make_transposition(const Transposition& copy) {
+  const auto interleaves = [&](Dim count, Dim pitch) {
+    return count.is_static() && pitch.is_static() && count.hint() <= pitch.hint() &&
+           ir::is_near_stride(code.target(), pitch.hint());
+  };
+  if (interleaves(copy.columns.extent, copy.rows.stride) || interleaves(copy.rows.extent, copy.columns.stride))
+    return nullptr;
+  return make_transpose_kernel(copy);
 }
 
 }  // namespace fusewright::native

@@ -25,9 +25,7 @@ class CpuBackend final : public Backend {
   void add_ordered(StageBuilder& builder, const prim::Operation& operation, std::span<const Strided> operands,
                    const Strided& result) override;
   std::unique_ptr<runtime::KernelOutline> make_loop(LoopNest nest, std::span<const runtime::Buffer> buffers) override;
-  std::unique_ptr<runtime::KernelOutline> make_transposition(const Transposition& copy) override {
-    return make_transpose_kernel(copy);
-  }
+  std::unique_ptr<runtime::KernelOutline> make_transposition(const Transposition& copy) override;
   std::vector<LoopNest> divide(LoopNest nest, std::vector<runtime::Buffer>& buffers) const override {
     return split_long_reduction(std::move(nest), buffers);
   }

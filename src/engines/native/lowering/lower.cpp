@@ -192,6 +192,26 @@ class Lowering {
     return builder_.padded(operands_[0], pad.before, pad.after, operands_[1], order);
   }
 
+  /// Where each index serves a whole axis of a gather's data, such as an image's channels, a copy with that axis
+  /// innermost turns the gathers into plain loads.
+  Strided with_shared_axis_innermost(const Strided& data) {
+    constexpr int64_t kLeastShared = 16;
+    const auto is_shared = [&](int axis) {
+      return axis < std::ssize(shape_) && data.moves(axis) && data.shape[axis].hint() >= kLeastShared &&
+             std::none_of(operands_.begin() + 1, operands_.end(), [&](const Strided& x) { return x.moves(axis); });
+    };
+    const Strided distinct = compacted(data);
+    AxisOrder order = distinct.order();
+    const auto shared = std::ranges::find_if(order, is_shared);
+    if (shared == order.end() || innermost_axis(distinct.shape, order) < std::ssize(shape_) ||
+        2 * product(shape_).hint() < product(distinct.shape).hint()) {
+      return data;
+    }
+    std::rotate(shared, shared + 1, order.end());
+    if (!last_gathered_ || last_gathered_->first != data) last_gathered_.emplace(data, builder_.reordered(data, order));
+    return last_gathered_->second;
+  }
+
   Strided lower(const prim::Gather& /*gather*/) {
     Stage stage{.kind = Stage::Kind::Gather, .count = product(shape_)};
     Strided& data = operands_[0];
@@ -200,6 +220,8 @@ class Lowering {
       AxisOrder order = row_major(data.rank());
       std::ranges::rotate(order, order.begin() + std::ssize(shape_));
       data = builder_.reordered(data, order);
+    } else if (!backend_.walks_crosswise()) {
+      data = with_shared_axis_innermost(data);
     }
     for (size_t axis = shape_.size(); axis < data.rank(); ++axis)
       stage.indexed.push_back({data.shape[axis], data.strides[axis]});
@@ -243,7 +265,8 @@ class Lowering {
   std::vector<std::optional<Strided>> values_;
   std::map<prim::ValueId, Coded> coded_;
   std::map<prim::ValueId, ConcatGrowth> concat_growth_;
-  std::map<prim::ValueId, Strided> concat_buffers_;  // By the last of each series.
+  std::map<prim::ValueId, Strided> concat_buffers_;           // By the last of each series.
+  std::optional<std::pair<Strided, Strided>> last_gathered_;  // Data and its copy, which the taps of a filter share.
   // Of the instruction being lowered:
   prim::ValueId id_ = 0;
   DType type_{};

@@ -3,12 +3,13 @@
 #include <algorithm>
 
 #include "engines/native/kernels/depthwise.h"
-
 #include "engines/native/lowering/contraction_stages.h"
 #include "engines/native/lowering/contraction_views.h"
 #include "engines/native/lowering/cpu_backend.h"
 #include "engines/native/lowering/images.h"
 #include "engines/native/lowering/lower_winograd.h"
+#include "engines/native/lowering/narrow_contractions.h"
+#include "engines/native/lowering/padded_taps.h"
 #include "engines/native/lowering/term.h"
 
 namespace fusewright::native {
@@ -57,6 +58,10 @@ bool reads_transposed(const StageBuilder& builder, const Strided& a, const Strid
          (stride.hint() % kCrowdedStride != 0 || (columns.is_static() && columns.hint() <= kColumnsOfOneReading));
 }
 
+bool asks_for_float32(const StageBuilder& builder) {
+  return builder.compilation.precisions.of(builder.origin_label()) == Precision::Float32;
+}
+
 int64_t elements_per_word(DType type) { return kWord / static_cast<int64_t>(size_of(type)); }
 
 /// Lowers one convolution. Its axes are (image, channel, spatial..), and its result is channels last.
@@ -69,7 +74,12 @@ class ConvLowering {
 
   Strided lower() {
     if (x_.type != DType::Float32) return conv_by_loop(builder_, views(), shape_);
-    if (!is_tiled(conv_, weights_)) return depthwise();
+    if (suits_lines()) return conv_along_lines(builder_, views_in(row_major(x_.rank())), shape_);
+    if (!is_tiled(conv_, weights_) || has_groups_within_vectors()) return depthwise();
+    if (group_channels() == 1 && results() == conv_.groups && results() > 1)
+      return conv_along_channels(builder_, views_in(channels_last_), shape_);
+    const auto lower_part = std::bind_front(lower_conv, std::ref(builder_));
+    if (const auto sum = sum_taps_apart(builder_, conv_, x_, weights_, shape_, lower_part)) return *sum;
     const std::optional<Strided> by_winograd = lower_winograd(builder_, conv_, x_, weights_, shape_);
     return by_winograd ? *by_winograd : direct();
   }
@@ -85,15 +95,35 @@ class ConvLowering {
   int64_t results() const { return weights_.shape[0].hint(); }
   const Target& target() const { return cpu_of(builder_).code.target(); }
 
+  /// Whether so few results would leave a tile's vectors half empty, while the image's lines would fill them.
+  bool suits_lines() const {
+    const int64_t lanes = target().lanes;
+    const bool is_narrow = 2 * results() <= lanes && (!shape_.back().is_static() || shape_.back().hint() >= lanes);
+    // Moving the channels first costs what one tap does.
+    const bool has_taps = product(weights_.shape).hint() >= 3 * results() * group_channels();
+    return is_narrow && conv_.strides.back() == 1 && (x_.strides.back() == 1 || (has_taps && conv_.groups == 1)) &&
+           (!is_tiled(conv_, weights_) || asks_for_float32(builder_));
+  }
+
+  bool has_groups_within_vectors() const {
+    constexpr int64_t kMostWidth = 7;  // Each of a group's channels unrolls the line again.
+    return conv_.groups > 1 && results() == x_.shape[1].hint() && group_channels() < target().lanes &&
+           target().lanes % group_channels() == 0 && spatial_rank() <= 2 && weights_.shape.back().hint() <= kMostWidth;
+  }
+
   ConvViews views() {
-    const bool keep_layout =
+    const bool keeps_layout =
         x_.strides[1] == 1 || (!code_padding_ && x_.strides.back() == 1 && x_.shape[1].hint() < kChannelsWorthMoving);
-    const AxisOrder order = keep_layout && !x_.is_broadcast() ? x_.order() : channels_last_;
+    return views_in(keeps_layout && !x_.is_broadcast() ? x_.order() : channels_last_, keeps_layout);
+  }
+
+  /// Of the image with its padding, which is copied into this order unless it `lies_well` and has none.
+  ConvViews views_in(const AxisOrder& order, bool lies_well = false) {
     // The last word of a run of codes may reach beyond the last pixel.
     const int64_t beyond = code_padding_ && group_channels() % elements_per_word(x_.type) != 0 ? kWord - 1 : 0;
     const std::optional<Strided> padded = padded_image(
         builder_, conv_, x_, code_padding_ ? *code_padding_ : Term(builder_, x_).like(0).value(), order, beyond);
-    return {conv_, padded ? *padded : keep_layout ? x_ : builder_.dense(x_, order), weights_, shape_};
+    return {conv_, padded ? *padded : lies_well ? x_ : builder_.dense(x_, order), weights_, shape_};
   }
 
   Strided direct() {
@@ -125,19 +155,21 @@ class ConvLowering {
     // Several results for each channel are as many copies of the channel.
     Dims repeated = x_.shape;
     repeated[1] = results();
-    const ImageWindows<Dim> image = windows_on(
-        builder_, builder_.reshape(with_axis(x_, 2, results() / conv_.groups, 0), repeated), conv_.before, shape_);
+    const ImageWindows<Dim> image =
+        windows_on(builder_, builder_.reshape(with_axis(x_, 2, results() / x_.shape[1].hint(), 0), repeated),
+                   conv_.before, shape_);
     const auto taps = [&](int index) {
       if (index < 0) return Depthwise::Taps{1, 1, 1};
       return Depthwise::Taps{weights_.shape[index + 2].hint(), conv_.strides[index], conv_.dilations[index]};
     };
     AxisOrder window = row_major(weights_.rank());
     window.erase(window.begin());
+    std::rotate(window.begin(), window.begin() + 1, window.end() - 1);
     const BufferId packed = pack(
         builder_,
         {weights_,
          {weights_.access({}), weights_.access(window).layout, {results(), weights_.strides[0]}, {target().lanes, 1}}});
-    const Depthwise spec{image, taps(spatial_rank() - 2), taps(spatial_rank() - 1), packed};
+    const Depthwise spec{image, taps(spatial_rank() - 2), taps(spatial_rank() - 1), packed, group_channels()};
     Strided result = builder_.temporary(DType::Float32, shape_, channels_last_);
     builder_.add_tiles(
         result, channels_last_, results(), {image.buffer, packed},
@@ -169,6 +201,7 @@ bool is_tiled(const prim::Conv& conv, const Strided& weights) {
 
 Strided lower_matmul(StageBuilder& builder, const Strided& a, const Strided& b) {
   if (a.type != DType::Float32 || !is_tiled(builder, a, b)) return matmul_by_loop(builder, a, b);
+  if (const std::optional<Strided> narrow = narrow_matmul(builder, a, b)) return *narrow;
   return matmul_by_tiles(builder, reads_transposed(builder, a, b) ? a : with_depth_innermost(builder, a), {b},
                          DType::Float32);
 }

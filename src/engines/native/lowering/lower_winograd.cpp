@@ -4,6 +4,7 @@
 #include "engines/native/lowering/contraction_views.h"
 #include "engines/native/lowering/cpu_backend.h"
 #include "engines/native/lowering/images.h"
+#include "engines/native/lowering/term.h"
 
 namespace fusewright::native {
 namespace {
@@ -18,7 +19,7 @@ constexpr int64_t kPixelsForSmallTiles = 16;
 constexpr int64_t kBatchPixelsForLargeTiles = 512;
 constexpr int64_t kBatchPixelsForSmallTiles = 128;
 
-bool is_3x3(const Dims& shape) { return shape[2] == 3 && shape[3] == 3; }
+bool is_3x3(const Dims& shape) { return shape.end()[-2] == 3 && shape.back() == 3; }
 
 class WinogradLowering {
  public:
@@ -43,6 +44,35 @@ class WinogradLowering {
     return result;
   }
 
+  /// For volumes with constant weights. Each frame is transformed once, and the taps along the frames add to the depth.
+  std::optional<Strided> filter_frames(const prim::Conv& conv, const Strided& x, const Strided& weights) {
+    const int64_t channels = weights.shape[1].hint();
+    const int m = tile_for_constants(channels);
+    if (m == 0) return std::nullopt;
+    const AxisOrder order = channels_last(x.rank());
+    const Strided padded = builder_.padded(x, {0, 0, conv.before[0], 0, 0}, {0, 0, conv.after[0], 0, 0},
+                                           Term(builder_, x).like(0).value(), order);
+    const Dim frames = padded.shape[2];
+    const Strided images =
+        builder_.reshape(with_axes_swapped(padded, 1, 2), {x.shape[0] * frames, channels, x.shape[3], x.shape[4]});
+    const Dims plane{1, results(), shape_[3], shape_[4]};
+    Winograd spec{m, windows_on(builder_, images, {padding_[1], padding_[2]}, plane), results()};
+    const Strided transformed = transform_input(spec);
+    spec.image.images = 1;
+    const Run tiles{spec.tiles(), transformed.strides[0]};
+    const Dim frame = tiles.extent * tiles.stride;
+    spec.image.images = shape_[0] * shape_[2];
+
+    const Layout rows = coalesce({{shape_[0], frames * frame}, {shape_[2], frame * conv.strides[0]}, tiles});
+    const Dim taps = weights.shape[2];
+    return multiply(spec, {transformed.buffer, 0, rows}, channels,
+                    coalesce({{taps, frame * conv.dilations[0]}, {channels, 1}}),
+                    {weights,
+                     {weights.access({}), weights.access({2, 1, 3, 4}).layout, {results(), weights.strides[0]}},
+                     m,
+                     coalesce({{taps, 0}, {channels, 1}})});
+  }
+
   /// Here x's images are the layer's channels and its channels the layer's images, and likewise for the weights, which
   /// are the gradient of the layer's result. The sum over all their tiles is the depth of the products.
   std::optional<Strided> correlate(const Strided& x, const Strided& gradient) {
@@ -64,7 +94,7 @@ class WinogradLowering {
   /// The m of F(m,3); zero for none.
   int tile_for_constants(int64_t channels) const {
     // Those of one image: every batch size then shares the weights, and has the error that a plan was checked for.
-    const Dim pixels = shape_[2] * shape_[3];
+    const Dim pixels = product({shape_.begin() + 2, shape_.end()});
     if ((pixels.is_static() && pixels.hint() < kPixelsForSmallTiles) || !is_allowed()) return 0;
     // Weights this small stay in cache either way, and asking would only add a size class.
     constexpr int64_t kCachedChannelPairs = int64_t{64} * 64;
@@ -124,9 +154,17 @@ class WinogradLowering {
 
 std::optional<Strided> lower_winograd(StageBuilder& builder, const prim::Conv& conv, const Strided& x,
                                       const Strided& weights, const Dims& shape) {
-  const std::vector<int64_t> ones{1, 1};
+  const auto ends_in_ones = [](const Shape& steps) {
+    return steps.size() > 1 && steps.end()[-2] == 1 && steps.back() == 1;
+  };
   const auto is_many = [](Dim channels) { return channels.is_static() && channels.hint() >= kLeastChannels; };
-  if (conv.groups != 1 || conv.strides != ones || conv.dilations != ones || !is_many(shape[1])) return std::nullopt;
+  if (conv.groups != 1 || !ends_in_ones(conv.strides) || !ends_in_ones(conv.dilations) || !is_many(shape[1]))
+    return std::nullopt;
+  if (shape.size() > 4) {
+    const bool suits = shape.size() == 5 && is_3x3(weights.shape) && is_many(x.shape[1]) &&
+                       builder.static_constant(weights) != nullptr;
+    return suits ? WinogradLowering(builder, conv, shape).filter_frames(conv, x, weights) : std::nullopt;
+  }
   if (is_3x3(weights.shape) && is_many(x.shape[1])) return WinogradLowering(builder, conv, shape).filter(x, weights);
   if (is_3x3(shape) && is_many(x.shape[0]) && builder.static_constant(weights) == nullptr)
     return WinogradLowering(builder, conv, shape).correlate(x, weights);

@@ -13,6 +13,8 @@ using runtime::Buffer;
 
 /// An innermost axis shorter than this leaves most lanes idle.
 constexpr int64_t kShortAxis = 4;
+/// Folding fewer elements than this across the lanes costs more than loading them.
+constexpr int64_t kShortFold = 16;
 
 /// Writes the stages of one group as a loop nest.
 class NestBuilder {
@@ -46,10 +48,15 @@ class NestBuilder {
       return nest_.axes[axis].extent.is_static() && nest_.axes[axis].extent.hint() < kShortAxis;
     };
     const size_t last = nest_.axes.size() - 1;
-    if (!is_short(last)) return;
+    const auto [extent, reduced] = nest_.axes[last];
+    if (!is_short(last) && !(reduced && extent.is_static() && extent.hint() < kShortFold)) return;
     std::optional<size_t> chosen;
-    for (size_t axis = 0; axis < last; ++axis) {
-      if (!is_short(axis) && !nest_.axes[axis].reduced && nest_.reduces_lanes()) chosen = axis;
+    for (size_t axis = 0; axis < last && reduced; ++axis) {
+      const auto is_near = [&](const Op& op) {
+        return op.strides.empty() || (op.strides[axis].is_static() && op.strides[axis].hint() <= kShortAxis);
+      };
+      if (!is_short(axis) && !nest_.axes[axis].reduced && (is_short(last) || std::ranges::all_of(nest_.ops, is_near)))
+        chosen = axis;
     }
     for (size_t axis = 0; axis < last; ++axis) {
       const auto is_adjacent = [&](const Op& op) {

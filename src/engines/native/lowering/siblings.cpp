@@ -9,6 +9,8 @@ namespace {
 
 /// Merging keeps results or operands alive across the groups that lie between.
 constexpr int kFarthestSibling = 8;
+/// The sums of so many products fit the registers.
+constexpr int kMostProducts = 6;
 
 class SiblingMerger {
  public:
@@ -77,7 +79,11 @@ class SiblingMerger {
     std::vector<int> stages;
     std::ranges::merge(first.stages, second.stages, std::back_inserter(stages));
     const int origin = graph_.stages[second.stages[0]].origin;
-    if (!fit_one_loop(graph_, stages) || !reads_in_step(second, first) || !stays_wide(graph_, first.stages, stages) ||
+    const auto sums_products = [&](int index) {
+      return graph_.stages[index].kind == Stage::Kind::Reduce && graph_.stages[index].reads.size() > 1;
+    };
+    if (!fit_one_loop(graph_, stages) || std::ranges::count_if(stages, sums_products) > kMostProducts ||
+        !reads_in_step(second, first) || !stays_wide(graph_, first.stages, stages) ||
         !stays_wide(graph_, second.stages, stages) ||
         !trace_.allow_rewrite("merge-siblings", origin < 0 ? "" : graph_.origins[origin])) {
       return false;

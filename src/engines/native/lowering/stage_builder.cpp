@@ -10,6 +10,9 @@ namespace fusewright::native {
 
 using runtime::Buffer;
 
+/// A copy into runs this short goes along its source.
+constexpr int64_t kMostInterleaved = 4;
+
 std::string describe_walk(const Access& access) {
   std::string text = fmt::format("@{}", access.offset);
   for (const Run& run : access.layout) text += fmt::format("[{}:{}]", run.extent, run.stride);
@@ -120,7 +123,9 @@ void StageBuilder::copy(const Strided& from, const Strided& to) {
       graph.borders.note_copy(from, to, graph.stages);
       return;
     }
-    if (compilation.backend.walks_crosswise() && !from.is_broadcast()) order = from.order();
+    const Dim run = to.shape[std::max(innermost_axis(to.shape, order), 0)];
+    const bool interleaves = run.is_static() && run.hint() <= kMostInterleaved;
+    if ((compilation.backend.walks_crosswise() || interleaves) && !from.is_broadcast()) order = from.order();
   } else if (!from.is_broadcast()) {
     // Walking the source as it was written lets the copy become a store of its producer.
     order = from.order();
@@ -134,7 +139,7 @@ void StageBuilder::copy(const Strided& from, const Strided& to) {
 
 bool StageBuilder::try_transpose(const Strided& from, const Strided& to) {
   const auto bytes = static_cast<int64_t>(size_of(from.type));
-  if ((bytes != 1 && bytes != kWord) || from.buffer == kOffsetsBuffer) return false;
+  if (bytes > kWord || from.buffer == kOffsetsBuffer) return false;
   const AxisOrder order = to.order();
   const Access source = from.access(order);
   const Access destination = to.access(order);

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "engines/native/codegen/ir.h"
+
+/// Moving elements between lanes, which is several times faster than gathering or scattering them.
+namespace fusewright::native::ir {
+
+/// Lane i of the result is lane `source(i)` of the vectors, which are alike, laid end to end.
+Value pick_lanes(std::span<const Value> vectors, int lanes, const std::function<int(int)>& source);
+
+/// The lanes of a step along an axis. If `active` is set, only so many of the first are touched.
+struct Step {
+  int lanes;
+  Value active;
+};
+
+/// Whether elements this far apart are loaded and stored by whole vectors.
+bool is_near_stride(const Target& target, int64_t stride);
+/// As `load_element`, from every `stride`-th element. What lies between them is read too.
+Value load_strided(Address first, DType type, int64_t stride, Step step);
+/// As `store_element`, to every `stride`-th element.
+void store_strided(Address first, DType type, Value value, int64_t stride, Step step);
+
+}  // namespace fusewright::native::ir

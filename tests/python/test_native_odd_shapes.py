@@ -1,0 +1,91 @@
+"""Layers too narrow for a register tile, windows that lie mostly in padding, and elements that lie a few apart."""
+
+import numpy as np
+import pytest
+from onnx import helper
+
+import fusewright
+from native_cases import BEST, compile_for, launches, weights
+from onnx_cases import build, floats, integers, load
+from single_nodes import normal, single_node
+from small_models import relative_error
+
+
+def conv(image, filters, **attributes):
+    return single_node("Conv", [normal(*image), weights(*filters)], constant=(1,), **attributes)
+
+
+def matmul(left, right):
+    return single_node("MatMul", [normal(*left), normal(*right)])
+
+
+# Each with a part of the kernel that it must get.
+LAYERS = {
+    "one channel": (conv((2, 1, 19, 83), (1, 1, 5, 5), pads=[2, 1, 2, 0]), "loop"),
+    "eight results": (conv((2, 8, 301), (8, 8, 7), dilations=[3], pads=[9, 9]), "reduce-add"),
+    "three channels apart": (conv((1, 3, 20, 70), (3, 1, 3, 3), group=3, strides=[2, 1]), "reduce-add"),
+    "depthwise volume": (conv((2, 20, 4, 5, 6), (20, 1, 3, 3, 3), group=20, pads=[1] * 6), "reduce-add"),
+    "long depthwise line": (conv((1, 20, 90), (20, 1, 41), group=20, strides=[2]), "reduce-add"),
+    "groups of two": (conv((2, 22, 9, 21), (22, 2, 3, 3), group=11, pads=[1] * 4), "groups of 2"),
+    "groups of two on a line": (conv((2, 34, 40), (34, 2, 5), group=17, strides=[2]), "groups of 2"),
+    "Winograd on frames": (conv((2, 17, 5, 9, 10), (20, 17, 3, 3, 3), pads=[1, 1, 0, 0, 1, 2]), "F(4,3)"),
+    "frames apart": (conv((2, 16, 9, 6, 6), (16, 16, 2, 3, 3), strides=[2, 1, 1], dilations=[3, 1, 1]), "F(2,3)"),
+    "taps apart": (conv((2, 64, 9, 11), (20, 64, 3, 3), dilations=[6, 7], pads=[6, 7, 5, 9]), "x64x20"),
+    "taps that never meet": (conv((1, 64, 5, 4), (20, 64, 3, 3), dilations=[9, 9], pads=[9] * 4), "20x64x20"),
+    "few rows": (matmul((2, 5, 131), (2, 131, 70)), "reduce-add"),
+    "few columns": (matmul((2, 33, 131), (2, 131, 7)), "reduce-add"),
+    "large pooling windows": (single_node("MaxPool", [normal(2, 3, 9, 21)], kernel_shape=[5, 9], pads=[2] * 4), "max"),
+    "one index for all channels": (
+        single_node("Resize", [normal(2, 19, 5, 7), None, floats([1, 1, 2, 3])], constant=(2,), mode="linear"),
+        "transpose",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_layers_match_the_reference(name):
+    (model, feed), kernel = LAYERS[name]
+    (expected,) = load(model).run(feed)
+    for instruction_set in fusewright.runnable_instruction_sets():
+        assert relative_error(compile_for(instruction_set, model, threads=3).run(feed)[0], expected) < 2e-6
+    if BEST.startswith("avx512"):
+        assert kernel in " ".join(launches(model))
+
+
+@pytest.mark.parametrize("group", [2, 4, 8])
+def test_nan_stays_in_its_group(group):
+    model, feed = conv((1, 24, 6, 10), (24, group, 3, 3), group=24 // group, pads=[1] * 4)
+    feed["x0"][0, 9, 2, 3] = np.nan
+    np.testing.assert_allclose(compile_for(BEST, model).run(feed)[0], load(model).run(feed)[0], atol=1e-5)
+
+
+def test_taps_apart_serve_every_size():
+    graph = "(float[1, 64, h, w] x) => (y) { y = Conv<dilations = [6, 6], pads = [6, 6, 6, 6]>(x, f) }"
+    model = build(graph, f=weights(20, 64, 3, 3))
+    native, reference = compile_for(BEST, model), load(model)
+    for size in [(20, 9), (7, 7), (6, 30), (2, 2)]:
+        feed = {"x": normal(1, 64, *size)}
+        assert relative_error(native.run(feed)[0], reference.run(feed)[0]) < 1e-6
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32, np.int64, np.bool_])
+@pytest.mark.parametrize("count", [2, 3, 4, 21])
+def test_channels_move_first_and_back(dtype, count):
+    name = helper.tensor_dtype_to_string(helper.np_dtype_to_tensor_dtype(np.dtype(dtype))).split(".")[1].lower()
+    graph = f"""({name}[n, {count}] x, {name}[{count}, m] z) => (first, last, reversed) {{
+        first = Transpose(x)  last = Transpose(z)  reversed = Slice(z, back, far, back, back) }}"""
+    native = compile_for(BEST, build(graph, back=integers(-1), far=integers(-(2**63))))
+    for length in (150, 16, 17, 2, 79):
+        x = (np.random.default_rng(length).integers(0, 200, (length, count)) // 67).astype(dtype)
+        z = np.ascontiguousarray(x.T)
+        for actual, expected in zip(native.run({"x": x, "z": z}), (z, x, z[:, ::-1]), strict=True):
+            np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.uint32])
+def test_quotients_of_the_widest_integers_are_exact(dtype):
+    limits = np.iinfo(dtype)
+    numbers = np.array([limits.max, limits.max - 1, limits.min + 1, limits.max // 2, limits.min // 3 + 1, 1, 3, 7])
+    a, b = (grid.ravel() for grid in np.meshgrid(numbers, numbers))
+    model, feed = single_node("Div", [a.astype(dtype), b.astype(dtype)])
+    np.testing.assert_array_equal(compile_for(BEST, model).run(feed)[0], np.sign(a * 1.0 * b) * (abs(a) // abs(b)))
