@@ -1,6 +1,5 @@
 #include "device_arrays.h"
 
-#include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -110,9 +109,7 @@ bool is_dense(const dltensor& view) {
 
 nb::object export_array(const DeviceArray& array, std::optional<intptr_t> stream, const nb::kwargs& options) {
   const Tensor& tensor = array.tensor;
-  const auto* const type = std::ranges::find(kTypes, tensor.type(), &std::pair<DType, Code>::first);
-  if (type == kTypes.end())
-    throw nb::buffer_error(fmt::format("DLPack cannot carry {}", name_of(tensor.type())).c_str());
+  const nb::dlpack::dtype type = to_dlpack(tensor.type());
   const cuda::Handle consumer = to_stream(stream.value_or(kDefaultStream));
   if (stream != -1) cuda::order_streams(tensor.device(), array.stream, consumer);
   // Released memory serves its own stream again at once, so work on any other must be over by then.
@@ -122,8 +119,8 @@ nb::object export_array(const DeviceArray& array, std::optional<intptr_t> stream
   using Held = std::pair<Tensor, cuda::Owner>;
   const nb::capsule owner(new Held(tensor, wait), [](void* held) noexcept { delete static_cast<Held*>(held); });
   const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
-  return nb::ndarray<nb::array_api>(tensor.data(), shape.size(), shape.data(), owner, nullptr, dlpack_type(*type),
-                                    kCuda, tensor.device().index)
+  return nb::ndarray<nb::array_api>(tensor.data(), shape.size(), shape.data(), owner, nullptr, type, kCuda,
+                                    tensor.device().index)
       .cast()
       .attr("__dlpack__")(**options);
 }
@@ -142,6 +139,12 @@ void copy_from(DeviceArray* array, nb::handle value, std::string_view device_nam
 }
 
 }  // namespace
+
+nb::dlpack::dtype to_dlpack(DType type) {
+  const auto* const known = std::ranges::find(kTypes, type, &std::pair<DType, Code>::first);
+  if (known == kTypes.end()) throw nb::buffer_error(fmt::format("DLPack cannot carry {}", name_of(type)).c_str());
+  return dlpack_type(*known);
+}
 
 void bind_device_arrays(nb::module_& module) {
   nb::class_<DeviceArray>(module, "DeviceArray",

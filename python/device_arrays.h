@@ -1,6 +1,7 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 
 #include <optional>
 #include <vector>
@@ -11,6 +12,9 @@
 namespace fusewright::python {
 
 void bind_device_arrays(nanobind::module_& module);
+
+/// Raises BufferError if DLPack has no such type.
+nanobind::dlpack::dtype to_dlpack(DType type);
 
 /// Nothing unless the value lies on a GPU. It is then ready on this thread's stream. What holds the elements is added
 /// to `keep_alive`.

@@ -24,6 +24,7 @@
 #include "loaded_model.h"
 #include "precision.h"
 #include "torch_call.h"
+#include "weight_watch.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -226,6 +227,7 @@ void bind(nb::module_& module) {
   bind_comparison(module);
   bind_built_graph(module);
   bind_torch_call(module);
+  bind_weight_watch(module);
   bind_extension(module);
   bind_audit(module);
   bind_kernel_json(module);

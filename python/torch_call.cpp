@@ -1,5 +1,6 @@
 #include "torch_call.h"
 
+#include <malloc.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -12,16 +13,21 @@
 #include "base/openmp.h"
 #include "calibration.h"
 #include "device/device.h"
+#include "device_arrays.h"
 #include "graph/element_type.h"
 #include "interrupts.h"
 #include "loaded_model.h"
 #include "model/session.h"
+#include "runtime/heap.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
 
 namespace fusewright::python {
 namespace {
+
+/// `malloc` recycles smaller blocks well, and sooner.
+constexpr int64_t kLeastHeapBytes = 64 << 10;
 
 /// How a tensor of PyTorch's stands for an input or output of the model. Read from Python's `Port`.
 struct TorchPort {
@@ -30,7 +36,8 @@ struct TorchPort {
         type(element_type(nb::cast<int64_t>(port.attr("onnx_type")))),
         device(parse_device(nb::str(nb::getattr(port, "device")).c_str()).device),
         order(nb::cast<std::vector<size_t>>(port.attr("order"))),
-        overwrites(nb::cast<std::optional<size_t>>(port.attr("overwrites"))) {}
+        overwrites(nb::cast<std::optional<size_t>>(port.attr("overwrites"))),
+        is_transient(nb::cast<bool>(port.attr("is_transient"))) {}
 
   nb::object dtype;
   DType type;
@@ -39,9 +46,9 @@ struct TorchPort {
   std::vector<size_t> order;
   /// The argument that an output is written into.
   std::optional<size_t> overwrites;
+  /// Whether an output may lie in our heap.
+  bool is_transient;
 };
-
-nb::str interned(const char* text) { return nb::steal<nb::str>(PyUnicode_InternFromString(text)); }
 
 int64_t item(nb::handle tuple, size_t index) { return PyLong_AsLongLong(PyTuple_GET_ITEM(tuple.ptr(), index)); }
 
@@ -55,6 +62,23 @@ Tensor real_as_tensor(double value) {
   Tensor tensor(DType::Float64, {});
   tensor.as<double>()[0] = value;
   return tensor;
+}
+
+nb::object as_tuple(const Shape& numbers) {
+  nb::object tuple = nb::steal(PyTuple_New(std::ssize(numbers)));
+  for (size_t index = 0; index < numbers.size(); ++index)
+    PyTuple_SET_ITEM(tuple.ptr(), index, PyLong_FromLongLong(numbers[index]));
+  return tuple;
+}
+
+/// A tensor of PyTorch's that keeps the block.
+nb::object lend(const std::shared_ptr<std::byte>& block, DType type, const Shape& sizes, const Shape& strides) {
+  using Held = std::shared_ptr<std::byte>;
+  const nb::capsule owner(new Held(block), [](void* held) noexcept { delete static_cast<Held*>(held); });
+  const std::vector<size_t> shape(sizes.begin(), sizes.end());
+  return nb::ndarray<nb::pytorch>(block.get(), shape.size(), shape.data(), owner, strides.data(), to_dlpack(type),
+                                  nb::device::cpu::value)
+      .cast();
 }
 
 class TorchCall {
@@ -73,6 +97,7 @@ class TorchCall {
     nb::list results;
     without_gil([&] {
       const OpenMpScope threads(threads_ ? &*threads_ : nullptr);
+      const runtime::HeapScope memory(*heap_);
       const CudaStreamScope ordered(reinterpret_cast<void*>(stream));  // NOLINT(performance-no-int-to-ptr)
       const auto allocate = [&](std::span<const flow::TensorType> types) {
         const nb::gil_scoped_acquire held;
@@ -115,7 +140,7 @@ class TorchCall {
       if (axis >= sizes.size()) fail("a tensor of rank {} has no axis {}", sizes.size(), axis);
       shape.push_back(item(sizes, axis));
     }
-    Tensor viewed(port.type, std::move(shape), address(tensor), {}, port.device);
+    Tensor viewed(port.type, std::move(shape), address_of(tensor), {}, port.device);
     if (viewed.elements() == 0) return viewed;
 
     int64_t dense = 1;
@@ -130,8 +155,6 @@ class TorchCall {
     return viewed;
   }
 
-  void* address(nb::handle tensor) const { return PyLong_AsVoidPtr(tensor.attr(data_ptr_)().ptr()); }
-
   /// Appends PyTorch's tensors to `results`, and gives views of them.
   std::vector<Tensor> make_outputs(std::span<const flow::TensorType> types, const nb::list& arguments,
                                    nb::list& results) const {
@@ -144,24 +167,25 @@ class TorchCall {
              name_of(type), fmt::join(shape, ","));
       }
       const nb::object result = port.overwrites ? nb::object(arguments[*port.overwrites]) : make_tensor(port, shape);
-      tensors.emplace_back(type, shape, address(result), nullptr, port.device);
-      if (!port.overwrites && port.device.is_cpu()) prefer_huge_pages(tensors.back().data(), tensors.back().bytes());
+      tensors.emplace_back(type, shape, address_of(result), nullptr, port.device);
       results.append(result);
     }
     return tensors;
   }
 
   nb::object make_tensor(const TorchPort& port, const Shape& shape) const {
-    const auto rank = static_cast<Py_ssize_t>(shape.size());
-    const nb::object sizes = nb::steal(PyTuple_New(rank));
-    const nb::object strides = nb::steal(PyTuple_New(rank));
+    Shape sizes(shape.size());
+    Shape strides(shape.size());
     int64_t stride = 1;
     for (size_t index = shape.size(); index-- > 0;) {
-      PyTuple_SET_ITEM(sizes.ptr(), port.order[index], PyLong_FromLongLong(shape[index]));
-      PyTuple_SET_ITEM(strides.ptr(), port.order[index], PyLong_FromLongLong(stride));
-      stride *= std::max<int64_t>(shape[index], 1);
+      sizes[port.order[index]] = shape[index];
+      strides[port.order[index]] = std::exchange(stride, stride * std::max<int64_t>(shape[index], 1));
     }
-    return allocate_(sizes, strides, port.dtype);
+    const int64_t bytes = port.device.is_cpu() ? count_elements(shape) * static_cast<int64_t>(size_of(port.type)) : 0;
+    if (port.is_transient && bytes >= kLeastHeapBytes) return lend(heap_->allocate(bytes), port.type, sizes, strides);
+    nb::object tensor = allocate_(as_tuple(sizes), as_tuple(strides), port.dtype);
+    if (std::cmp_greater_equal(bytes, kHugePage)) prefer_huge_pages(address_of(tensor), bytes);
+    return tensor;
   }
 
   nb::object model_;
@@ -169,7 +193,7 @@ class TorchCall {
   std::vector<TorchPort> outputs_;
   nb::object allocate_;
   std::optional<OpenMp> threads_;
-  nb::str data_ptr_ = interned("data_ptr");
+  std::shared_ptr<runtime::Heap> heap_ = runtime::Heap::shared();
   nb::str dtype_ = interned("dtype");
   nb::str shape_ = interned("shape");
   nb::str stride_ = interned("stride");
@@ -177,7 +201,15 @@ class TorchCall {
 
 }  // namespace
 
+nb::str interned(const char* text) { return nb::steal<nb::str>(PyUnicode_InternFromString(text)); }
+
+std::byte* address_of(nb::handle tensor) {
+  static const nb::handle kMethod = interned("data_ptr").release();
+  return static_cast<std::byte*>(PyLong_AsVoidPtr(tensor.attr(kMethod)().ptr()));
+}
+
 void bind_torch_call(nb::module_& module) {
+  module.def("release_free_memory", [] { malloc_trim(0); }, "Returns to the system what `malloc` holds unused.");
   nb::class_<OpenMp>(module, "OpenMp", "Another library's threads.").def_static("of_library", OpenMp::of_library);
   nb::class_<TorchCall>(module, "TorchCall", "Runs a model on PyTorch's tensors where they lie.")
       .def(nb::init<nb::object, const nb::list&, const nb::list&, nb::object, const std::optional<OpenMp>&>(),

@@ -341,6 +341,18 @@ class TorchCall:
     def __call__(self, arguments: list[Any], stream: int) -> list[Any] | None:
         """Takes a tensor for each input port, and then numbers. None if a tensor does not lie as its port says."""
 
+class WeightWatch:
+    """The state of the tensors at `positions`: their addresses, versions and, as many as `compared` says, bytes."""
+
+    def __init__(self, tensors: list[Any], positions: Sequence[int], compared: dict[int, int]) -> None: ...
+    def is_of(self, tensors: list[Any]) -> bool:
+        """Whether they are the same objects, all of which must have stayed alive."""
+
+    def changed(self, tensors: list[Any]) -> list[int]: ...
+
+def release_free_memory() -> None:
+    """Returns to the system what `malloc` holds unused."""
+
 def compile(
     model: str | PathLike[str] | bytes | Graph,
     *,

@@ -13,7 +13,7 @@ struct Stretch {
 
 Stretch stretch_of(const Tensor& tensor) {
   const auto begin = reinterpret_cast<uintptr_t>(tensor.data());
-  return {begin, begin + (tensor.device().is_cpu() ? tensor.bytes() : 0)};
+  return {begin, begin + tensor.bytes()};
 }
 
 bool is_empty(const Stretch& stretch) { return stretch.begin == stretch.end; }

@@ -225,8 +225,10 @@ std::vector<Tensor> Session::run(const Call& call) {
     for (const Tensor* const input : assigned) places.push_back(*input);
     return places;
   };
-  const auto is_on_cpu = [](const FedInput& fed) { return fed.tensor != nullptr && fed.tensor->device().is_cpu(); };
-  const bool writes_inputs = !assigned.empty() && settings().device.is_cpu() && std::ranges::all_of(call, is_on_cpu);
+  const auto is_here = [&](const FedInput& fed) {
+    return fed.tensor != nullptr && fed.tensor->device() == settings().device;
+  };
+  const bool writes_inputs = !assigned.empty() && std::ranges::all_of(call, is_here);
   std::vector<Tensor> tensors = all_outputs(call, writes_inputs ? flow::Allocate(std::cref(in_place)) : nullptr);
   for (size_t index = 0; index < assigned.size(); ++index) {
     const Tensor& value = tensors[listed + index];

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/memory.h"
+#include "runtime/heap.h"
 
 namespace fusewright::runtime {
 namespace {
@@ -11,7 +12,11 @@ constexpr int64_t kMostSpareBytes = int64_t{1} << 30;
 
 }  // namespace
 
-ArenaPool::Loan::Loan(ArenaPool& pool, int64_t bytes) : pool_(pool) {
+ArenaPool::Loan::Loan(ArenaPool& pool, int64_t bytes) : pool_(HeapScope::current() == nullptr ? &pool : nullptr) {
+  if (pool_ == nullptr) {
+    arena_ = {HeapScope::current()->allocate(bytes), bytes};
+    return;
+  }
   if (const std::scoped_lock lock(pool.mutex_); !pool.idle_.empty()) {
     arena_ = std::move(pool.idle_.back());
     pool.idle_.pop_back();
@@ -24,8 +29,9 @@ ArenaPool::Loan::Loan(ArenaPool& pool, int64_t bytes) : pool_(pool) {
 }
 
 ArenaPool::Loan::~Loan() {
-  const std::scoped_lock lock(pool_.mutex_);
-  pool_.idle_.push_back(std::move(arena_));
+  if (pool_ == nullptr) return;
+  const std::scoped_lock lock(pool_->mutex_);
+  pool_->idle_.push_back(std::move(arena_));
 }
 
 }  // namespace fusewright::runtime

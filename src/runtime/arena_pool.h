@@ -17,7 +17,7 @@ class ArenaPool {
   };
 
  public:
-  /// An arena of at least `bytes`, for as long as the loan lives.
+  /// An arena of at least `bytes`, for as long as the loan lives. In a `HeapScope`, it comes from that heap.
   class Loan {
    public:
     Loan(ArenaPool& pool, int64_t bytes);
@@ -28,7 +28,7 @@ class ArenaPool {
     std::byte* data() const { return arena_.memory.get(); }
 
    private:
-    ArenaPool& pool_;
+    ArenaPool* pool_;  // Null for memory of a heap.
     Arena arena_;
   };
 

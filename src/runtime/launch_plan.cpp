@@ -25,6 +25,14 @@ std::vector<BufferId> shared_buffers(const Launch& launch) {
   return buffers;
 }
 
+std::vector<std::vector<const KernelOutline*>> kernels_of(std::span<const ParallelLaunch> launches) {
+  std::vector<std::vector<const KernelOutline*>> kernels(launches.size());
+  for (size_t index = 0; index < launches.size(); ++index) {
+    for (const Launch::Step* step : launches[index].steps()) kernels[index].push_back(step->kernel);
+  }
+  return kernels;
+}
+
 /// The arena holds the temporaries, and then for each thread a table of buffer addresses and its scratch.
 class LaunchPlan final : public Plan {
  public:
@@ -34,7 +42,7 @@ class LaunchPlan final : public Plan {
         sizes_(sizes),
         arenas_(arenas),
         launches_(fuse_in_parallel(plan_launches(graph, chains, sizes, threads), graph.buffers, sizes, threads)),
-        overwrites_(launches_, graph.buffers),
+        overwrites_(kernels_of(launches_), graph.buffers),
         lifetimes_(graph.buffers.size()),
         table_bytes_(round_up(std::ssize(graph.buffers) * int64_t{sizeof(std::byte*)} + 1, kCacheLine)) {
     int64_t scratch_bytes = 0;

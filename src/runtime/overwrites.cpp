@@ -4,7 +4,7 @@
 
 namespace fusewright::runtime {
 
-Overwrites::Overwrites(std::span<const ParallelLaunch> launches, std::span<const Buffer> buffers) {
+Overwrites::Overwrites(std::span<const std::vector<const KernelOutline*>> launches, std::span<const Buffer> buffers) {
   const auto note = [&](const Touch& touch, Buffer::Kind kind, std::vector<Touch>& touches) {
     const Buffer& buffer = buffers[touch.buffer];
     if (buffer.kind != kind) return;
@@ -17,13 +17,10 @@ Overwrites::Overwrites(std::span<const ParallelLaunch> launches, std::span<const
     }
   };
   for (int launch = 0; launch < std::ssize(launches); ++launch) {
-    for (const Launch& branch : launches[launch].branches()) {
-      for (const auto& [kernel, bound] : branch.steps) {
-        if (kernel->may_fail) last_that_may_fail_ = launch;
-        for (const Use& read : kernel->reads) note({launch, kernel, read.buffer}, Buffer::Kind::Input, last_reads_);
-        for (const Use& write : kernel->writes)
-          note({launch, kernel, write.buffer}, Buffer::Kind::Output, first_writes_);
-      }
+    for (const KernelOutline* const kernel : launches[launch]) {
+      if (kernel->may_fail) last_that_may_fail_ = launch;
+      for (const Use& read : kernel->reads) note({launch, kernel, read.buffer}, Buffer::Kind::Input, last_reads_);
+      for (const Use& write : kernel->writes) note({launch, kernel, write.buffer}, Buffer::Kind::Output, first_writes_);
     }
   }
 }

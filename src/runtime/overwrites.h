@@ -1,13 +1,14 @@
 #pragma once
 
-#include "runtime/parallel_fusion.h"
+#include "runtime/kernel.h"
 
 namespace fusewright::runtime {
 
 /// Answers `Plan::can_overwrite` for a list of launches.
 class Overwrites {
  public:
-  Overwrites(std::span<const ParallelLaunch> launches, std::span<const Buffer> buffers);
+  /// A launch is given as its kernels.
+  Overwrites(std::span<const std::vector<const KernelOutline*>> launches, std::span<const Buffer> buffers);
 
   bool allows(std::optional<size_t> input, size_t output) const;
 
@@ -15,7 +16,7 @@ class Overwrites {
   /// The last launch that reads an input, or the first that writes an output.
   struct Touch {
     int launch = -1;
-    const Kernel* kernel = nullptr;  // Null if several in that launch do.
+    const KernelOutline* kernel = nullptr;  // Null if several in that launch do.
     BufferId buffer = 0;
   };
 

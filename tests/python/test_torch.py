@@ -191,7 +191,7 @@ def test_inputs_are_mutated(layout):
         assert_near(compiled(function)(*map(LAYOUTS[layout], ours)), function(*map(LAYOUTS[layout], theirs)))
     assert_near(ours, theirs)
     assert ours[0]._version > 0
-    assert graphs[0].updates_in_place == 1  # The old value of b is read for something else too.
+    assert graphs[0].updates_in_place == 2
 
 
 def test_mutations_that_read_other_positions_or_each_other():
@@ -232,7 +232,8 @@ def test_inference_compiles_twice_for_all_batch_sizes(kind, freeze):
         for size in (4, 7, 2, 9, 5):
             x = kind.batch(size)[0]
             assert_near(fast(x), module(x))
-    assert [model.variant_count for graph in graphs for model in graph.models] == [1, 1]
+    has_size_classes = kind is ResidualNet and not freeze  # Winograd's algorithm needs enough pixels in the batch.
+    assert [model.variant_count for graph in graphs for model in graph.models] == [1, 2 if has_size_classes else 1]
 
 
 UPDATES = {
@@ -312,3 +313,16 @@ def test_gradients_whose_memory_is_not_their_value():
     fast, x = compiled(lambda x: x * 3), torch.ones(4, requires_grad=True)
     assert torch.autograd.grad(fast(x).sgn().sum(), x)[0].tolist() == [0] * 4
     assert torch.autograd.grad(fast(x), x, torch.ones(4)._neg_view())[0].tolist() == [-3] * 4
+
+
+@pytest.mark.parametrize("norm_first", [False, True])
+def test_pytorchs_own_attention_layers_are_compiled_in_inference(norm_first):
+    layer = nn.TransformerEncoderLayer(16, 2, 24, batch_first=True, norm_first=norm_first).eval()
+
+    def function(x, padding, later):
+        attended = layer.self_attn(x, x, x, padding, average_attn_weights=norm_first)
+        return attended, layer(x), layer(x, later), layer(x, later, padding), layer.self_attn(x, x, x, None, False)[0]
+
+    inputs = torch.randn(3, 5, 16), torch.arange(5) > torch.tensor([[4], [2], [3]]), torch.ones(5, 5).triu(1) > 0
+    with torch.no_grad():
+        assert_near(compiled(function)(*inputs), function(*inputs))

@@ -35,7 +35,8 @@ def fresh_compiler():
 def test_gradients_of_a_model_for_changing_batch_sizes(kind):
     graphs = check_model(kind, "cpu", (4, 7, 3, 9))
     assert [graph.name for graph in graphs] == ["forward", "backward"] * 2
-    assert [model.variant_count for graph in graphs for model in graph.models] == [1] * 4
+    size_classes = 2 if kind is ResidualNet else 1  # Winograd's algorithm needs enough pixels in the batch.
+    assert [model.variant_count for graph in graphs for model in graph.models] == [1, 1, size_classes, size_classes]
 
 
 @pytest.mark.parametrize(
@@ -130,3 +131,24 @@ def test_pytorch_reads_what_a_compiled_convolution_saved():
     assert_near(
         results_and_gradients(compiled(function, strict=False), inputs), results_and_gradients(function, inputs)
     )
+
+
+def test_a_backward_graph_is_cut_so_that_gradients_take_the_place_of_saved_tensors():
+    module = nn.Sequential(*(layer for _ in range(8) for layer in (nn.Linear(768, 768), nn.Tanh())))
+    inputs = [torch.randn(768, 768)]
+    with reports() as graphs:
+        actual = results_and_gradients(compiled(module), inputs, module.parameters())
+    assert_near(actual, results_and_gradients(module, inputs, module.parameters()))
+    assert graphs[0].clusters == 1 < graphs[1].clusters < 5
+
+
+def test_gradients_and_retained_graphs_keep_their_memory_through_later_steps():
+    module = make_mlp()
+    fast, inputs = compiled(module), torch.randn(3, 2000, 12).requires_grad_()
+    losses = [fast(x).square().sum() for x in inputs]
+    gradients = [torch.autograd.grad(loss, inputs, retain_graph=True) for loss in losses * 2]
+    assert_near(gradients, [torch.autograd.grad(module(x).square().sum(), inputs) for x in inputs] * 2)
+
+
+def test_running_statistics_are_updated_by_the_forward_cluster():
+    assert check_model(ResidualNet, "cpu", (4, 4))[0].updates_in_place == 9

@@ -94,6 +94,7 @@ OPS = {
         each(F.relu, F.relu6, F.gelu, F.silu, F.elu, F.leaky_relu, F.hardswish, F.softplus, F.mish, torch.sigmoid),
         ["a b"],
     ),
+    "shrinking": (each(F.hardshrink, F.softshrink, lambda x: x.sgn() * x), ["a b"]),
     "tanh-gelu": (lambda x: F.gelu(x, approximate="tanh"), ["a b"]),
     "choices": (
         lambda x, y: (torch.where(x > y, x, 0.5), x.maximum(y), x.clamp(-0.5, 1), x.masked_fill(y < 0, 2), x.sign()),
@@ -128,6 +129,9 @@ OPS = {
         ["a b 6", "a c 6"],
     ),
     "padding": (lambda x: (F.pad(x, (1, 2, -1, 0), value=3), F.pad(x, (2, 1), "reflect"), x.tril(1)), ["a b c"]),
+    "replication": (lambda x: (F.pad(x, (2, 3), "replicate"), F.pad(x, (-1, 2, 1, -1), "replicate")), ["a b c"]),
+    "diagonals": (lambda x: (x.diagonal(1, 2, 0) * 2, x.diag_embed(-1), x[0].trace()), ["a b c"]),
+    "flat-indexing": (lambda x, i, v: (x.take(i), x.put(i, v, accumulate=True)), ["a b", "c < ab", "c"]),
     "assignments": (written_into, ["a b", "a b"]),
     "indexing": (lambda x, i, j: (x[i], x[:, j], x[i[:, None], j], x.index_select(1, j)), ["a b c", "d < a", "e < b"]),
     "gather": (lambda x, i: (x.gather(1, i), x.scatter_add(1, i, i * 0.5)), ["a b", "a c < b"]),
@@ -145,6 +149,16 @@ OPS = {
         lambda x, y: (F.mse_loss(x, y), F.smooth_l1_loss(x, y), F.binary_cross_entropy_with_logits(x, y.sigmoid())),
         ["a b", "a b"],
     ),
+    "margin-losses": (
+        lambda x, t, labels: (
+            F.multi_margin_loss(x, t),
+            F.multi_margin_loss(x, t, 2, 0.5, x[0].detach().abs(), reduction="none"),
+            F.multilabel_margin_loss(x, labels - 1),
+            F.multilabel_margin_loss(x, labels - 1, reduction="none"),
+        ),
+        ["a b", "a < b", "a b < b"],
+    ),
+    "weight-norm": (lambda v, g: torch._weight_norm(v, g, 0), ["a b c", "a 1 1"]),
     "layer-norm": (lambda x, w, b: (F.layer_norm(x, w.shape, w, b), F.rms_norm(x, w.shape, w)), ["a b cd", "cd", "cd"]),
     "batch-norm": (lambda x, w, b: F.batch_norm(x, None, None, w, b, training=True), ["a 5 c d", "5", "5"]),
     "fixed-batch-norm": (
@@ -168,6 +182,11 @@ OPS = {
         lambda x: (F.max_pool2d(x.relu(), 3, 2, 1, return_indices=True), F.max_pool2d(x[0], 2, ceil_mode=True)),
         ["a 4 bc de"],
     ),
+    "max-pool-of-fixed-images": (
+        lambda x: [F.max_pool2d(x, *each) for each in ((2,), (3, 2, 1), (3, 1, 1), (2, 3, 0, 2, True), (5, 1, 2))],
+        ["a 4 11 8"],
+    ),
+    "max-pool-3d": (lambda x: F.max_pool3d(x, (1, 3, 2), 2, (0, 1, 1)), ["a 3 5 6 7"]),
     "average-pool": (
         lambda x: (F.avg_pool2d(x, 2), F.avg_pool2d(x, 3, 2, 1, True, False), F.adaptive_avg_pool2d(x, 1)),
         ["a 4 bc de"],
@@ -177,6 +196,15 @@ OPS = {
     "resize": (
         lambda x: (F.interpolate(x, scale_factor=2), F.interpolate(x, (7, 11), mode="bilinear")),
         ["a 3 b c"],
+    ),
+    "resize-kernels": (
+        lambda x: (
+            torch.ops.aten.upsample_linear1d(x[0], [11], True),
+            torch.ops.aten.upsample_bilinear2d(x, [10, 3], False, 2.0, 0.5),
+            torch.ops.aten.upsample_bicubic2d(x, [7, 9], False),
+            torch.ops.aten.upsample_trilinear3d(x[None], [4, 2, 13], True),
+        ),
+        ["a 3 5 6"],
     ),
     "causal-attention": (
         lambda q, k, v: F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True),

@@ -14,9 +14,10 @@ from .glue import Glue
 from .in_place import find_updates
 from .layouts import laid_out
 from .partition import Partition, is_mutation
+from .pieces import find_cuts
 from .report import Fallback, GraphReport, publish
 from .runner import Job, Runner
-from .saved_images import follow_convolutions, output_order, traced_order
+from .saved_images import follow_convolutions, is_saved, output_order, traced_order
 from .settings import Settings
 from .translation import op_name
 
@@ -26,8 +27,8 @@ class CompiledGraph:
         self, module: GraphModule, name: str, is_backward: bool, settings: Settings, weights: Collection[int]
     ) -> None:
         """`weights` are the positions of the inputs to freeze."""
-        partition = Partition(module.graph)
-        updates = find_updates(partition) if settings.is_native else {}
+        partition = Partition(module.graph, find_cuts(module.graph) if is_backward else ())
+        updates = find_updates(partition)
         self._module = module
         self._may_retry = settings.lets_pytorch_take_over and not partition.has_early_effects()
         self._report = GraphReport(
@@ -57,7 +58,8 @@ class CompiledGraph:
                 cluster,
                 partition.device,
                 settings,
-                {node: output_order(cluster, node, images) for node in cluster.outputs},
+                {node: output_order(partition, node, images) for node in cluster.outputs},
+                {node for node in cluster.outputs if is_backward or is_saved(node)},
                 {node: updates[node].args[0] for node in cluster.outputs if node in updates},
                 partial(self._keep_model, number),
             )

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch._decomp import core_aten_decompositions, get_decompositions
 
+from .fast_paths import FAST_PATHS
+from .gradients import GRADIENTS
 from .ops import TRANSLATIONS
 
 aten = torch.ops.aten
@@ -23,7 +25,6 @@ _FOREACH_OPS = (
     "pow", "reciprocal", "rsqrt", "sigmoid", "sign", "sqrt", "sub",
 )
 # fmt: on
-_MEAN = 1  # ATen's number for that reduction of a loss.
 
 
 @cache
@@ -38,8 +39,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
             if not overload._schema.is_mutable:
                 table[overload] = _unrolled(name, function)
     table[aten.full_like.default] = _full_like
-    table[aten.nll_loss_backward.default] = table[aten.nll_loss2d_backward.default] = _nll_loss_backward
-    return table
+    return table | GRADIENTS | FAST_PATHS
 
 
 def _unrolled(name: str, function: Callable[..., torch.Tensor]) -> Callable[..., Any]:
@@ -67,26 +67,3 @@ def _full_like(x: torch.Tensor, value: Any, *, dtype: Any = None, device: Any = 
     if not is_plain or x.layout != torch.strided or not torch._prims_common.is_contiguous_or_false(x):
         return NotImplemented
     return torch.full(x.shape, value, dtype=dtype or x.dtype, device=device or x.device)
-
-
-def _nll_loss_backward(
-    gradient: torch.Tensor,
-    x: torch.Tensor,
-    target: torch.Tensor,
-    weight: torch.Tensor | None,
-    reduction: int,
-    ignored: int,
-    total_weight: torch.Tensor,
-) -> torch.Tensor:
-    """By comparing positions, which fuses with the gradient of the softmax, where a scatter would not."""
-    axis = min(1, x.dim() - 1)
-    per_class = [-1 if each == axis else 1 for each in range(x.dim())]
-    target = target.unsqueeze(axis) if x.dim() > 1 else target
-    if reduction == _MEAN:
-        gradient = gradient / total_weight
-    if x.dim() > gradient.dim() > 0:
-        gradient = gradient.unsqueeze(axis)
-    if weight is not None:
-        gradient = gradient * weight.view(per_class)
-    classes = torch.arange(x.shape[axis], device=x.device).view(per_class)
-    return torch.where(classes == torch.where(target == ignored, -1, target.long()), -gradient, 0)

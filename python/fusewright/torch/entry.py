@@ -55,7 +55,7 @@ def _split_at_backward(
     joint: torch.fx.GraphModule, inputs: Any, *, num_fwd_outputs: int, **others: Any
 ) -> tuple[torch.fx.GraphModule, torch.fx.GraphModule]:
     """Saves as little as it can for the backward graph, which computes views and element-wise values again."""
-    with functorch_config.patch(recompute_views=True):
+    with functorch_config.patch(recompute_views=True, ban_recompute_materialized_backward=False):
         forward, backward = min_cut_rematerialization_partition(
             joint, inputs, num_fwd_outputs=num_fwd_outputs, **others
         )

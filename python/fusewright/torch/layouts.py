@@ -21,6 +21,8 @@ class Port:
     """Its axes as they lie in memory, outermost first. An input is broadcast along those that are left out."""
     overwrites: int | None = None
     """The argument that an output is written into."""
+    is_transient: bool = False
+    """Whether an output lives only within a training step, so that it may lie in our heap."""
 
     @property
     def onnx_type(self) -> int:

@@ -6,7 +6,7 @@ elements. So do sizes, from the graph's inputs.
 
 import operator
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 import sympy
@@ -16,7 +16,7 @@ from torch.fx import Node
 from .layouts import is_dense
 from .ops import Unsupported
 from .sizes import Size, hint, shape_of, size_of
-from .translation import is_number, size_leaves, tensors_of, try_translation
+from .translation import is_number, is_view, size_leaves, tensors_of, try_translation
 
 
 @dataclass(eq=False)
@@ -41,10 +41,6 @@ def is_write_back(node: Node) -> bool:
     return node.target is torch.ops.aten.copy_.default
 
 
-def _is_view(node: Node) -> bool:
-    return isinstance(node.target, torch._ops.OpOverload) and node.target.is_view
-
-
 def _main_device(graph: torch.fx.Graph) -> torch.device:
     """The accelerator that has most of the graph's tensors, or else the CPU."""
     counts = Counter(tensor.device for node in graph.nodes for tensor in tensors_of(node))
@@ -63,7 +59,8 @@ def _symbol_sources(graph: torch.fx.Graph) -> dict[sympy.Symbol, tuple[Node, int
 
 
 class Partition:
-    def __init__(self, graph: torch.fx.Graph) -> None:
+    def __init__(self, graph: torch.fx.Graph, cuts: Collection[Node] = ()) -> None:
+        """No cluster reaches across one of the `cuts`."""
         self.device = _main_device(graph)
         self.symbols = _symbol_sources(graph)
         """The input that gives each symbol: as its value, or as its size on an axis."""
@@ -79,6 +76,8 @@ class Partition:
         self._positions = {node: position for position, node in enumerate(graph.nodes)}
 
         for node in graph.nodes:
+            if node in cuts:
+                self._close()
             if node.op == "get_attr":
                 self.steps.append(node)
             elif node.op not in ("placeholder", "output") and not self.is_derived_number(node):
@@ -95,6 +94,9 @@ class Partition:
     def is_derived_number(self, node: Node) -> bool:
         """Whether it is a number that follows from the sizes of the graph's inputs."""
         return is_number(node) and self._is_derived(size_of(node.meta["val"])) and not node.is_impure()
+
+    def is_compiled(self, node: Node) -> bool:
+        return node in self._cluster_of
 
     def readers(self, node: Node) -> Iterator[Node]:
         """Those that read its elements, directly or through views."""
@@ -129,7 +131,7 @@ class Partition:
                 self.reasons[node] = str(refusal)
             self._leave_to_pytorch(node)
             return
-        if not _is_view(node):
+        if not is_view(node):
             if self._is_fenced or self._reads_any(node, self._waiting):
                 self._close()
             self._join(node, self._open)

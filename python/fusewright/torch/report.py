@@ -32,7 +32,7 @@ class GraphReport:
     """How often each op occurs in the clusters."""
     fallbacks: list[Fallback]
     updates_in_place: int
-    """How many inputs are overwritten by the kernel that computes their new value, with no copy."""
+    """How many inputs a cluster writes its results into, which then need no copy by PyTorch."""
     models: list[Model] = field(default_factory=list)
     """The latest compilation of each cluster that has run. `explain()` lists its kernels."""
 

@@ -1,6 +1,6 @@
 """Runs a cluster. It is compiled at its first call, and again for tensors that lie differently in memory."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -31,6 +31,8 @@ class Job:
     settings: Settings
     orders: Mapping[Node, tuple[int, ...]]
     """How each output lies in memory."""
+    transient: Collection[Node]
+    """The outputs that live only within a training step."""
     overwritten: Mapping[Node, Node]
     """The input that an output goes into, for those that do."""
     on_compiled: Callable[[_core.Model], None]
@@ -42,14 +44,9 @@ class Runner:
         self._job = job
         self._weights = weights
         self._variants: list[_Variant] = []
-        overwritten = set(job.overwritten.values())
-        live = [node for node in job.cluster.inputs if node not in weights]
-        self._targets = {index for index, node in enumerate(live) if node in overwritten}
 
     def run(self, tensors: list[torch.Tensor], numbers: list[Any]) -> list[torch.Tensor]:
         device, draws = self._job.device, self._job.cluster.draws
-        if self._targets:
-            self._part_from_targets(tensors)
         if draws:
             tensors.append(torch.randint(_SEED_LIMIT, (draws,), device=device))
         arguments = tensors + numbers
@@ -60,14 +57,6 @@ class Runner:
         with torch.cuda.device(device.index):
             return self._dispatch(arguments, torch._C._cuda_getCurrentRawStream(device.index))
 
-    def _part_from_targets(self, tensors: list[torch.Tensor]) -> None:
-        """Copies what shares its storage with a tensor that is overwritten, which PyTorch need not have traced."""
-        storages = [tensor.untyped_storage().data_ptr() for tensor in tensors]
-        written = {storages[index] for index in self._targets}
-        for index, storage in enumerate(storages):
-            if storage in written and index not in self._targets:
-                tensors[index] = tensors[index].detach().clone()
-
     def _forget_variants(self) -> None:
         self._variants = []
 
@@ -76,6 +65,7 @@ class Runner:
             if (outputs := variant(arguments, stream)) is not None:
                 return outputs
         variant = _Variant(self._job, self._weights, arguments)
+        _core.release_free_memory()  # Tracing and compiling leave tens of megabytes.
         outputs = variant(arguments, stream)
         assert outputs is not None
         self._variants = sorted([*self._variants, variant], key=lambda each: len(each.copied))
@@ -103,7 +93,9 @@ class _Variant:
         for node in job.cluster.outputs:
             target = job.overwritten.get(node)
             order = job.orders[node] if target is None else inputs[target].order
-            outputs.append(Port(node.meta["val"].dtype, job.device, order, positions.get(target)))
+            outputs.append(
+                Port(node.meta["val"].dtype, job.device, order, positions.get(target), node in job.transient)
+            )
         self._written_back = [port.overwrites for port in outputs if port.overwrites in self.copied]
 
         graph, names = _write_graph(job, weights, inputs, outputs)

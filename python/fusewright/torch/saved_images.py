@@ -4,8 +4,8 @@ import torch
 from torch.fx import Node
 
 from .layouts import is_dense, memory_order
-from .partition import Cluster
-from .translation import op_name, tensors_of
+from .partition import Partition
+from .translation import is_view, op_name, tensors_of
 
 _CHANNELS_LAST = (0, 2, 3, 1)
 _SAVED = "fusewright_saved_for_backward"
@@ -16,6 +16,10 @@ def mark_saved_for_backward(forward: torch.fx.Graph, visible_outputs: int) -> No
     outputs = forward.output_node().args[0]
     for node in set(outputs[visible_outputs:]) - set(outputs[:visible_outputs]):
         node.meta[_SAVED] = True
+
+
+def is_saved(node: Node) -> bool:
+    return _SAVED in node.meta
 
 
 def traced_order(node: Node) -> tuple[int, ...] | None:
@@ -29,16 +33,13 @@ def follow_convolutions(graph: torch.fx.Graph) -> set[Node]:
     """The images that our engines have channels last: results of convolutions, and what is computed from those."""
     images: set[Node] = set()
     for node in graph.nodes:
-        follows = op_name(node) == "aten.convolution" or not images.isdisjoint(node.all_input_nodes)
-        is_view = getattr(node.target, "is_view", False)
-        if follows and not is_view and any(tensor.dim() == len(_CHANNELS_LAST) for tensor in tensors_of(node)):
+        follows = op_name(node).startswith("aten.convolution") or not images.isdisjoint(node.all_input_nodes)
+        if follows and not is_view(node) and any(tensor.dim() == len(_CHANNELS_LAST) for tensor in tensors_of(node)):
             images.add(node)
     return images
 
 
-def output_order(cluster: Cluster, node: Node, images: set[Node]) -> tuple[int, ...]:
-    """The strides that were traced, unless only the backward graph will see it."""
-    stays_ours = all(user.op == "output" or user in cluster.members for user in node.users)
-    if node in images and _SAVED in node.meta and stays_ours:
-        return _CHANNELS_LAST
-    return memory_order(node.meta["val"])
+def output_order(partition: Partition, node: Node, images: set[Node]) -> tuple[int, ...]:
+    """The strides that were traced, unless only our clusters will see it."""
+    stays_ours = all(partition.is_compiled(user) or (user.op == "output" and is_saved(node)) for user in node.users)
+    return _CHANNELS_LAST if node in images and stays_ours else memory_order(node.meta["val"])

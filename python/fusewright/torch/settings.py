@@ -48,10 +48,6 @@ class Settings:
         return settings
 
     @property
-    def is_native(self) -> bool:
-        return self.compile_options.get("engines") in (None, "native", ["native"], ("native",))
-
-    @property
     def lets_pytorch_take_over(self) -> bool:
         """When a graph fails to compile. A table or a budget that does not fit is for the user to see."""
         return not (self.strict or self.tuning or self.before_first_run or self.compile_options.get("calibration"))

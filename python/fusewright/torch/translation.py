@@ -26,6 +26,10 @@ def is_number(node: Node) -> bool:
     return isinstance(node.meta.get("val"), (*SYMBOLIC_TYPES, int, float))
 
 
+def is_view(node: Node) -> bool:
+    return isinstance(node.target, torch._ops.OpOverload) and node.target.is_view
+
+
 def tensors_of(node: Node) -> list[torch.Tensor]:
     """The fake tensors that stand for the node's results."""
     return [value for value in tree_leaves(node.meta.get("val")) if isinstance(value, torch.Tensor)]

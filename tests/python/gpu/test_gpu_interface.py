@@ -8,6 +8,7 @@ import pytest
 
 import fusewright
 from fusewright import DeviceArray
+from kernel_cases import composite, load, operator, tensor
 from native_cases import weights
 from onnx_cases import build, integers
 from small_models import random_floats, relative_error
@@ -168,3 +169,15 @@ def test_results_of_the_gpu_join_a_sequence_on_the_host(gpu):
     x = random_floats(3, 4)
     (y,) = fusewright.compile(source.SerializeToString(), device="cuda").run({"x": DeviceArray(x)})
     np.testing.assert_array_equal(y.numpy(), np.maximum(x, 0))
+
+
+@pytest.mark.parametrize("swaps", [False, True])
+def test_assignments_go_into_the_callers_tensors_with_their_old_values_read_first(gpu, swaps):
+    old = {name: random_floats(70, 70) + index for index, name in enumerate("ab")}
+    a, b, turned, total, first, second = (tensor(name, old["a"]) for name in ("a", "b", "t", "s", "x", "y"))
+    operators = [operator("Transpose", [a], turned, perm=[1, 0]), operator("Add", [turned if swaps else a, b], total)]
+    operators += [operator("Assign", [a, total], first), operator("Assign", [b, turned if swaps else total], second)]
+    feed = {name: DeviceArray(array) for name, array in old.items()}
+    load(composite([a, b], operators, [first, second]), device="cuda").run(feed)
+    np.testing.assert_array_equal(feed["a"].numpy(), (old["a"].T if swaps else old["a"]) + old["b"])
+    np.testing.assert_array_equal(feed["b"].numpy(), old["a"].T if swaps else old["a"] + old["b"])

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import product
 from math import prod
 from typing import Any
 
@@ -11,6 +13,9 @@ from ..builder import Value
 from ..layouts import inverse
 from ..sizes import Size, is_static
 from .table import Call, Unsupported, static, translates, widened
+
+_MOST_WINDOWS_ASKED = 9
+"""Where more windows of a pooling overlap, its gradient is scattered sooner than gathered."""
 
 
 @dataclass(frozen=True)
@@ -175,19 +180,71 @@ def _max_pool(spatial: int) -> Callable[..., list[Value]]:
     return translation
 
 
+def _gathered_peaks(
+    gradient: Value, offsets: Value, window: _Window, reaches: list[int], shape: Sequence[Size]
+) -> Value:
+    """Each element of the input asks the windows that can reach it. All three tensors have their channels last.
+
+    The padded input is cut into blocks of the strides, so that block b lies in the windows b - reach + 1 to b.
+    """
+    builder, (images, *sizes, channels) = gradient.builder, shape
+    spatial = range(1, len(sizes) + 1)
+    blocks = [
+        (size + pad - 1) // step + 1 for size, pad, step in zip(sizes, window.padding, window.strides, strict=True)
+    ]
+    own = builder.value(0, torch.int32)
+    for size, count, step, pad in zip(sizes, blocks, window.strides, window.padding, strict=True):
+        own = own.unsqueeze(-2, -1) * size + (builder.iota(count * step) - pad).to(torch.int32).reshape([count, step])
+    missing = [count - windows for count, windows in zip(blocks, gradient.shape[1:-1], strict=True)]
+    pads = builder.sizes([reach - 1 for reach in reaches] + missing)
+    padded = [each.apply("Pad", pads, 0, builder.sizes(spatial)) for each in (offsets.to(torch.int32), gradient)]
+    terms = []
+    for shifts in product(*map(range, reaches)):
+        parts = padded
+        for axis, shift, count in zip(spatial, shifts, blocks, strict=True):
+            parts = [part.slice(axis, shift, shift + count) for part in parts]
+        peaks, shares = (part.unsqueeze(*(2 * axis for axis in spatial)) for part in parts)
+        terms.append(peaks.equals(own.unsqueeze(-1)).where(shares, 0))
+    covered = [count * step for count, step in zip(blocks, window.strides, strict=True)]
+    sums = reduce(Value.__add__, terms).reshape([images, *covered, channels])
+    for axis, pad, size in zip(spatial, window.padding, sizes, strict=True):
+        sums = sums.slice(axis, pad, pad + size)
+    return sums
+
+
+def _scattered_peaks(gradient: Value, offsets: Value, shape: Sequence[Size]) -> Value:
+    """Each window adds to one element of the input. All three tensors have their channels last."""
+    images, *sizes, channels = shape
+    rows = [images, prod(gradient.shape[1:-1]), channels]
+    zeros = gradient.builder.value(0, gradient.dtype).expand([images, prod(sizes), channels])
+    sums = zeros.apply("ScatterElements", offsets.reshape(rows), gradient.reshape(rows), axis=1, reduction="add")
+    return sums.reshape(shape)
+
+
 def _max_pool_backward(spatial: int) -> Callable[..., Value]:
-    def translation(call: Call, gradient: Value, x: Value, *geometry_and_offsets: Any) -> Value:
-        offsets: Value = geometry_and_offsets[-1]
-        # Each update adds to one element of the input, with its channels last, as a convolution next wants them.
-        images, channels, *sizes = _batched(x, spatial).shape
-        order = [0, *range(2, spatial + 2), 1]
-        rows = [images, prod(gradient.shape[-spatial:]), channels]
-        positions, updates = (
-            _batched(each, spatial).permute(order).reshape(rows) for each in (offsets, widened(gradient))
+    def translation(
+        _: Call,
+        gradient: Value,
+        x: Value,
+        kernel: Any,
+        strides: Any,
+        padding: Any,
+        gaps: Any,
+        _ceil: bool,
+        peaks: Value,
+    ) -> Value:
+        window, order = _Window.of(spatial, kernel, strides, padding, gaps), [0, *range(2, spatial + 2), 1]
+        gradient, peaks, image = (
+            replace(each.permute(order), known_shape=tuple(each.shape[axis] for axis in order))
+            for each in (_batched(widened(gradient), spatial), _batched(peaks, spatial), _batched(x, spatial))
         )
-        zeros = call.promoted(0).expand([images, prod(sizes), channels])
-        sums = zeros.apply("ScatterElements", positions, updates, axis=1, reduction="add")
-        return sums.reshape([images, *sizes, channels]).permute(inverse(order)).reshape(x.shape)
+        geometry = zip(window.kernel, window.dilations, window.strides, strict=True)
+        reaches = [(taps - 1) * gap // step + 1 for taps, gap, step in geometry]
+        if prod(reaches) <= _MOST_WINDOWS_ASKED and is_static(image.shape[1:-1]):
+            sums = _gathered_peaks(gradient, peaks, window, reaches, image.shape)
+        else:
+            sums = _scattered_peaks(gradient, peaks, image.shape)
+        return sums.permute(inverse(order)).reshape(x.shape)
 
     return translation
 

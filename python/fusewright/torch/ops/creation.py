@@ -6,7 +6,7 @@ from ..sizes import Size
 from .table import Call, Unsupported, static, translates, widened
 
 
-@translates("scalar_tensor")
+@translates("scalar_tensor", "prims.scalar_tensor")
 def filled(call: Call, value: Operand) -> Value:
     return call.builder.value(value, call.result.dtype).expand(call.shape)
 
@@ -16,8 +16,8 @@ def full(call: Call, _shape: object, value: Operand) -> Value:
     return filled(call, value)
 
 
-@translates("empty.memory_format", "empty_permuted", "empty_strided", "new_empty_strided")
-def empty(call: Call, *_geometry: object) -> Value:
+@translates("empty.memory_format", "empty_permuted", "empty_strided", "new_empty_strided", "_efficientzerotensor")
+def zeros(call: Call, *_geometry: object) -> Value:
     if not is_dense(call.result):
         raise Unsupported("its result has gaps or overlaps")
     return filled(call, 0)

@@ -1,5 +1,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 
 import torch
 
@@ -57,6 +58,14 @@ def scatter_reduce(
     if kind not in _REDUCTIONS or not include_self or x.dtype == torch.bool:
         raise Unsupported("it takes a mean, leaves out the old value, or reduces booleans")
     return scatter(call, widened(x), dim, index, source, _REDUCTIONS[kind])
+
+
+@translates("put")
+def put(call: Call, x: Value, index: Value, source: Value, accumulate: bool = False) -> Value:
+    flat = (widened(x) if accumulate else x).reshape([prod(x.shape)])
+    positions, updates = (each.reshape([prod(index.shape)]) for each in (index, source.to(flat.dtype)))
+    stored = flat.apply("ScatterElements", positions, updates, reduction="add" if accumulate else "none")
+    return stored.reshape(call.shape)
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,27 @@ def as_strided_scatter(
     return part.permute(order).reshape(x.shape)
 
 
+def _diagonal_places(x: Value, length: Size, offset: Size, *dims: int) -> tuple[list[int], Value]:
+    """The order that brings both axes to the front, and the diagonal's pairs of indices on them."""
+    (offset,) = static([offset], "offset")
+    axes = [dim % x.rank for dim in dims]
+    places = x.builder.iota(length).unsqueeze(1) + x.builder.sizes([max(-offset, 0), max(offset, 0)])
+    return [*axes, *(axis for axis in range(x.rank) if axis not in axes)], places
+
+
+@translates("diagonal")
+def diagonal(call: Call, x: Value, offset: Size = 0, first: int = 0, second: int = 1) -> Value:
+    order, places = _diagonal_places(x, call.shape[-1], offset, first, second)
+    return x.permute(order).apply("GatherND", places).permute([*range(1, x.rank - 1), 0])
+
+
+@translates("diagonal_scatter")
+def diagonal_scatter(_: Call, x: Value, part: Value, offset: Size = 0, first: int = 0, second: int = 1) -> Value:
+    order, places = _diagonal_places(x, part.shape[-1], offset, first, second)
+    updates = part.to(x.dtype).permute([part.rank - 1, *range(part.rank - 1)])
+    return x.permute(order).apply("ScatterND", places, updates).permute(inverse(order))
+
+
 @translates("cat")
 def cat(call: Call, parts: Sequence[Value], dim: int = 0) -> Value:
     # A tensor of shape [0] is allowed beside those of any shape.

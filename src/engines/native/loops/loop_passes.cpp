@@ -77,4 +77,30 @@ LoopPasses::LoopPasses(const LoopNest& nest) {
   }
 }
 
+std::vector<std::pair<BufferId, BufferId>> find_overwritable(const LoopNest& nest,
+                                                             std::span<const runtime::Buffer> buffers) {
+  using Op = LoopNest::Op;
+  const auto touches = [&](const Op& op, runtime::Buffer::Kind kind) {
+    return op.touches_memory() && buffers[op.buffer].kind == kind;
+  };
+  const LoopPasses plan(nest);
+  std::vector<int> last = plan.final_stores;
+  if (!plan.passes.empty()) last.insert(last.end(), plan.passes.back().begin(), plan.passes.back().end());
+  std::vector<std::pair<BufferId, BufferId>> pairs;
+  for (const int index : last) {
+    const Op& store = nest.ops[index];
+    if (!touches(store, runtime::Buffer::Kind::Output)) continue;
+    for (const Op& load : nest.ops) {
+      const auto is_in_step = [&](const Op& op) {
+        return !op.touches_memory() || (op.buffer != load.buffer && op.buffer != store.buffer) ||
+               (op.offset == store.offset && op.strides == store.strides && op.indexed.empty() &&
+                size_of(op.type) == size_of(store.type));
+      };
+      if (touches(load, runtime::Buffer::Kind::Input) && std::ranges::all_of(nest.ops, is_in_step))
+        pairs.emplace_back(load.buffer, store.buffer);
+    }
+  }
+  return pairs;
+}
+
 }  // namespace fusewright::native

@@ -25,4 +25,8 @@ struct LoopPasses {
   int carried_slots = 0;
 };
 
+/// For `KernelOutline::overwritable`. Each element must be read only in the step that writes it.
+std::vector<std::pair<BufferId, BufferId>> find_overwritable(const LoopNest& nest,
+                                                             std::span<const runtime::Buffer> buffers);
+
 }  // namespace fusewright::native

@@ -15,33 +15,6 @@ constexpr int64_t kColumnsPerCell = kWidestStep;
 /// A block of rows stays in the first-level cache from pass to pass.
 constexpr int64_t kPointsPerBlock = 1536;
 
-/// For `KernelOutline::overwritable`. Each element must be read only in the step that writes it.
-std::vector<std::pair<BufferId, BufferId>> find_overwritable(const LoopNest& nest,
-                                                             std::span<const runtime::Buffer> buffers) {
-  using Op = LoopNest::Op;
-  const auto touches = [&](const Op& op, runtime::Buffer::Kind kind) {
-    return op.touches_memory() && buffers[op.buffer].kind == kind;
-  };
-  const LoopPasses plan(nest);
-  std::vector<int> last = plan.final_stores;
-  if (!plan.passes.empty()) last.insert(last.end(), plan.passes.back().begin(), plan.passes.back().end());
-  std::vector<std::pair<BufferId, BufferId>> pairs;
-  for (const int index : last) {
-    const Op& store = nest.ops[index];
-    if (!touches(store, runtime::Buffer::Kind::Output)) continue;
-    for (const Op& load : nest.ops) {
-      const auto is_in_step = [&](const Op& op) {
-        return !op.touches_memory() || (op.buffer != load.buffer && op.buffer != store.buffer) ||
-               (op.offset == store.offset && op.strides == store.strides && op.indexed.empty() &&
-                size_of(op.type) == size_of(store.type));
-      };
-      if (touches(load, runtime::Buffer::Kind::Input) && std::ranges::all_of(nest.ops, is_in_step))
-        pairs.emplace_back(load.buffer, store.buffer);
-    }
-  }
-  return pairs;
-}
-
 class BoundLoopKernel final : public runtime::BoundKernel {
  public:
   BoundLoopKernel(const LoopRoutine& routine, const SizeValues& sizes, int64_t nest_rows, int64_t points)

@@ -10,18 +10,20 @@ class LoopKernel final : public Kernel {
  public:
   LoopKernel(LoopNest nest, std::span<const runtime::Buffer> buffers) : nest_(std::move(nest)), plan_(nest_) {
     record_uses(nest_, buffers, *this);
+    if (!reduces()) overwritable = find_overwritable(nest_, buffers);
     typical_work = static_cast<double>(nest_.points().hint());
   }
 
   Schedule schedule(const SizeValues& sizes, const Machine& machine) const override {
-    const bool reduces = std::ranges::any_of(nest_.axes, &LoopNest::Axis::reduced);
-    return (reduces ? schedule_reduction : schedule_element_wise)(nest_, plan_, sizes, machine);
+    return (reduces() ? schedule_reduction : schedule_element_wise)(nest_, plan_, sizes, machine);
   }
 
   std::string describe(const SizeValues& sizes) const override { return describe_loop(nest_, sizes); }
   const LoopNest* nest() const override { return &nest_; }
 
  private:
+  bool reduces() const { return std::ranges::any_of(nest_.axes, &LoopNest::Axis::reduced); }
+
   LoopNest nest_;
   LoopPasses plan_;
 };

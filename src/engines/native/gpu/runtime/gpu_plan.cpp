@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/check.h"
+#include "runtime/overwrites.h"
 #include "runtime/profile.h"
 
 namespace fusewright::native::gpu {
@@ -15,6 +16,16 @@ namespace {
 constexpr size_t kLeastReplayed = 3;
 /// A caller who holds one run's outputs during the next makes their addresses take turns.
 constexpr size_t kMostReplays = 4;
+
+/// A bad index is found only after the last launch, so a plan that checks any may overwrite nothing.
+runtime::Overwrites find_overwrites(const KernelGraph& graph, std::span<const ScheduledLaunch> launches) {
+  std::vector<std::vector<const runtime::KernelOutline*>> kernels;
+  if (std::ranges::none_of(graph.kernels, [](const auto& kernel) { return kernel->may_fail; })) {
+    for (const ScheduledLaunch& each : launches)
+      kernels.emplace_back(each.launch().kernels.begin(), each.launch().kernels.end());
+  }
+  return {kernels, graph.buffers};
+}
 
 class GpuPlan final : public Plan {
  public:
@@ -38,6 +49,10 @@ class GpuPlan final : public Plan {
         queue(commands_->commands, bases, overlap_);
       }
     });
+  }
+
+  bool can_overwrite(std::optional<size_t> input, size_t output) const override {
+    return overwrites_.allows(input, output);
   }
 
   std::vector<KernelProfile> profile(std::span<const void* const> inputs,
@@ -120,6 +135,7 @@ class GpuPlan final : public Plan {
   SizeValues sizes_;
   Machine machine_;
   Workspaces& workspaces_;
+  runtime::Overwrites overwrites_ = find_overwrites(graph_, launches_);
   bool overlap_ = machine_.overlaps_launches();
   mutable std::mutex replays_mutex_;
   mutable bool has_run_ = false;
