@@ -80,7 +80,7 @@ Outputs lower_attention(Call& call) {
   const std::vector<Value> stages{scores, capped, masked, weights};
   const int64_t stage = call.integer("qk_matmul_output_mode", 0);
   if (stage < 0 || stage >= std::ssize(stages)) fail_unsupported("qk_matmul_output_mode {} is not supported", stage);
-  return {laid_out_as(matmul_by_head(weights, value), call.input(0)), key, value,
+  return {laid_out_as(cast(matmul_by_head(weights, value), call.input(0).type()), call.input(0)), key, value,
           cast(stages[stage], call.input(0).type())};
 }
 

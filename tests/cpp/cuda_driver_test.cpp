@@ -97,6 +97,7 @@ TEST(CudaLibraries, CublasAgreesWithNvidiasHeader) {
   const Cublas ours;
   FUSEWRIGHT_CUBLAS_FUNCTIONS(FUSEWRIGHT_COMPARE)
   EXPECT_EQ(offsetof(Cublas::Choice, workspace_bytes), offsetof(cublasLtMatmulHeuristicResult_t, workspaceSize));
+  EXPECT_EQ(offsetof(Cublas::Choice, status), offsetof(cublasLtMatmulHeuristicResult_t, state));
   EXPECT_EQ(Cublas::kFloat32, CUDA_R_32F);
   EXPECT_EQ(Cublas::kFloat16, CUDA_R_16F);
   EXPECT_EQ(Cublas::kBFloat16, CUDA_R_16BF);
@@ -128,8 +129,52 @@ TEST(CudaLibraries, CudnnAgreesWithNvidiasHeader) {
   EXPECT_EQ(Cudnn::kCrossCorrelation, CUDNN_CROSS_CORRELATION);
   EXPECT_EQ(Cudnn::kUsualArithmetic, CUDNN_DEFAULT_MATH);
   EXPECT_EQ(Cudnn::kTensorCores, CUDNN_TENSOR_OP_MATH);
+  EXPECT_EQ(Cudnn::kWithoutTensorCores, CUDNN_FMA_MATH);
   EXPECT_EQ(Cudnn::kImplicitProduct, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM);
 }
+
+#if CUDNN_VERSION >= 91300
+TEST(CudaLibraries, CudnnGraphsAgreeWithNvidiasHeader) {
+  using Part = Cudnn::Part;
+  for (const auto& [ours, theirs] : {std::pair{Part::Choice, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR},
+                                     {Part::Chooser, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR},
+                                     {Part::Plan, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR},
+                                     {Part::Graph, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR},
+                                     {Part::Arguments, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR},
+                                     {Part::Tensor, CUDNN_BACKEND_TENSOR_DESCRIPTOR},
+                                     {Part::Attention, CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR}}) {
+    EXPECT_EQ(static_cast<int>(ours), theirs);
+  }
+  constexpr auto kPart = CUDNN_TYPE_BACKEND_DESCRIPTOR;
+  for (const auto& [ours, name, type] :
+       {std::tuple{Cudnn::kChooserMode, CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE},
+        {Cudnn::kChooserGraph, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, kPart},
+        {Cudnn::kChoices, CUDNN_ATTR_ENGINEHEUR_RESULTS, kPart},
+        {Cudnn::kPlanSession, CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE},
+        {Cudnn::kPlanChoice, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, kPart},
+        {Cudnn::kPlanWorkspaceBytes, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64},
+        {Cudnn::kGraphSession, CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE},
+        {Cudnn::kGraphOperations, CUDNN_ATTR_OPERATIONGRAPH_OPS, kPart},
+        {Cudnn::kAlignment, CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64},
+        {Cudnn::kElement, CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE},
+        {Cudnn::kSizes, CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64},
+        {Cudnn::kStrides, CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64},
+        {Cudnn::kNumber, CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64},
+        {Cudnn::kIsOnHost, CUDNN_ATTR_TENSOR_IS_BY_VALUE, CUDNN_TYPE_BOOLEAN},
+        {Cudnn::kNumbers, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64},
+        {Cudnn::kAddresses, CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR},
+        {Cudnn::kWorkspace, CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR},
+        {Cudnn::kAttentionTensors[0], CUDNN_ATTR_OPERATION_SDPA_FWD_QDESC, kPart},
+        {Cudnn::kAttentionTensors[1], CUDNN_ATTR_OPERATION_SDPA_FWD_KDESC, kPart},
+        {Cudnn::kAttentionTensors[2], CUDNN_ATTR_OPERATION_SDPA_FWD_VDESC, kPart},
+        {Cudnn::kAttentionTensors[3], CUDNN_ATTR_OPERATION_SDPA_FWD_ODESC, kPart},
+        {Cudnn::kAttentionTensors[4], CUDNN_ATTR_OPERATION_SDPA_FWD_SCALEDESC, kPart}}) {
+    EXPECT_EQ(ours.name, name);
+    EXPECT_EQ(static_cast<int>(ours.type), type) << name;
+  }
+  EXPECT_EQ(Cudnn::kQuickChoice, CUDNN_HEUR_MODE_A);
+}
+#endif
 
 }  // namespace
 }  // namespace fusewright::cuda

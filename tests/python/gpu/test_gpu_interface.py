@@ -90,6 +90,19 @@ def test_a_model_outlasts_an_index_out_of_range(gpu):
     np.testing.assert_array_equal(model.run({"i": integers(3, -48)})[0], W[[3, 0]])
 
 
+def test_only_the_thread_with_the_bad_index_hears_of_it(gpu):
+    model = fusewright.compile(
+        build("(int64[n] i) => (y) { y = Gather(w, i) }", w=W).SerializeToString(), device="cuda"
+    )
+    with ThreadPoolExecutor(4) as pool:
+        runs = {index: pool.submit(model.run, {"i": integers(0, index)}) for k in range(40) for index in (k, 48 + k)}
+    for index, run in runs.items():
+        if index < 48:
+            np.testing.assert_array_equal(run.result()[0], W[[0, index]])
+        else:
+            assert f"index {index} is out of range" in str(run.exception())
+
+
 def test_steps_on_the_host_lie_between_stages_on_the_gpu(gpu):
     source = build(
         """(float[n] x, int64 trips) => (y, rows, z) {

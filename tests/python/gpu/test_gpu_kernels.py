@@ -196,8 +196,20 @@ def test_attention_is_one_kernel(sizes, dtype, precision, bound, gpu, capfd):
     assert relative_error(y.astype(np.float64), load(attention(dtype)).run(feed)[0].astype(np.float64)) < bound
 
 
-@pytest.mark.parametrize("ending", ["p = Identity(s)", "n = IsNaN(s) p = Where(n, zero, s)"])
-def test_attention_keeps_masked_rows_and_infinities(ending, gpu, capfd):
+@pytest.mark.parametrize(
+    "model",
+    [
+        attention(ending="p = Identity(s)"),
+        attention(ending="n = IsNaN(s) p = Where(n, zero, s)"),
+        build(
+            "(float[b, h, m, 40] q, float[b, h, n, 40] k, float[b, h, n, 24] v, float[m, n] mask) => (y) "
+            "{ y = Attention(q, k, v, mask) }",
+            23,
+        ),
+    ],
+    ids=["plain", "without NaN", "one op"],
+)
+def test_attention_keeps_masked_rows_and_infinities(model, gpu, capfd):
     feed = attention_feed(2, 20, 300)
     feed["mask"][0] = -np.inf
     feed["mask"][1] = np.finfo(np.float32).min
@@ -206,9 +218,9 @@ def test_attention_keeps_masked_rows_and_infinities(ending, gpu, capfd):
     feed["q"][0, 1, :, 0] = 1
     feed["k"][0, 1, 5, 0] = -np.inf
     feed["q"][1, 0, 7, 1] = np.nan
-    fused, y = fuses_attention(attention(ending=ending), feed, capfd)
+    fused, y = fuses_attention(model, feed, capfd)
     assert fused
-    (expected,) = fusewright.compile(attention(ending=ending).SerializeToString()).run(feed)
+    (expected,) = fusewright.compile(model.SerializeToString()).run(feed)
     np.testing.assert_allclose(y, expected, atol=2e-6)
 
 

@@ -4,6 +4,7 @@ import importlib.util
 import os
 import re
 from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 from multiprocessing import get_context
 
 import ml_dtypes
@@ -14,13 +15,20 @@ import fusewright
 from onnx_cases import build, load
 from small_models import BUILD, relative_error
 
-TYPES = {"float16": (np.float16, 2e-3), "bfloat16": (ml_dtypes.bfloat16, 2e-2), "float": (np.float32, 2e-3)}
+# The declared type, the array's, the precision asked for and the error allowed.
+FORMS = {
+    "float16": ("float16", np.float16, None, 2e-3),
+    "bfloat16": ("bfloat16", ml_dtypes.bfloat16, None, 2e-2),
+    "tf32": ("float", np.float32, "tf32", 4e-3),
+    "fp32": ("float", np.float32, None, 1e-6),
+}
 PADDED = "pads = [1, 2, 1, 2]"
 
 # The body, the shapes of inputs, those of constants, and a pattern for the calls of libraries.
 CASES = {
     "plain": ("y = MatMul(x, w)", {"x": (3, 8, 40)}, {"w": (40, 24)}, "cuBLASLt(?!.*loop)"),
-    "odd sizes": ("y = MatMul(x, w)", {"x": (7, 13)}, {"w": (13, 5)}, "cuBLASLt"),
+    "odd sizes": ("y = MatMul(x, w)", {"x": (7, 13)}, {"w": (13, 6)}, "cuBLASLt"),
+    "refused matmul": ("y = Gemm(x, w, b)", {"x": (7, 13)}, {"w": (13, 5), "b": (5,)}, ""),
     "bias and relu": (
         "p = MatMul(x, w) s = Add(p, b) y = Relu(s)",
         {"x": (16, 32)},
@@ -49,6 +57,12 @@ CASES = {
         "cuBLASLt.*in a loop",
     ),
     "bias of rows": ("y = Gemm(x, w, b)", {"x": (8, 32)}, {"w": (32, 8), "b": (8, 1)}, "cuBLASLt.*in a loop"),
+    "bias of heads": (
+        "p = MatMul(x, w) s = Constant<value_ints = [8, 3, 8]>() h = Reshape(p, s) y = Add(h, b)",
+        {"x": (8, 32)},
+        {"w": (32, 24), "b": (8,)},
+        "cuBLASLt",
+    ),
     "transposed result": ("p = MatMul(x, w) y = Transpose(p)", {"x": (16, 32)}, {"w": (32, 8)}, "cuBLASLt"),
     "softmax": ("p = MatMul(x, w) y = Softmax(p)", {"x": (16, 32)}, {"w": (32, 8)}, "cuBLASLt"),
     "three layers": ("p = MatMul(x, w) q = MatMul(p, w) y = MatMul(q, w)", {"x": (8, 16)}, {"w": (16, 16)}, "cuBLASLt"),
@@ -65,13 +79,33 @@ CASES = {
         "cuDNN",
     ),
     "fed filters": (
-        "y = Conv<strides = [2, 1], dilations = [1, 2]>(x, w)",
+        "y = Conv<strides = [2, 1]>(x, w)",
         {"x": (1, 8, 7, 6), "w": (8, 8, 3, 2)},
         {},
         "cuDNN",
     ),
+    "refused conv": ("y = Conv<dilations = [1, 2]>(x, w, b)", {"x": (1, 8, 7, 6)}, {"w": (8, 8, 3, 2), "b": (8,)}, ""),
     "pointwise": ("c = Conv(x, w) d = Conv(c, w) y = Conv(d, w)", {"x": (2, 16, 3, 4)}, {"w": (16, 16, 1, 1)}, "cuDNN"),
     "uneven padding": ("y = Conv<pads = [0, 0, 1, 1]>(x, w)", {"x": (1, 8, 5, 5)}, {"w": (8, 8, 3, 3)}, "^$"),
+}
+
+SCORES = "t = Transpose<perm = [0, 1, 3, 2]>(k) s = MatMul(q, t)"
+BY_HEAD = {"q": (2, 3, 5, 16), "k": (2, 3, 9, 16), "v": (2, 3, 9, 8)}
+BY_POSITION = {"q": (2, 5, 48), "k": (2, 9, 48), "v": (2, 9, 24)}
+ON_CUDNN = "^// cuDNN attention.*$"
+# These are in 16 bits. No call of a library means that our own kernel does all of it.
+ATTENTIONS = {
+    "written out": (
+        f"{SCORES} c = Constant<value_float = 0.3>() f = CastLike(c, q) m = Mul(s, f) p = Softmax(m) y = MatMul(p, v)",
+        BY_HEAD,
+        {},
+        ON_CUDNN,
+    ),
+    "one op": ("y = Attention(q, k, v)", BY_HEAD, {}, ON_CUDNN),
+    "heads side by side": ("y = Attention<q_num_heads = 3, kv_num_heads = 3>(q, k, v)", BY_POSITION, {}, ON_CUDNN),
+    "masked": (f"{SCORES} m = Add(s, b) p = Softmax(m) y = MatMul(p, v)", BY_HEAD, {"b": (5, 9)}, "^$"),
+    "causal": ("y = Attention<is_causal = 1>(q, k, v)", BY_HEAD, {}, "^$"),
+    "with an epilogue": (f"{SCORES} p = Softmax(s) a = MatMul(p, v) y = Relu(a)", BY_HEAD, {}, "^$"),
 }
 
 
@@ -107,25 +141,37 @@ def run(gpu, worker, monkeypatch, tmp_path):
     return run
 
 
-def make(case, declared, runs=1):
-    body, inputs, constants, _ = CASES[case]
+def make(case, form, runs=1):
+    body, inputs, constants, _ = (CASES | ATTENTIONS)[case]
+    declared, dtype, *_ = FORMS[form]
     random = np.random.default_rng(0)
 
     def draw(shapes):
-        return {name: (random.standard_normal(shape) / 3).astype(TYPES[declared][0]) for name, shape in shapes.items()}
+        return {name: (random.standard_normal(shape) / 3).astype(dtype) for name, shape in shapes.items()}
 
     ports = ", ".join(f"{declared}{list(shape)} {name}" for name, shape in inputs.items())
-    return build(f"({ports}) => (y) {{ {body} }}", opset=22, **draw(constants)), [draw(inputs) for _ in range(runs)]
+    return build(f"({ports}) => (y) {{ {body} }}", opset=23, **draw(constants)), [draw(inputs) for _ in range(runs)]
 
 
-@pytest.mark.parametrize("declared", TYPES)
-@pytest.mark.parametrize("case", CASES)
-def test_a_layer_agrees_with_the_reference(run, case, declared):
-    model, feeds = make(case, declared, runs=3)
-    results, calls = run(model, feeds, **({"precision": "tf32"} if declared == "float" else {}))
+@pytest.mark.parametrize(("case", "form"), [*product(CASES, FORMS), *product(ATTENTIONS, ["float16", "bfloat16"])])
+def test_a_layer_agrees_with_the_reference(run, case, form):
+    model, feeds = make(case, form, runs=3)
+    *_, precision, most_error = FORMS[form]
+    results, calls = run(model, feeds, precision=precision)
     for result, feed in zip(results, feeds, strict=True):
-        assert relative_error(result.astype("f8"), load(model).run(feed)[0].astype("f8")) < TYPES[declared][1]
-    assert re.search(CASES[case][3], calls), calls
+        assert relative_error(result.astype("f8"), load(model).run(feed)[0].astype("f8")) < most_error
+    assert re.search((CASES | ATTENTIONS)[case][3], calls), calls
+
+
+@pytest.mark.parametrize("case", ["refused matmul", "refused conv"])
+def test_our_own_kernel_runs_what_a_library_refuses(run, emulator, case):
+    assert run(*make(case, "float16"))[1] == ""
+
+
+def test_attention_in_fp32_stays_one_kernel(run):
+    model, feeds = make("one op", "fp32")
+    (result,), calls = run(model, feeds)
+    assert calls == "" and relative_error(result, load(model).run(feeds[0])[0]) < 1e-6
 
 
 def test_a_replay_follows_its_inputs_and_outputs(run):
@@ -150,9 +196,9 @@ def test_float32_sums_of_float16_operands_are_not_rounded(run, layer, shape):
     assert relative_error(run(model, [feed])[0][0], load(model).run(feed)[0]) < 1e-6
 
 
-@pytest.mark.parametrize(("declared", "threshold"), [("float", 0), ("float16", 2 * 24 * 40 * 24), ("float16", "inf")])
-def test_fp32_and_small_layers_stay_on_our_own_kernel(run, declared, threshold):
-    assert run(*make("plain", declared), threshold)[1] == ""
+@pytest.mark.parametrize(("case", "threshold"), [("plain", 2 * 24 * 40 * 24), ("plain", "inf"), ("one op", 1e6)])
+def test_small_layers_stay_on_our_own_kernel(run, case, threshold):
+    assert run(*make(case, "float16"), threshold)[1] == ""
 
 
 def test_a_threshold_must_be_a_number(run):

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pytest
 
+import test_native_kernels
 from bench import zoo
 from bench.zoo.catalog import MODEL_SETS
 from bench.zoo.layout import MODEL_FILE, inputs_folder
-from small_models import run_program
+from small_models import run_program, save
 
 PTXAS = shutil.which("ptxas") or shutil.which("ptxas", path="/usr/local/cuda/bin")
 SAMPLES = os.environ.get("FUSEWRIGHT_KERNEL_SAMPLES")
@@ -29,6 +30,15 @@ def assemble(folder, model, *options):
         done = subprocess.run(command, capture_output=True, text=True)
         assert (done.returncode, done.stderr) == (0, ""), file
     return len(distinct)
+
+
+@pytest.mark.sampled(3)
+@pytest.mark.parametrize("name", test_native_kernels.CASES)
+def test_a_case_of_the_cpu_kernels(name, tmp_path):
+    model, calls = test_native_kernels.CASES[name]
+    feed = next(iter(test_native_kernels.feeds(calls)))
+    shapes = [f"--shape={port}={'x'.join(map(str, array.shape))}" for port, array in feed.items()]
+    assert assemble(tmp_path, save(model.SerializeToString(), tmp_path), *shapes) > 0
 
 
 @pytest.mark.sampled(4)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engines/native/gpu/kernels/attention.h"
+#include "engines/native/gpu/libraries/libraries.h"
 #include "engines/native/loops/loop_passes.h"
 
 namespace fusewright::native::gpu {
@@ -33,7 +34,7 @@ class Node {
 
 struct Softmax {
   int exponent;
-  bool drops_nan;
+  Attention::Zeroed zeroed = Attention::Zeroed::None;
 };
 
 std::optional<Softmax> match_softmax(Node result) {
@@ -41,11 +42,17 @@ std::optional<Softmax> match_softmax(Node result) {
     return std::nullopt;
   if (const Node wider = result.operand(ScalarOp::Cast)) return match_softmax(wider);
   if (const Node kept = result.operand(ScalarOp::Select, 2)) {
-    const Node test = result.operand(ScalarOp::Select).operand(ScalarOp::Not);
-    const bool drops_nan = test.operand(ScalarOp::Equal) == kept && test.operand(ScalarOp::Equal, 1) == kept &&
-                           result.operand(ScalarOp::Select, 1).is_constant(0);
-    const std::optional<Softmax> inner = drops_nan ? match_softmax(kept) : std::nullopt;
-    return inner ? std::optional(Softmax{inner->exponent, true}) : std::nullopt;
+    const std::optional<Softmax> inner = match_softmax(kept);
+    if (!inner || inner->zeroed != Attention::Zeroed::None || !result.operand(ScalarOp::Select, 1).is_constant(0))
+      return std::nullopt;
+    const Node test = result.operand(ScalarOp::Select);
+    const Node opposite = test.operand(ScalarOp::Not);
+    if (opposite.operand(ScalarOp::Equal) == kept && opposite.operand(ScalarOp::Equal, 1) == kept)
+      return Softmax{inner->exponent, Attention::Zeroed::EveryNan};
+    if (test.operand(ScalarOp::Equal).operand(ScalarOp::Max, 0, Op::Kind::Reduce).index() == inner->exponent &&
+        test.operand(ScalarOp::Equal, 1).is_constant(-INFINITY))
+      return Softmax{inner->exponent, Attention::Zeroed::EmptyRows};
+    return std::nullopt;
   }
   const Node inverse = result.operand(ScalarOp::Mul, 1);
   const bool multiplies = inverse.operand(ScalarOp::Div).is_constant(1);
@@ -55,7 +62,7 @@ std::optional<Softmax> match_softmax(Node result) {
   const Node exponent = shifted.operand(ScalarOp::Sub);
   const bool matches = sum.operand(ScalarOp::Add, 0, Op::Kind::Reduce) == power &&
                        shifted.operand(ScalarOp::Sub, 1).operand(ScalarOp::Max, 0, Op::Kind::Reduce) == exponent;
-  return matches ? std::optional(Softmax{exponent.index(), false}) : std::nullopt;
+  return matches ? std::optional(Softmax{exponent.index()}) : std::nullopt;
 }
 
 /// Whether the op walks its buffer from the start, in the order of the nest.
@@ -101,7 +108,7 @@ class Finder {
           scores->batches != mixing->batches || scores->rows != mixing->rows || scores->columns != mixing->depth) {
         continue;
       }
-      return Found{{*scores, nest, static_cast<int>(&load - nest.ops.data()), softmax->exponent, softmax->drops_nan,
+      return Found{{*scores, nest, static_cast<int>(&load - nest.ops.data()), softmax->exponent, softmax->zeroed,
                     *mixing, *last.nest()},
                    {writers_[load.buffer][0], writers_[store.buffer][0]}};
     }
@@ -134,14 +141,15 @@ class Finder {
 
 }  // namespace
 
-void fuse_attention(KernelGraph& graph, const Machine& machine, Trace& trace) {
+void fuse_attention(KernelGraph& graph, const Machine& machine, Libraries& libraries, Trace& trace) {
   const Finder finder(graph);
   for (std::unique_ptr<Kernel>& last : graph.kernels) {
     std::optional<Finder::Found> found = finder.ending_in(*last);
-    if (!found || !found->attention.suits_one_kernel(machine) ||
-        !trace.allow_rewrite("attention", graph.label_of(*last)))
-      continue;
-    std::unique_ptr<Kernel> fused = make_attention_kernel(std::move(found->attention), graph.buffers);
+    if (!found) continue;
+    std::unique_ptr<Kernel> fused = libraries.attention(found->attention);
+    if (!fused && found->attention.suits_one_kernel(machine))
+      fused = make_attention_kernel(std::move(found->attention), graph.buffers);
+    if (!fused || !trace.allow_rewrite("attention", graph.label_of(*last))) continue;
     for (std::unique_ptr<Kernel>* const part :
          {&graph.kernels[found->earlier[0]], &graph.kernels[found->earlier[1]], &last}) {
       fused->origins.merge((*part)->origins);

@@ -5,7 +5,9 @@
 
 namespace fusewright::native::gpu {
 
+class Libraries;
+
 /// Makes one kernel of each contraction, softmax and contraction whose scores and weights nothing else reads.
-void fuse_attention(KernelGraph& graph, const Machine& machine, Trace& trace);
+void fuse_attention(KernelGraph& graph, const Machine& machine, Libraries& libraries, Trace& trace);
 
 }  // namespace fusewright::native::gpu

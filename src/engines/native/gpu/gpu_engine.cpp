@@ -1,8 +1,7 @@
 #include "engines/native/gpu/gpu_engine.h"
 
-#include <utility>
-
 #include <charconv>
+#include <utility>
 
 #include "base/check.h"
 #include "engines/native/cache_identity.h"
@@ -132,7 +131,7 @@ class GpuEngine final : public Engine {
     Compilation compilation{backend, weights_, trace, cluster.precisions, settings.threads, settings.poll};
     Compiled compiled = compile_to_kernels(cluster.program, compilation);
     KernelGraph graph = compiled.take_graph<Kernel>();
-    fuse_attention(graph, shared_.machine, trace);
+    fuse_attention(graph, shared_.machine, shared_.libraries, trace);
     std::vector<cuda::Owner> constants;
     if (shared_.can_run()) constants = upload_constants(graph);
     weights_.take_passing();

@@ -119,7 +119,7 @@ Operand right_operand(const Strided& b, const AxisOrder& batches) {
   return {b.type, b.access(batches), b.access({m + 1}).layout, b.access({m}).layout};
 }
 
-/// Whether B is stored as the tensor cores take it, or can be converted once.
+/// Whether B is stored in the type that it is multiplied in, or can be converted once.
 bool can_be_words(const StageBuilder& builder, const Strided& b, const Contraction& contraction) {
   return b.type == contraction.word_type() || builder.static_constant(b) != nullptr;
 }
@@ -223,7 +223,7 @@ Strided GpuBackend::conv(StageBuilder& builder, const prim::Conv& conv, const La
   if (!is_depthwise) {
     const Precision precision = contraction.precision = choose_precision(builder, x, weights);
     if (can_be_words(builder, weights, contraction) && libraries_.is_worthwhile(contraction) &&
-        libraries_.takes_conv(conv, x, shape)) {
+        libraries_.takes_conv(conv, x, weights, shape)) {
       x = builder.dense(x, order);
       weights = builder.dense(as_words(builder, weights, contraction), order);
       contraction = as_contraction("conv", conv, x, weights, shape);

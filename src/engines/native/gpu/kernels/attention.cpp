@@ -239,7 +239,9 @@ class AttentionGenerator {
       total = ir::multiply_add(ir::take_lanes(statistics[slice], 1, 1), share, total);
     }
     const Value mixed = sums * (1.0F / total);
-    return attention_.drops_nan ? ir::select(total > 0.0F, mixed, ir::select(ir::is_nan(total), 0.0F, sums)) : mixed;
+    if (attention_.zeroed == Attention::Zeroed::None) return mixed;
+    if (attention_.zeroed == Attention::Zeroed::EmptyRows) return ir::select(ir::equal(total, 0.0F), sums, mixed);
+    return ir::select(total > 0.0F, mixed, ir::select(ir::is_nan(total), 0.0F, sums));
   }
 
   Emitter& emitter_;
@@ -310,10 +312,7 @@ class AttentionKernel final : public Kernel {
   double operations(const SizeValues& sizes) const override {
     return attention_.scores.operations(sizes) + attention_.mixing.operations(sizes);
   }
-  std::string describe(const SizeValues& sizes) const override {
-    return fmt::format("attention of {}, softmax, {}", attention_.scores.describe(sizes, {}),
-                       attention_.mixing.describe(sizes, attention_.epilogue));
-  }
+  std::string describe(const SizeValues& sizes) const override { return attention_.describe(sizes); }
 
  private:
   Attention attention_;
@@ -330,6 +329,10 @@ bool Attention::suits_one_kernel(const Machine& machine) const {
   return scores.depth.is_static() && mixing.columns.is_static() &&
          std::max(scores.depth.hint(), mixing.columns.hint()) <= widest &&
          (scores.columns.hint() <= kFewKeys || 2 * blocks >= machine.multiprocessors);
+}
+
+std::string Attention::describe(const SizeValues& sizes) const {
+  return fmt::format("attention of {}, softmax, {}", scores.describe(sizes, {}), mixing.describe(sizes, epilogue));
 }
 
 std::unique_ptr<Kernel> make_attention_kernel(Attention attention, std::span<const runtime::Buffer> buffers) {

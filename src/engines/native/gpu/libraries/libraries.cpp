@@ -5,6 +5,7 @@
 
 #include "base/check.h"
 #include "engines/native/gpu/libraries/library_api.h"
+#include "engines/native/gpu/libraries/library_attention.h"
 
 namespace fusewright::native::gpu {
 namespace {
@@ -20,11 +21,6 @@ constexpr float kZero = 0;
 constexpr uint64_t kMostWorkspaceBytes = 32 << 20;
 /// cuDNN's tensor-core kernels need channels in multiples of this.
 constexpr int64_t kChannelMultiple = 8;
-
-template <class Api>
-int code_of(DType type) {
-  return type == DType::Float16 ? Api::kFloat16 : type == DType::BFloat16 ? Api::kBFloat16 : Api::kFloat32;
-}
 
 /// A matrix as cuBLASLt sees it, by columns whose elements lie side by side.
 struct Matrix {
@@ -72,9 +68,9 @@ void prepare_matmul(const std::shared_ptr<LibrarySession>& session, const Contra
   const auto alignment = [&](size_t place, DType type) {
     return 1U << std::countr_zero(schedule.call->places[place].offset * size_of(type) | kVectorBytes);
   };
-  const Owner operation =
-      make_descriptor(api.create_product, api.destroy_product,
-                      product.is_narrow() ? Cublas::kFloat32Sums : Cublas::kTf32Products, Cublas::kFloat32);
+  const Owner operation = make_descriptor(
+      api.create_product, api.destroy_product,
+      product.precision == Precision::TensorFloat32 ? Cublas::kTf32Products : Cublas::kFloat32Sums, Cublas::kFloat32);
   set(api.set_product, operation, Cublas::kTransposeFirst, int32_t{first_matrix.is_along_depth});
   set(api.set_product, operation, Cublas::kTransposeSecond, int32_t{!second_matrix.is_along_depth});
   const uint32_t epilogue = (result.has_bias ? Cublas::kBias : 0) | (result.rectifies ? Cublas::kRelu : 0);
@@ -95,7 +91,7 @@ void prepare_matmul(const std::shared_ptr<LibrarySession>& session, const Contra
   const cuda::ContextScope scope(session->device);
   api.choose(session->handle.get(), operation.get(), first.get(), second.get(), results.get(), results.get(),
              preference.get(), 1, &choice, &choices);
-  if (choices == 0) fail("cuBLASLt has no algorithm for a {}", product.describe(sizes, {}));
+  if (choices == 0 || choice.status != 0) fail("cuBLASLt has no algorithm for a {}", product.describe(sizes, {}));
 
   schedule.scratch_bytes = static_cast<int64_t>(choice.workspace_bytes);
   schedule.call->queue = [=, &api](std::span<void* const> places, void* scratch, Handle stream) {
@@ -107,7 +103,12 @@ void prepare_matmul(const std::shared_ptr<LibrarySession>& session, const Contra
   };
 }
 
-void prepare_conv(const std::shared_ptr<LibrarySession>& session, const prim::Conv& conv,
+int arithmetic_for(Precision precision) {
+  if (precision == Precision::Float32) return Cudnn::kWithoutTensorCores;
+  return precision == Precision::TensorFloat32 ? Cudnn::kUsualArithmetic : Cudnn::kTensorCores;
+}
+
+void prepare_conv(const std::shared_ptr<LibrarySession>& session, const prim::Conv& conv, Precision precision,
                   const std::array<Dims, 3>& shapes, const SizeValues& sizes, DType type, Schedule& schedule) {
   const Cudnn& api = *cuda::cudnn();
   const cuda::ContextScope scope(session->device);
@@ -125,7 +126,7 @@ void prepare_conv(const std::shared_ptr<LibrarySession>& session, const prim::Co
   const Owner window = make_descriptor(api.create_window, api.destroy_window);
   api.set_window(window.get(), sizes(conv.before[0]), sizes(conv.before[1]), conv.strides[0], conv.strides[1],
                  conv.dilations[0], conv.dilations[1], Cudnn::kCrossCorrelation, Cudnn::kFloat32);
-  api.set_arithmetic(window.get(), type == DType::Float32 ? Cudnn::kUsualArithmetic : Cudnn::kTensorCores);
+  api.set_arithmetic(window.get(), arithmetic_for(precision));
 
   size_t bytes = 0;
   const std::scoped_lock lock(session->mutex);
@@ -155,9 +156,13 @@ bool Libraries::open(Session& session, const Api* api, void (*destroy)(void*)) {
   return *session != nullptr;
 }
 
+bool Libraries::open_cudnn() {
+  return open(cudnn_, cuda::cudnn(), [](Handle done) { cuda::cudnn()->destroy.unchecked(done); });
+}
+
 bool Libraries::is_worthwhile(const Contraction& contraction) const {
   const auto least_products = static_cast<int64_t>(std::min(least_operations_ / 2, 0x1p62));
-  return device_ && contraction.precision != Precision::Float32 && contraction.a.type == contraction.word_type() &&
+  return device_ && contraction.a.type == contraction.word_type() &&
          guard_less(least_products, contraction.batches * contraction.rows * contraction.columns * contraction.depth);
 }
 
@@ -180,25 +185,32 @@ LibraryLayer Libraries::matmul(const Contraction& contraction) const {
           }};
 }
 
-bool Libraries::takes_conv(const prim::Conv& conv, const Strided& x, const Dims& shape) {
+bool Libraries::takes_conv(const prim::Conv& conv, const Strided& x, const Strided& weights, const Dims& shape) {
   const auto is_whole = [](Dim count) { return exact_div(count, kChannelMultiple).has_value(); };
   return x.rank() == 4 && conv.groups == 1 && conv.before == conv.after && is_whole(x.shape[1]) && is_whole(shape[1]) &&
-         is_whole(x.offset) && guard_less(product(x.shape), INT32_MAX) && guard_less(product(shape), INT32_MAX) &&
-         open(cudnn_, cuda::cudnn(), [](Handle done) { cuda::cudnn()->destroy.unchecked(done); });
+         is_whole(x.offset) && is_whole(weights.offset) && guard_less(product(x.shape), INT32_MAX) &&
+         guard_less(product(shape), INT32_MAX) && open_cudnn();
 }
 
 LibraryLayer Libraries::conv(const Contraction& contraction, const prim::Conv& conv, const Strided& x,
                              const Strided& weights, const Dims& shape) const {
-  return {"cuDNN",
-          contraction,
-          {x.buffer, x.offset},
-          {weights.buffer, weights.offset},
-          false,
-          false,
-          [session = *cudnn_, conv, shapes = std::array{x.shape, weights.shape, shape}](
-              const SizeValues& sizes, const LibraryResult& result, Schedule& schedule) {
-            prepare_conv(session, conv, shapes, sizes, result.type, schedule);
-          }};
+  return {
+      "cuDNN",
+      contraction,
+      {x.buffer, x.offset},
+      {weights.buffer, weights.offset},
+      false,
+      false,
+      [session = *cudnn_, conv, precision = contraction.precision, shapes = std::array{x.shape, weights.shape, shape}](
+          const SizeValues& sizes, const LibraryResult& result, Schedule& schedule) {
+        prepare_conv(session, conv, precision, shapes, sizes, result.type, schedule);
+      }};
+}
+
+std::unique_ptr<Kernel> Libraries::attention(const Attention& attention) {
+  const std::optional<PlainAttention> plain = device_ ? as_plain(attention) : std::nullopt;
+  if (!plain || plain->operations <= least_operations_ || !open_cudnn()) return nullptr;
+  return make_library_attention(*cudnn_, *plain);
 }
 
 }  // namespace fusewright::native::gpu

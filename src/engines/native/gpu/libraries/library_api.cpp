@@ -35,6 +35,8 @@ std::optional<Cublas> load_cublas() {
 
 std::optional<Cudnn> load_cudnn() {
   void* const library = open_first({{"nvidia.cudnn", "libcudnn.so.9"}});
+  // It compiles its attention with NVRTC, which it looks for by name, and not where pip puts it.
+  if (library != nullptr) open_first({{"nvidia.cu13", "libnvrtc.so.13"}, {"nvidia.cuda_nvrtc", "libnvrtc.so.12"}});
   Cudnn api;
   return library != nullptr FUSEWRIGHT_CUDNN_FUNCTIONS(FUSEWRIGHT_FIND) ? std::optional(api) : std::nullopt;
 }

@@ -61,7 +61,8 @@ struct Cublas {
   struct Choice {
     Algorithm algorithm;
     size_t workspace_bytes;
-    std::array<int, 6> rest;
+    int status;
+    std::array<int, 5> rest;
   };
 
   FUSEWRIGHT_CUBLAS_FUNCTIONS(FUSEWRIGHT_MEMBER)
@@ -83,7 +84,13 @@ struct Cublas {
   F(destroy_window, cudnnDestroyConvolutionDescriptor, Handle)                                                      \
   F(workspace_bytes, cudnnGetConvolutionForwardWorkspaceSize, Handle, Handle, Handle, Handle, Handle, int, size_t*) \
   F(convolve, cudnnConvolutionForward, Handle, const void*, Handle, const void*, Handle, const void*, Handle, int,  \
-    void*, size_t, const void*, Handle, void*)
+    void*, size_t, const void*, Handle, void*)                                                                      \
+  F(create_part, cudnnBackendCreateDescriptor, int, Handle*)                                                        \
+  F(set_part, cudnnBackendSetAttribute, Handle, int, int, int64_t, const void*)                                     \
+  F(get_part, cudnnBackendGetAttribute, Handle, int, int, int64_t, int64_t*, void*)                                 \
+  F(finish_part, cudnnBackendFinalize, Handle)                                                                      \
+  F(destroy_part, cudnnBackendDestroyDescriptor, Handle)                                                            \
+  F(execute, cudnnBackendExecute, Handle, Handle, Handle)
 
 struct Cudnn {
   static constexpr int kFloat32 = 0;
@@ -93,7 +100,46 @@ struct Cudnn {
   static constexpr int kCrossCorrelation = 1;
   static constexpr int kUsualArithmetic = 0;  ///< TF32, for float32.
   static constexpr int kTensorCores = 1;
+  static constexpr int kWithoutTensorCores = 3;
   static constexpr int kImplicitProduct = 1;
+
+  // Its graph API has descriptors of these kinds,
+  enum class Part : uint8_t {
+    Choice = 3,
+    Chooser = 4,
+    Plan = 5,
+    Graph = 15,
+    Arguments = 16,
+    Tensor = 17,
+    Attention = 41
+  };
+  // whose attributes have these types.
+  enum class Type : uint8_t { Session = 0, Element = 1, Flag = 2, Integer = 3, Address = 6, Mode = 8, Part = 15 };
+  struct Attribute {
+    int name;
+    Type type;
+  };
+  static constexpr Attribute kChooserMode{200, Type::Mode};
+  static constexpr Attribute kChooserGraph{201, Type::Part};
+  static constexpr Attribute kChoices{202, Type::Part};
+  static constexpr Attribute kPlanSession{400, Type::Session};
+  static constexpr Attribute kPlanChoice{401, Type::Part};
+  static constexpr Attribute kPlanWorkspaceBytes{402, Type::Integer};
+  static constexpr Attribute kGraphSession{800, Type::Session};
+  static constexpr Attribute kGraphOperations{801, Type::Part};
+  static constexpr Attribute kAlignment{900, Type::Integer};
+  static constexpr Attribute kElement{901, Type::Element};
+  static constexpr Attribute kSizes{902, Type::Integer};
+  static constexpr Attribute kStrides{903, Type::Integer};
+  static constexpr Attribute kNumber{906, Type::Integer};
+  static constexpr Attribute kIsOnHost{908, Type::Flag};
+  static constexpr Attribute kNumbers{1000, Type::Integer};
+  static constexpr Attribute kAddresses{1001, Type::Address};
+  static constexpr Attribute kWorkspace{1003, Type::Address};
+  /// The queries, keys, values, results and scale. cuDNN has them from 9.13 on.
+  static constexpr std::array<Attribute, 5> kAttentionTensors{
+      {{2800, Type::Part}, {2801, Type::Part}, {2802, Type::Part}, {2803, Type::Part}, {2805, Type::Part}}};
+  static constexpr int kQuickChoice = 3;
 
   FUSEWRIGHT_CUDNN_FUNCTIONS(FUSEWRIGHT_MEMBER)
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/check.h"
 #include "engines/native/gpu/kernels/loops.h"
 
 namespace fusewright::native::gpu {
@@ -102,7 +103,9 @@ class LibraryKernel final : public Kernel {
  public:
   LibraryKernel(LibraryLayer layer, const LoopNest& epilogue, const Spares& spares,
                 std::span<const runtime::Buffer> buffers)
-      : layer_(std::move(layer)), epilogue_(epilogue) {
+      : layer_(std::move(layer)),
+        epilogue_(epilogue),
+        own_(make_contraction_kernel(layer_.contraction, epilogue, buffers)) {
     const Chain chain(epilogue, layer_.contraction.word_type());
     const Strided& sums = chain.narrows ? spares.narrow_sums : spares.wide_sums;
     result_.type = sums.type;
@@ -121,19 +124,35 @@ class LibraryKernel final : public Kernel {
 
   Schedule schedule(const SizeValues& sizes, const Machine& machine) const override {
     Schedule schedule = loop_ ? loop_->schedule(sizes, machine) : Schedule{.emit = [](Emitter&) {}};
-    LibraryCall& call = schedule.call.emplace(LibraryCall{.follows_grid = result_.has_bias});
-    for (const Access& place : places_) call.places.push_back({place.buffer, sizes(place.offset)});
-    layer_.prepare(sizes, result_, schedule);
+    if (add_call(sizes, schedule)) return schedule;
+    schedule = own_->schedule(sizes, machine);
+    schedule.key += " instead";
     return schedule;
   }
 
   double operations(const SizeValues& sizes) const override { return layer_.contraction.operations(sizes); }
   std::string describe(const SizeValues& sizes) const override {
+    if (Schedule trial; !add_call(sizes, trial)) return own_->describe(sizes);
     return fmt::format("{} {}{}", layer_.library, layer_.contraction.describe(sizes, epilogue_),
                        loop_ && !result_.has_bias ? " in a loop" : "");
   }
+  // So that attention is still found.
+  const LoopNest* nest() const override { return own_->nest(); }
+  const Contraction* matmul() const override { return own_->matmul(); }
 
  private:
+  /// False if the library refuses.
+  bool add_call(const SizeValues& sizes, Schedule& schedule) const {
+    LibraryCall& call = schedule.call.emplace(LibraryCall{.follows_grid = result_.has_bias});
+    for (const Access& place : places_) call.places.push_back({place.buffer, sizes(place.offset)});
+    try {
+      layer_.prepare(sizes, result_, schedule);
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
+  }
+
   void add_place(BufferId buffer, Dim offset, std::vector<runtime::Use>& uses) {
     places_.push_back({buffer, offset});
     uses.push_back({buffer});
@@ -157,6 +176,7 @@ class LibraryKernel final : public Kernel {
 
   LibraryLayer layer_;
   LoopNest epilogue_;
+  std::unique_ptr<Kernel> own_;  // It uses no other buffers.
   LibraryResult result_{};
   std::vector<Access> places_;
   std::unique_ptr<Kernel> loop_;

@@ -24,6 +24,12 @@ cuda::Owner make_descriptor(const Create& create, const Destroy& destroy, Argume
   return {descriptor, destroy.unchecked};
 }
 
+/// A type of floats, as that library numbers it.
+template <class Api>
+int code_of(DType type) {
+  return type == DType::Float16 ? Api::kFloat16 : type == DType::BFloat16 ? Api::kBFloat16 : Api::kFloat32;
+}
+
 /// What a library does with its sums: result = max(sums + bias, 0), where both steps are optional.
 struct LibraryResult {
   DType type;  ///< Of the bias too.
@@ -41,11 +47,12 @@ struct LibraryLayer {
   /// Whether it can give float32 from 16-bit operands.
   bool widens;
   /// Sets the `scratch_bytes`, and the `queue` of the call, whose places are A, B, the result, and any bias.
+  /// Throws `Error` if the library refuses these sizes.
   std::function<void(const SizeValues&, const LibraryResult&, Schedule&)> prepare;
 };
 
 /// Adds a stage that makes float32 results, dense in `order`, as our own kernel's does. The library takes an epilogue
-/// that it can do all of, and any other becomes a loop after it.
+/// that it can do all of, and any other becomes a loop after it. Our own kernel runs what the library refuses.
 Strided add_library_kernel(StageBuilder& builder, LibraryLayer layer, const Dims& shape, const AxisOrder& order);
 
 }  // namespace fusewright::native::gpu

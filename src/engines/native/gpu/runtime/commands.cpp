@@ -1,7 +1,6 @@
 #include "engines/native/gpu/runtime/commands.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "base/check.h"
 #include "engines/native/loops/loop_nest.h"
@@ -104,12 +103,12 @@ CommandList::CommandList(const KernelGraph& graph, std::span<const ScheduledLaun
   }
 }
 
-Bases CommandList::bases(Workspace& workspace, std::span<const void* const> inputs,
+Bases CommandList::bases(Workspace& workspace, void* fault_record, std::span<const void* const> inputs,
                          std::span<void* const> outputs) const {
   Bases bases(FirstArgument + 2 * std::max(inputs.size(), outputs.size()));
   bases[Arena] = cuda::address_of(workspace.arena(arena_bytes));
   bases[Control] = cuda::address_of(workspace.control());
-  if (!checks.empty()) bases[Fault] = cuda::address_of(&workspace.fault_record());
+  bases[Fault] = cuda::address_of(fault_record);
   for (size_t index = 0; index < inputs.size(); ++index)
     bases[FirstArgument + 2 * index] = cuda::address_of(inputs[index]);
   for (size_t index = 0; index < outputs.size(); ++index)
@@ -117,10 +116,8 @@ Bases CommandList::bases(Workspace& workspace, std::span<const void* const> inpu
   return bases;
 }
 
-void CommandList::check_indices(Device device, Workspace& workspace) const {
-  if (checks.empty()) return;
-  cuda::synchronize(device);
-  const auto [index, check_and_extent] = std::exchange(workspace.fault_record(), {});
+void CommandList::check_indices(FaultRecord record) const {
+  const auto [index, check_and_extent] = record;
   if (check_and_extent == 0) return;
   const uint64_t check = check_and_extent >> FaultRecord::kExtentBits;
   fail_bad_index(checks.at(check - 1), index,

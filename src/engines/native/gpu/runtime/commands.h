@@ -12,9 +12,11 @@ struct CommandList {
   CommandList(const KernelGraph& graph, std::span<const ScheduledLaunch> launches,
               std::span<const LaunchCode* const> codes, const SizeValues& sizes);
 
-  Bases bases(Workspace& workspace, std::span<const void* const> inputs, std::span<void* const> outputs) const;
-  /// Waits for the run if it checks any index, and throws `Error` if one was out of range.
-  void check_indices(Device device, Workspace& workspace) const;
+  /// The fault record may be null if there are no checks.
+  Bases bases(Workspace& workspace, void* fault_record, std::span<const void* const> inputs,
+              std::span<void* const> outputs) const;
+  /// Throws `Error` if the run that left this record had an index out of range.
+  void check_indices(FaultRecord record) const;
 
   std::vector<Command> commands;
   int64_t arena_bytes = 0;

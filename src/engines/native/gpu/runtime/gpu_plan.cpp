@@ -89,9 +89,15 @@ class GpuPlan final : public Plan {
       fail("a model for cuda:sm_{} is only compiled; to run it, name a GPU, such as cuda:0", machine_.architecture);
     const cuda::ContextScope scope(workspaces_.device());
     const std::shared_ptr<Workspace> workspace = workspaces_.current();
-    const std::scoped_lock lock(workspace->mutex);
-    start(commands_->bases(*workspace, inputs, outputs));
-    commands_->check_indices(workspaces_.device(), *workspace);
+    std::unique_lock lock(workspace->mutex);
+    const cuda::Owner record = commands_->checks.empty() ? nullptr : workspace->borrow_fault_record();
+    start(commands_->bases(*workspace, record.get(), inputs, outputs));
+    if (!record) return;
+    lock.unlock();  // Other threads may queue their runs behind this one.
+    cuda::synchronize(workspaces_.device());
+    lock.lock();
+    workspace->give_back(record);
+    commands_->check_indices(*static_cast<const FaultRecord*>(record.get()));
   }
 
   /// Null if recording fails, as it does when another thread waits for the whole GPU meanwhile.

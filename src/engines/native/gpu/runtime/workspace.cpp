@@ -18,14 +18,16 @@ void* Workspace::arena(int64_t bytes) {
   return arena_.get();
 }
 
-FaultRecord& Workspace::fault_record() {
-  if (!fault_record_) {
+cuda::Owner Workspace::borrow_fault_record() {
+  if (fault_records_.empty()) {
     void* memory = nullptr;
     cuda::driver().allocate_host(&memory, sizeof(FaultRecord), cuda::kHostMemoryMapped);
-    fault_record_ =
-        cuda::own(device_, new (memory) FaultRecord{}, [](void* done) { cuda::driver().free_host.unchecked(done); });
+    give_back(cuda::own(device_, memory, [](void* done) { cuda::driver().free_host.unchecked(done); }));
   }
-  return *static_cast<FaultRecord*>(fault_record_.get());
+  cuda::Owner record = std::move(fault_records_.back());
+  fault_records_.pop_back();
+  new (record.get()) FaultRecord{};
+  return record;
 }
 
 std::shared_ptr<Workspace> Workspaces::current() {

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <mutex>
+#include <vector>
 
 #include "device/device.h"
 #include "engines/native/gpu/codegen/emitter.h"
@@ -22,15 +23,16 @@ class Workspace {
 
   void* arena(int64_t bytes);
   void* control() const { return control_.get(); }
-  /// In the host's memory, where the GPU can write it.
-  FaultRecord& fault_record();
+  /// A clear `FaultRecord` for one run, in the host's memory, where the GPU can write it.
+  cuda::Owner borrow_fault_record();
+  void give_back(cuda::Owner fault_record) { fault_records_.push_back(std::move(fault_record)); }
 
  private:
   Device device_;
   cuda::Owner control_;
   cuda::Owner arena_;
   int64_t arena_bytes_ = 0;
-  cuda::Owner fault_record_;
+  std::vector<cuda::Owner> fault_records_;
 };
 
 /// Thread-safe.
