@@ -148,7 +148,14 @@ Value cast(const Value& x, DType type) {
 }
 
 std::string combiner(Function& function, ScalarOp op, DType type) {
-  return function.region({type, type}, [op](const Values& pair) { return map(op, pair); });
+  // On a CPU, XLA's own maximum takes several times as long in a reduction when it has to keep NaN.
+  const bool selects = (op == ScalarOp::Max || op == ScalarOp::Min) && is_float(type) && function.device().is_cpu();
+  return function.region({type, type}, [=](const Values& pair) {
+    if (!selects) return map(op, pair);
+    const Value& a = pair[0];
+    const Value wins = compare(a, op == ScalarOp::Max ? "GT" : "LT", pair[1]);
+    return select(apply("or", {wins, compare(a, "NE", a)}), a, pair[1]);
+  });
 }
 
 Value identity_of(Function& function, ScalarOp op, DType type) {

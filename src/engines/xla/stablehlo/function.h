@@ -37,6 +37,9 @@ using Values = std::vector<Value>;
 /// Writes the one function of a StableHLO module, in MLIR's generic syntax, which differs least between versions.
 class Function {
  public:
+  explicit Function(Device device) : device_(device) {}
+
+  Device device() const { return device_; }
   /// If it is `donated_to` a result, that is written in its place.
   Value parameter(DType type, Shape shape, std::optional<size_t> donated_to = {});
   /// `op` is in the dialect stablehlo unless it names another.
@@ -55,6 +58,7 @@ class Function {
   void write(const Values& results, std::string_view op, const Values& operands, std::string_view attributes,
              std::string_view region);
 
+  Device device_;
   std::vector<std::string> parameters_;
   std::string body_;
   int count_ = 0;

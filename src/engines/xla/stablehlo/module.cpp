@@ -298,7 +298,7 @@ class Translator {
   const LayerPrecisions& precisions_;
   Device device_;
   std::vector<bool> gets_rounded_;
-  Function function_;
+  Function function_{device_};
   Values values_;
   std::map<std::tuple<ValueId, Axes, DType>, Value> prepared_;
   Values witnesses_;
