@@ -40,6 +40,13 @@ bool holds(const Tensor& tensor, FloatClass wanted, int fraction_bits) {
   if (wanted == FloatClass::NotANumber) return holds_above(most_normal + 1);
   if (wanted == FloatClass::NotFinite) return holds_above(most_normal);
   if (wanted == FloatClass::AboveSubnormal) return holds_above(least_normal - 1);
+  if (wanted == FloatClass::Huge) {
+    // Three quarters of the way up the exponents.
+    const auto least_huge = static_cast<Bits>(kMagnitude / 4 * 3 + 3 - least_normal);
+    const auto lowest = static_cast<Bits>(most_normal | ~kMagnitude);
+    const auto is_huge = [=](Bits bits) { return (bits & kMagnitude) >= least_huge && bits != lowest; };
+    return find_first<Bits>(tensor, is_huge).has_value();
+  }
   const auto is_subnormal = [=](Bits bits) { return (bits & kMagnitude) > 0 && (bits & kMagnitude) < least_normal; };
   return find_first<Bits>(tensor, is_subnormal).has_value();
 }
@@ -49,7 +56,7 @@ bool holds(const Tensor& tensor, FloatClass wanted, int fraction_bits) {
 bool holds(const Tensor& tensor, FloatClass wanted) {
   switch (tensor.type()) {
     case DType::Float16:
-      return holds<int16_t>(tensor, wanted, 10);
+      return holds<int16_t>(tensor, wanted == FloatClass::Huge ? FloatClass::NotFinite : wanted, 10);
     case DType::BFloat16:
       return holds<int16_t>(tensor, wanted, 7);
     case DType::Float32:

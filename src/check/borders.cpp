@@ -1,5 +1,6 @@
 #include "check/borders.h"
 
+#include "flow/stand_in_scope.h"
 #include "fusewright/device.h"
 #include "primitives/array.h"
 
@@ -18,6 +19,13 @@ AnyValue on_cpu(AnyValue value) {
 }  // namespace
 
 std::vector<AnyValue> BorderWatch::run(Session& session, const Values& feed) {
+  const flow::StandInScope scope([this](const flow::TakenCall& call) {
+    stand_ins_.try_emplace(call.engine, call.reason);
+    for (const std::string& label : call.nodes) {
+      if (const auto known = engines_.find(label); known != engines_.end() && known->second == call.engine)
+        known->second = "native";
+    }
+  });
   std::vector<AnyValue> outputs;
   for (const flow::Slot& slot : session.watch(session.signature().check(feed), *this))
     outputs.push_back(on_cpu(value_of(slot)));

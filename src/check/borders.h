@@ -17,6 +17,8 @@ class BorderWatch : public flow::Watch {
   const std::string& engine_of(const Node& node) const;
   /// The precisions that the layers have run in so far, those in regions too.
   const PrecisionByLayer& layers() const { return layers_; }
+  /// Why the native engine has taken a call of each engine for which it has stood in, the judge's included.
+  const std::map<std::string, std::string>& stand_ins() const { return stand_ins_; }
 
  protected:
   /// The values are on the CPU. Some may have been shown before, or be none of the graph's.
@@ -28,6 +30,7 @@ class BorderWatch : public flow::Watch {
 
   std::set<std::shared_ptr<const flow::Variant>> variants_;
   std::map<std::string, std::string> engines_;  // By label.
+  std::map<std::string, std::string> stand_ins_;
   std::string host_ = "host";
   PrecisionByLayer layers_;
 };

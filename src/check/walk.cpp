@@ -62,6 +62,8 @@ Findings Walk::follow(const Values& feed) {
   // What quantising costs lies in the file, and fusion would only blur it. The outputs are still the shipped plan's.
   if (is_golden()) Runner(model_.graph(), setup_.on_cpu("native", setup_.precisions), Trace({}, 0)).watch(feed, *this);
   finish(run(model_, feed));
+  for (const auto& [engine, reason] : stand_ins())
+    findings_.gaps.push_back(fmt::format("{} where native stood in for it, since {}", engine, reason));
   return std::move(findings_);
 }
 

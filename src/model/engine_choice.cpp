@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "flow/stand_in_scope.h"
 #include "fusewright/device.h"
 #include "graph/content_hash.h"
 #include "model/engine_table.h"
@@ -107,12 +108,24 @@ class Contest {
 
   Call typical_call(const Session& session) const { return session.signature().check(typical_feed(samples_)); }
 
+  /// Whether the other engines that the plan names do their part of the call, rather than leave it to the native one.
+  bool runs_as_named(const PrecisionPlan& plan, Session& session) const {
+    bool is_taken = false;
+    const flow::StandInScope scope([&](const flow::TakenCall& /*call*/) { is_taken = true; });
+    const flow::Observation run = session.observe(typical_call(session));
+    const std::vector<PlacedNode> placed = placed_nodes(run.bindings());
+    return !is_taken && std::ranges::all_of(plan.engines, [&](const std::string& engine) {
+      return engine == "native" || std::ranges::count(placed, engine, &PlacedNode::engine) > 0;
+    });
+  }
+
   /// False if it may fail and does, as an engine that is not installed.
   bool enter(const PrecisionPlan& plan, bool may_fail = true) {
     progress_.step();
     if (references_.empty()) references_ = tensors_of(exact_->run_any(typical_call(*exact_)));
     try {
       std::unique_ptr<Session> session = open(plan);
+      if (may_fail && !runs_as_named(plan, *session)) return false;
       const Accuracy accuracy = measure_accuracy(tensors_of(session->run_any(typical_call(*session))), references_);
       entrants_.push_back({plan, std::move(session), accuracy.error.value_or(0)});
       return true;

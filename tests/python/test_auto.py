@@ -54,6 +54,30 @@ print(fusewright.compile(source, engines="auto", tolerance=1e-5, samples=[feed, 
     assert printed.split() == ["True", "['right']", "['right']"]
 
 
+def test_an_engine_that_leaves_the_call_to_native_is_not_timed():
+    printed = run_python(
+        SET_UP
+        + """
+class Declining(fusewright.Engine):
+    calls = 0
+
+    def refusal(self, node):
+        return None
+
+    def compile(self, cluster):
+        def run(inputs, outputs):
+            Declining.calls += 1
+            raise fusewright.Declined("not this call")
+
+        return run
+
+fusewright.register_engine("declining", Declining)
+print("declining" in fusewright.compile(source, engines="auto", example=feed).plan.engines, Declining.calls)
+"""
+    )
+    assert printed.split() == ["False", "1"]
+
+
 def test_mixes_engines_that_are_each_fast_on_a_part():
     printed = run_python(
         SET_UP

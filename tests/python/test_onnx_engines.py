@@ -155,6 +155,25 @@ def test_only_a_doubtful_call_leaves_the_engine(engine, capfd):
 
 
 @each_engine
+def test_an_input_whose_square_overflows_is_in_doubt(engine):
+    model = alone(build("(float[2] x, float[2] z) => (y) { p = Mul(x, x) d = Mul(p, z) y = Relu(d) }"), engine)
+    for x, stands_in in [(1.8e19, False), (1.9e19, True), (-1e30, True), (np.finfo("f4").min, False)]:
+        feed = {"x": floats([x, 2]), "z": floats([0, 1])}
+        assert ("native, standing in" in model.explain(feed)) == stands_in
+    np.testing.assert_array_equal(model.run(feed | {"x": floats([1e30, 2])})[0], [np.nan, 4])
+
+
+@each_engine
+def test_a_check_names_the_engine_that_took_the_call(engine):
+    model = alone(build("(float[2] x) => (y) { r = Sqrt(x) y = Less(r, x) }"), engine)
+    report = model.check({"x": floats([4, 9])})
+    assert report.rows[-1].engine == engine and "stood in" not in report.verdict
+    report = model.check({"x": floats([4, -9])})
+    assert report.rows[-1].engine == "native"
+    assert f"not measured: {engine} where native stood in for it, since 'r' holds NaN" in report.verdict
+
+
+@each_engine
 def test_a_fed_mask_stays_on_the_engine_unless_it_empties_a_row(engine):
     graph = "(float[2, 2] x, float[2, 2] m) => (y) { s = Add(x, m) p = Softmax(s) a = MatMul(p, x) y = Relu(a) }"
     model = alone(build(graph), engine)

@@ -5,6 +5,7 @@
 #include "base/check.h"
 #include "base/numbers.h"
 #include "device/device.h"
+#include "flow/stand_in_scope.h"
 #include "fusewright/device.h"
 #include "precision/accuracy.h"
 
@@ -44,7 +45,7 @@ class OverseenExecutable final : public Executable {
         fail(
             "{}: the engine is experimental, and its first result is wrong: output {} differs from the CPU's by "
             "{:.1e}, where {:.0e} is the most",
-            oversight_.subject, index, error, bound);
+            oversight_.subject(), index, error, bound);
       }
     }
     if (is_proved || ++checks_ >= kMostChecks) is_trusted_ = true;
@@ -107,13 +108,13 @@ class OverseenExecutable final : public Executable {
         if (!fault) run();
         if (!fault) fault = inspect(oversight_.screen.outputs, outputs_, outputs);
       } catch (const Declined& refusal) {
-        if (!oversight_.takes_declined_calls) fail_unsupported("{}: {}", oversight_.subject, refusal.what());
+        if (!oversight_.takes_declined_calls) fail_unsupported("{}: {}", oversight_.subject(), refusal.what());
         fault = refusal.what();
       }
       if (!fault) return true;
       stand_in(inputs, outputs);
-      if (!owner_.has_warned_.test_and_set())
-        fmt::print(stderr, "fusewright: {}: {}; such calls go to the native engine\n", oversight_.subject, *fault);
+      if (!StandInScope::report({oversight_.engine, oversight_.nodes, *fault}) && !owner_.has_warned_.test_and_set())
+        fmt::print(stderr, "fusewright: {}: {}; such calls go to the native engine\n", oversight_.subject(), *fault);
       return false;
     }
 
@@ -166,6 +167,8 @@ class OverseenExecutable final : public Executable {
 };
 
 }  // namespace
+
+std::string Oversight::subject() const { return fmt::format("engine '{}', from {}", engine, nodes.front()); }
 
 bool has_short_floats(const prim::Program& program) {
   return std::ranges::any_of(program.instructions, [](const prim::Instruction& value) {

@@ -7,8 +7,8 @@ namespace fusewright::flow {
 
 /// What the CPU does for a cluster that another engine runs.
 struct Oversight {
-  /// Such as "engine 'x', from Conv 'a' to Relu 'b'".
-  std::string subject;
+  std::string engine;
+  std::vector<std::string> nodes;  ///< Their labels.
   /// The cluster's buffers. The engine may take more inputs after these.
   Border border;
   Screen screen;
@@ -20,6 +20,9 @@ struct Oversight {
   std::unique_ptr<Executable> reference;
   /// Whether the model itself rounds more coarsely than float32.
   bool has_short_floats;
+
+  /// Such as "engine 'x', from Conv 'a'".
+  std::string subject() const;
 };
 
 bool has_short_floats(const prim::Program& program);

@@ -53,7 +53,7 @@ class ScreenPlanner {
     for (const int input : cut_.inputs) {
       if (!must_be_finite_.contains(input) || !is_float(graph_.value(input).type())) continue;
       if (no_masks_.contains(input)) {
-        add(input, FloatClass::NotFinite);
+        add(input, FloatClass::Huge);
       } else {
         finiteness.expect_mask(input);
       }
@@ -177,8 +177,10 @@ std::optional<std::string> finding(const Screen::Check& check, const Tensor& ten
   }
   const auto fault = std::get<FloatClass>(check.fault);
   if (!holds(tensor, fault)) return std::nullopt;
-  return fmt::format("'{}' holds {}, which it may get wrong", check.name,
-                     fault == FloatClass::Subnormal ? "a subnormal number" : "NaN or an infinity");
+  const char* const kind = fault == FloatClass::Subnormal         ? "a subnormal number"
+                           : holds(tensor, FloatClass::NotFinite) ? "NaN or an infinity"
+                                                                  : "a number whose square overflows";
+  return fmt::format("'{}' holds {}, which it may get wrong", check.name, kind);
 }
 
 }  // namespace fusewright::flow

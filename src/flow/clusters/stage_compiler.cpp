@@ -160,15 +160,18 @@ class StageCompiler {
     const Candidate& engine = candidate(piece.engine);
     Border border(graph_, piece.cut.inputs, piece.screened.outputs);
     border.inputs.insert(border.inputs.end(), piece.random_nodes.size(), {DType::UInt64, {}});
-    piece.executable = oversee(
-        std::move(piece.executable),
-        {.subject = fmt::format("engine '{}', from {}", engine.name, graph_.step(piece.cut.steps[0]).node->label()),
-         .border = std::move(border),
-         .screen = std::move(screen),
-         .stand_in = make_stand_in(job_.model, program, job_.settings.threads),
-         .takes_declined_calls = job_.lineup.candidates.size() > 1,
-         .reference = engine.is_experimental ? on_reference(program) : nullptr,
-         .has_short_floats = has_short_floats(program)});
+    std::vector<std::string> nodes;
+    nodes.reserve(piece.cut.steps.size());
+    for (const int step : piece.cut.steps) nodes.push_back(graph_.step(step).node->label());
+    piece.executable =
+        oversee(std::move(piece.executable), {.engine = engine.name,
+                                              .nodes = std::move(nodes),
+                                              .border = std::move(border),
+                                              .screen = std::move(screen),
+                                              .stand_in = make_stand_in(job_.model, program, job_.settings.threads),
+                                              .takes_declined_calls = job_.lineup.candidates.size() > 1,
+                                              .reference = engine.is_experimental ? on_reference(program) : nullptr,
+                                              .has_short_floats = has_short_floats(program)});
   }
 
   std::unique_ptr<Executable> on_reference(prim::Program program) const {
