@@ -8,6 +8,8 @@ from functools import cache
 from math import prod
 from pathlib import Path
 
+import numpy as np
+
 from fusewright.engines.interface import package_folder
 
 Word = ctypes.c_uint64
@@ -16,9 +18,10 @@ Word = ctypes.c_uint64
 _DESTROY_EVENT, _AWAIT, _CREATE_CLIENT, _FIND_DEVICE, _COMPILE = 5, 8, 10, 18, 20
 _BUFFER_FROM_HOST, _EXECUTE, _DESTROY_BUFFER = 22, 55, 58
 _TABLE_HEAD = 5
+_FLOATS = np.random.default_rng(0).normal(0, 0.05, 10007).astype(np.float32)
 _TYPE_CODES = {"i1": 1, "i8": 2, "i32": 4, "i64": 5, "ui8": 6, "f16": 10, "f32": 11, "f64": 12}
-_OPTIONS = b"\x1a\x04\x20\x01\x28\x01" + b"\x3a\x21\x0a\x1bxla_cpu_enable_fast_min_max\x12\x02\x10\x00"
-"""One replica and one partition; and a maximum that keeps NaN, as the engine asks for, where the default loses it."""
+_OPTIONS = b"\x1a\x04\x20\x01\x28\x01"
+"""One replica and one partition. The rest are XLA's defaults, under which a maximum may lose NaN."""
 
 
 def _folder(package: str) -> Path:
@@ -84,22 +87,23 @@ def _client(threads: int) -> tuple[int, int]:
     return client, _call(_FIND_DEVICE, client, 0, 0)[2]
 
 
-def _zeros(client: int, device: int, tensor_type: str) -> int:
+def _argument(client: int, device: int, tensor_type: str) -> int:
+    """Floats are small and random, since zeros cost a processor less. The rest are zeros, which suit any index."""
     *sizes, element = tensor_type.split("x")
     shape = _words(*map(int, sizes))
-    data = bytes(8 * prod(shape))
+    data = np.resize(_FLOATS, prod(shape)).tobytes() if element == "f32" else bytes(8 * prod(shape))
     source = (_address(data), _TYPE_CODES[element], ctypes.addressof(shape), len(shape), 0, 0)
     return _call(_BUFFER_FROM_HOST, client, *source, 0, device, 0, 0, 0, 0)[-1]
 
 
 def xla_call(stablehlo: str, threads: int) -> Callable[[], object]:
-    """Runs the module on zeros, into outputs of XLA's own. Fusewright must have loaded the plug-in."""
+    """Runs the module on made-up data, into outputs of XLA's own. Fusewright must have loaded the plug-in."""
     client, device = _client(threads)
     text, kind = re.sub(r" \{tf.aliasing_output[^}]*\}", "", stablehlo).encode(), b"mlir"
     source = _record(_address(text), len(text), _address(kind), len(kind))
     loaded = _call(_COMPILE, client, ctypes.addressof(source), _address(_OPTIONS), len(_OPTIONS), 0)[-1]
     parameters, outputs = (re.findall(r"tensor<(\w+)>", side) for side in stablehlo.splitlines()[1].split("->"))
-    arguments = _words(*(_zeros(client, device, parameter) for parameter in parameters))
+    arguments = _words(*(_argument(client, device, parameter) for parameter in parameters))
     results, options, event, buffer = _words(*[0] * len(outputs)), _record(*[0] * 12), _record(0), _record(0)
     lists = _words(ctypes.addressof(arguments), ctypes.addressof(results))
     first_list, word = ctypes.addressof(lists), ctypes.sizeof(Word)
