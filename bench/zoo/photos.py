@@ -32,7 +32,7 @@ def crops(
     names: Sequence[str], count: int, height: int, width: int, mean: Sequence[float], std: Sequence[float]
 ) -> NDArray[np.float32]:
     """The same from seeded parts of these files, in turn."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(1)
     parts = [
         ImageOps.fit(
             _open(names[index % len(names)]),

@@ -13,7 +13,7 @@ from .layout import Feed
 from .text import tokens
 
 COUNT = 24
-_PHOTOS = ("china.jpg", "flower.jpg", "motorcycle_right.png", "moon.png", "grass.png", "cell.png")
+_PHOTOS = ("china.jpg", "flower.jpg", "moon.png", "grass.png", "gravel.png", "horse.png", "text.png", "retina.jpg")
 _WORDS = 200
 
 

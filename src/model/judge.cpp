@@ -108,7 +108,7 @@ std::vector<SampleError> Judge::errors(const PrecisionByLayer& lowered, size_t s
   std::vector<SampleError> errors(values.size());
   std::ranges::transform(values, references, errors.begin(), [&](const Tensor& value, const Tensor& reference) {
     const Accuracy accuracy = measure_accuracy(value, reference, "");
-    return SampleError{usable(accuracy.error.value_or(0)), accuracy.row_error};
+    return SampleError{usable(accuracy.error.value_or(0)), accuracy.row_error, accuracy.rows};
   });
   return errors;
 }

@@ -49,6 +49,7 @@ Accuracy measure_accuracy(const Tensor& result, const Tensor& reference, std::st
   const int64_t items = reference.shape().size() >= 2 ? reference.shape().front() : 1;
   const int64_t item_size = reference.elements() / items;
   const int64_t row_length = reference.shape().empty() ? 1 : reference.shape().back();
+  accuracy.rows = std::max<int64_t>(item_size / row_length, 1);
   int64_t zero_items = 0;
   bool all_finite = true;
   const View mine(result);

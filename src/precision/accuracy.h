@@ -17,6 +17,7 @@ struct Accuracy {
   std::vector<std::string> caveats;
   /// The greatest error that one row of the last axis gives its item. Zero if an item is one row.
   double row_error = 0;
+  int64_t rows = 1;  ///< In a batch item.
 };
 
 /// The relative L2 error, worst over outputs and batch items (the first axis, from rank two). Where the reference is

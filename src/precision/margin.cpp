@@ -10,12 +10,13 @@ namespace {
 
 constexpr double kLeastMargin = 1.1;
 constexpr double kMostMargin = 10;
+constexpr double kMostTippingMargin = 50;
 
 /// The fits aim to be exceeded by one input in this many.
 constexpr double kRarity = 300;
 
-/// A fit may overshoot without limit. The heaviest tails seen, of BERT's tokens and DETR's boxes, have about this
-/// power, which says how far the worst of some samples can lie below the rare input.
+/// A fit may overshoot without limit. The heaviest tails that it follows, as of BERT's tokens, have about this power,
+/// which says how far the worst of some samples can lie below the rare input.
 double most_margin(size_t samples) {
   constexpr double kHeaviestTail = 0.7;
   return std::clamp(std::pow(kRarity / static_cast<double>(samples), kHeaviestTail), 3.0, kMostMargin);
@@ -25,13 +26,16 @@ double mean_of(std::span<const double> values) {
   return std::reduce(values.begin(), values.end()) / static_cast<double>(values.size());
 }
 
+double deviation_of(std::span<const double> values) {
+  const double mean = mean_of(values);
+  double squares = 0;
+  for (const double value : values) squares += (value - mean) * (value - mean);
+  return std::sqrt(squares / static_cast<double>(values.size() - 1));
+}
+
 /// Takes the logarithms as normal. The count of deviations approximates Student's t.
 double fit_body(std::span<const double> logs) {
-  const auto count = static_cast<double>(logs.size());
-  const double mean = mean_of(logs);
-  double squares = 0;
-  for (const double log : logs) squares += (log - mean) * (log - mean);
-  return mean + (2.7 + 10 / count) * std::sqrt(squares / (count - 1));
+  return mean_of(logs) + (2.7 + 10 / static_cast<double>(logs.size())) * deviation_of(logs);
 }
 
 /// Takes the worst `tail` as a power law, by Hill's estimator: some models amplify rounding on a few inputs far more
@@ -57,8 +61,21 @@ double with_rare_row(std::span<const SampleError> errors) {
   const std::vector<double> logs = descending_logs(errors, &SampleError::worst_row);
   if (logs.size() < 2) return 0;
   std::vector<double> others;
-  for (const auto& [whole, row] : errors) others.push_back(std::sqrt(std::max(whole * whole - row * row, 0.0)));
+  for (const auto& [whole, row, rows] : errors) others.push_back(std::sqrt(std::max(whole * whole - row * row, 0.0)));
   return std::hypot(mean_of(others), std::exp(fit_tail(logs, logs.size() / 2)));
+}
+
+/// Whether one row of many usually holds much of the error, by an amount that varies. Such rows lie near a point at
+/// which the model changes its mind, as a detector's idle queries do, and amplify rounding by one over their distance
+/// from it. No fit to a few samples shows that tail.
+bool has_tipping_rows(std::span<const SampleError> errors, std::span<const double> logs) {
+  constexpr int64_t kLeastRows = 16;
+  constexpr double kLeastShare = 0.55;
+  constexpr double kLeastDeviation = 0.15;
+  const auto tips = [](const SampleError& error) {
+    return error.rows >= kLeastRows && error.worst_row > kLeastShare * error.whole;
+  };
+  return 2 * std::ranges::count_if(errors, tips) > std::ssize(errors) && deviation_of(logs) > kLeastDeviation;
 }
 
 }  // namespace
@@ -67,6 +84,8 @@ double unseen_error_bound(std::span<const SampleError> errors) {
   const double worst = std::ranges::max(errors, {}, &SampleError::whole).whole;
   const std::vector<double> logs = descending_logs(errors, &SampleError::whole);
   if (logs.size() < 2 || std::isinf(worst)) return kMostMargin * worst;
+  if (has_tipping_rows(errors, logs))
+    return std::clamp(kRarity / static_cast<double>(logs.size()), 3.0, kMostTippingMargin) * worst;
   const double of_samples = std::exp(std::max(fit_body(logs), fit_tail(logs, (logs.size() + 3) / 4)));
   // A few samples may lie close together by chance.
   const double least_margin = kLeastMargin + 1 / static_cast<double>(logs.size());

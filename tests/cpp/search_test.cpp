@@ -192,6 +192,22 @@ TEST(Margin, ARowThatIsAlwaysTheWorstAddsNothing) {
   EXPECT_EQ(unseen_error_bound(std::vector(32, SampleError{1, 0.9})), bound_of(std::vector(32, 1.0)));
 }
 
+TEST(Margin, CoversRowsThatAmplifyByOneOverTheirDistanceFromATippingPoint) {
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the test is seeded.
+  std::uniform_real_distribution<double> distance(0, 1);
+  const auto draw = [&] {
+    const double row = 1 / distance(random);
+    return SampleError{std::hypot(1, row), row, 100};
+  };
+  int beyond = 0;
+  for (int trial = 0; trial < 20000; ++trial) {
+    std::vector<SampleError> errors(7);
+    std::ranges::generate(errors, draw);
+    beyond += draw().whole > unseen_error_bound(errors) ? 1 : 0;
+  }
+  EXPECT_LT(beyond, 200);
+}
+
 TEST(Margin, CoversNinetyNineUnseenInputsInAHundred) {
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the test is seeded.
   std::lognormal_distribution<double> error(0, 0.25);
