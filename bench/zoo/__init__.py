@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .catalog import IMAGENET, MODEL_SETS, Model, PixelStatistics
+from .catalog import IMAGENET, MODEL_SETS, MODELS_BY_CASE, Model, PixelStatistics
 from .layout import BATCHES, MODEL_FILE, Feed, inputs_folder
 
 __all__ = ["BATCHES", "Case", "Feed", "add_case_arguments", "case_names", "cases_from_arguments", "prepare"]
@@ -68,14 +68,13 @@ def case_names(model_set: str = "zoo") -> list[str]:
 
 def prepare(names: Sequence[str] | None = None, model_set: str = "zoo", directory: Path | None = None) -> list[Case]:
     """Returns the named cases (from any set), or all of `model_set` if none is named, exporting what is missing."""
-    models = {case: model for members in MODEL_SETS.values() for model in members for case in model.cases}
     names = names or case_names(model_set)
-    if unknown := [name for name in names if name not in models]:
-        raise UnknownCaseError(f"unknown case {', '.join(unknown)}; choose from {', '.join(models)}")
+    if unknown := [name for name in names if name not in MODELS_BY_CASE]:
+        raise UnknownCaseError(f"unknown case {', '.join(unknown)}; choose from {', '.join(MODELS_BY_CASE)}")
 
     cases = []
     for name in names:
-        model = models[name]
+        model = MODELS_BY_CASE[name]
         folder = (directory or default_directory()) / model.name
         if not folder.exists():
             _write_atomically(model, folder)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from .layout import write_inputs
 
@@ -37,16 +37,19 @@ class Model:
     def cases(self) -> tuple[str, ...]:
         return tuple(f"{self.name}-{variant}" for variant in self.variants) or (self.name,)
 
+    def build(self, *arguments: Any) -> Any:
+        """Calls the recipe."""
+        module, function = self.recipe.split(".")
+        return getattr(import_module(f".{module}", __package__), function)(*arguments)
+
     def write(self, folder: Path) -> None:
         """Fills an empty folder with the model and the inputs of all its cases."""
-        module, function = self.recipe.split(".")
-        build = getattr(import_module(f".{module}", __package__), function)
         if self.exporter is None:
-            feeds = build(self.source, folder)
+            feeds = self.build(self.source, folder)
         else:
             from .export import export
 
-            recipe = build(self.source)
+            recipe = self.build(self.source)
             export(recipe, self.exporter, folder)
             feeds = recipe.feeds
         for case, feed in zip(self.cases, feeds, strict=True):
@@ -109,3 +112,5 @@ MODEL_SETS: dict[str, tuple[Model, ...]] = {
         ),
     ),
 }
+
+MODELS_BY_CASE = {case: model for members in MODEL_SETS.values() for model in members for case in model.cases}
