@@ -89,3 +89,11 @@ def test_quotients_of_the_widest_integers_are_exact(dtype):
     a, b = (grid.ravel() for grid in np.meshgrid(numbers, numbers))
     model, feed = single_node("Div", [a.astype(dtype), b.astype(dtype)])
     np.testing.assert_array_equal(compile_for(BEST, model).run(feed)[0], np.sign(a * 1.0 * b) * (abs(a) // abs(b)))
+
+
+@pytest.mark.parametrize(("count", "length"), [(2, 9), (3, 7), (4, 5)])
+def test_a_last_lone_lane_of_an_interleaved_store_leaves_its_neighbours_alone(count, length):
+    graph = f"""(float[4, {count}, 10] x) => (y) {{
+        cut = Slice(x, zero, end, last)  short = Cast<to = 16>(cut)  y = Transpose<perm = [0, 2, 1]>(short) }}"""
+    model, feed = build(graph, zero=integers(0), end=integers(length), last=integers(2)), {"x": normal(4, count, 10)}
+    assert compile_for(BEST, model).run(feed)[0].tobytes() == load(model).run(feed)[0].tobytes()

@@ -1,14 +1,13 @@
 #include "engines/native/codegen/lanes.h"
 
 #include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/InlineAsm.h>
 
 #include "engines/native/codegen/ir_builder.h"
 #include "engines/native/codegen/maths.h"
 
 namespace fusewright::native::ir {
 namespace {
-
-constexpr int64_t kMostNearStride = 4;
 
 /// The whole vectors that cover the elements of a step and reach beyond neither the first nor the last.
 class Cover {
@@ -43,6 +42,13 @@ class Cover {
   Step step_;
 };
 
+/// The same number, of which LLVM knows nothing.
+Value opaque(Value x) {
+  llvm::Type* const type = x.raw()->getType();
+  auto* const identity = llvm::InlineAsm::get(llvm::FunctionType::get(type, {type}, false), "", "=r,0", false);
+  return {builder().CreateCall(identity, {x.raw()}), x.type()};
+}
+
 }  // namespace
 
 Value pick_lanes(std::span<const Value> vectors, int lanes, const std::function<int(int)>& source) {
@@ -67,6 +73,8 @@ Value load_strided(Address first, DType type, int64_t stride, Step step) {
 }
 
 void store_strided(Address first, DType type, Value value, int64_t stride, Step step) {
+  // A mask that is known to have one lane would meet the fault that `store` describes.
+  if (step.active) step.active = opaque(step.active);
   const Cover cover(first, type, stride, step);
   for (int part = 0; part < cover.parts(); ++part) {
     const Value placed = pick_lanes({&value, 1}, step.lanes,

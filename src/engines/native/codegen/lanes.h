@@ -14,6 +14,7 @@ struct Step {
   Value active;
 };
 
+constexpr int64_t kMostNearStride = 4;
 /// Whether elements this far apart are loaded and stored by whole vectors.
 bool is_near_stride(const Target& target, int64_t stride);
 /// As `load_element`, from every `stride`-th element. What lies between them is read too.

@@ -85,7 +85,8 @@ Value cast(Value x, DType type) {
 
 /// No CPU divides vectors of integers, but float64 holds the quotient of two of 32 bits exactly enough to truncate.
 Value safe_quotient(Value a, Value b) {
-  if (size_of(a.type()) > kWord || b.known()) return a / b;
+  constexpr int kLeastLanes = 16;  // Narrower steps are those of SSE2 and GPUs, on which this is slower.
+  if (size_of(a.type()) > kWord || b.known() || std::max(a.lanes(), b.lanes()) < kLeastLanes) return a / b;
   constexpr double kRounder = 0x1.8p52;  // Leaves a whole number in the low bits.
   const Value whole = intrinsic("trunc", {{convert(a, DType::Float64) / convert(b, DType::Float64)}});
   return convert(reinterpret(whole + kRounder, DType::Int64), a.type());

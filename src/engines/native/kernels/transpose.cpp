@@ -95,9 +95,9 @@ class BoundTranspose final : public runtime::BoundKernel {
       const int64_t next = std::min(bands.end, (matrix + 1) * per_matrix);
       const int64_t from = from_offset_ + from_.offset(matrix) + row * source_rows_.stride + column;
       const int64_t to = to_offset_ + to_.offset(matrix) + column * source_columns_.stride + row;
-      const auto move = spec_.element_bytes == 1   ? transpose<uint8_t>
-                        : spec_.element_bytes == 2 ? transpose<uint16_t>
-                                                   : transpose<uint32_t>;
+      auto* move = &transpose<uint32_t>;
+      if (spec_.element_bytes == 1) move = &transpose<uint8_t>;
+      if (spec_.element_bytes == 2) move = &transpose<uint16_t>;
       move(frame.buffers[spec_.from.buffer] + from * spec_.element_bytes, source_rows_.stride,
            frame.buffers[spec_.to.buffer] + to * spec_.element_bytes, source_columns_.stride,
            std::min((next - band) * kBlock, source_rows_.extent - row), width);

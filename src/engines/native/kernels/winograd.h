@@ -22,7 +22,7 @@ struct Winograd {
 };
 
 /// Transforms and packs one panel of constant 3x3 weights. `packer` reads the weights with (channel, line, tap) as
-/// depth; `packed` is the start of all positions' matrices.
+/// depth, in which each frame of a volume counts as more channels; `packed` is the start of all positions' matrices.
 void pack_winograd_weights(int m, const Packer& packer, const std::byte* buffer, int64_t panel, float* packed);
 
 std::unique_ptr<runtime::Kernel> make_winograd_input_kernel(const Winograd& winograd, BufferId transformed,

@@ -15,8 +15,6 @@ namespace {
 
 using runtime::Buffer;
 
-/// A shorter run of adjacent elements would leave the vectors that scale it mostly empty.
-constexpr int64_t kRunWorthScaling = 16;
 /// With fewer columns than this, scaling a row costs what pairing its products saves.
 constexpr int64_t kColumnsWorthPairing = 64;
 /// A tile of this many rows or fewer waits on loads, to which pairing and prefetching only add.

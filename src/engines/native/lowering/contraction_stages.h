@@ -6,6 +6,9 @@
 
 namespace fusewright::native {
 
+/// A shorter run of adjacent elements would leave the vectors that scale it mostly empty.
+constexpr int64_t kRunWorthScaling = 16;
+
 /// The right operand of a contraction as the model has it.
 struct RightOperand {
   Strided source;

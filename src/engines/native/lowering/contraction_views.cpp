@@ -18,15 +18,23 @@ std::pair<AxisOrder, int> batches_and_rows(const Strided& b) {
   return {std::move(order), batches};
 }
 
+MatMulFactors::MatMulFactors(const Strided& a, const Strided& b)
+    : depth(static_cast<int>(a.rank()) - 1),
+      both{with_axis(a, depth + 1, b.shape.back(), 0), with_axis(b, depth - 1, a.shape[depth - 1], 0)},
+      order(row_major(depth + 2)) {
+  if (b.shape.back() != 1 && b.strides[depth - 1] == 1 && b.strides.back() != 1)
+    std::swap(order[depth], order[depth + 1]);
+}
+
+Strided MatMulFactors::without_depth(Strided sums) const {
+  sums.shape.erase(sums.shape.begin() + depth);
+  sums.strides.erase(sums.strides.begin() + depth);
+  return sums;
+}
+
 Strided matmul_by_loop(StageBuilder& builder, const Strided& a, const Strided& b) {
-  const int m = static_cast<int>(a.rank()) - 2;
-  const std::array factors{with_axis(a, m + 2, b.shape.back(), 0), with_axis(b, m, a.shape[m], 0)};
-  AxisOrder order = row_major(m + 3);
-  if (b.shape.back() != 1 && b.strides[m] == 1 && b.strides.back() != 1) std::swap(order[m + 1], order[m + 2]);
-  Strided result = builder.reduce(prim::ScalarOp::Add, factors, std::array{m + 1}, order);
-  result.shape.erase(result.shape.begin() + m + 1);
-  result.strides.erase(result.strides.begin() + m + 1);
-  return result;
+  const MatMulFactors factors(a, b);
+  return factors.without_depth(builder.reduce(prim::ScalarOp::Add, factors.both, {{factors.depth}}, factors.order));
 }
 
 std::optional<Strided> padded_image(StageBuilder& builder, const prim::Conv& conv, const Strided& x,

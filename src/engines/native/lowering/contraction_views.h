@@ -15,6 +15,17 @@ AxisOrder channels_last(size_t rank);
 
 /// A batch axis along which B stays the same only adds rows. Gives A's other axes than its depth, and how many lead.
 std::pair<AxisOrder, int> batches_and_rows(const Strided& b);
+
+/// The operands over the axes (batch.., row, depth, column).
+struct MatMulFactors {
+  MatMulFactors(const Strided& a, const Strided& b);
+  Strided without_depth(Strided sums) const;
+
+  int depth;
+  std::array<Strided, 2> both;
+  AxisOrder order;  ///< In which B is read as it lies.
+};
+
 /// A product of broadcasts summed in an ordinary loop.
 Strided matmul_by_loop(StageBuilder& builder, const Strided& a, const Strided& b);
 

@@ -59,12 +59,13 @@ bool reads_transposed(const StageBuilder& builder, const Strided& a, const Strid
 }
 
 bool asks_for_float32(const StageBuilder& builder) {
-  return builder.compilation.precisions.of(builder.origin_label()) == Precision::Float32;
+  const Precision asked = builder.compilation.precisions.of(builder.origin_label());
+  return asked == Precision::Float32 || !has_precision(cpu_of(builder).code.target(), asked);
 }
 
 int64_t elements_per_word(DType type) { return kWord / static_cast<int64_t>(size_of(type)); }
 
-/// Lowers one convolution. Its axes are (image, channel, spatial..), and its result is channels last.
+/// Lowers one convolution. Its axes are (image, channel, spatial..), and its result is channels last unless it has few.
 class ConvLowering {
  public:
   ConvLowering(StageBuilder& builder, const prim::Conv& conv, Strided x, Strided weights, Dims shape)
@@ -101,8 +102,9 @@ class ConvLowering {
     const bool is_narrow = 2 * results() <= lanes && (!shape_.back().is_static() || shape_.back().hint() >= lanes);
     // Moving the channels first costs what one tap does.
     const bool has_taps = product(weights_.shape).hint() >= 3 * results() * group_channels();
+    const bool can_scale = conv_.groups == 1 && group_channels() * weights_.shape.back().hint() >= kRunWorthScaling;
     return is_narrow && conv_.strides.back() == 1 && (x_.strides.back() == 1 || (has_taps && conv_.groups == 1)) &&
-           (!is_tiled(conv_, weights_) || asks_for_float32(builder_));
+           (!can_scale || asks_for_float32(builder_));
   }
 
   bool has_groups_within_vectors() const {

@@ -10,7 +10,7 @@ Strided lower_conv(StageBuilder& builder, const prim::Conv& conv, Strided x, Str
 
 /// Whether a matmul with these operands is worth tiles, so that it can have another arithmetic than its type's.
 bool is_tiled(const StageBuilder& builder, const Strided& a, const Strided& b);
-/// The same for a convolution with these weights.
+/// The same for a convolution with these weights: whether it is anything but depthwise.
 bool is_tiled(const prim::Conv& conv, const Strided& weights);
 
 /// The int32 sums of products of codes, which are uint8 and int8, or both int16. `padding` is a scalar like x.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engines/native/codegen/lanes.h"
 #include "engines/native/lowering/backend.h"
 #include "primitives/elements.h"
 
@@ -53,7 +54,8 @@ class NestBuilder {
     std::optional<size_t> chosen;
     for (size_t axis = 0; axis < last && reduced; ++axis) {
       const auto is_near = [&](const Op& op) {
-        return op.strides.empty() || (op.strides[axis].is_static() && op.strides[axis].hint() <= kShortAxis);
+        return op.strides.empty() ||
+               (op.strides[axis].is_static() && std::abs(op.strides[axis].hint()) <= ir::kMostNearStride);
       };
       if (!is_short(axis) && !nest_.axes[axis].reduced && (is_short(last) || std::ranges::all_of(nest_.ops, is_near)))
         chosen = axis;

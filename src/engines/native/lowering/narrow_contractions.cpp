@@ -41,18 +41,10 @@ std::optional<Strided> narrow_matmul(StageBuilder& builder, const Strided& a, co
   if (!has_few_rows && !is_at_most(b.shape.back(), kMostColumns)) return std::nullopt;
   AxisOrder by_columns = row_major(m + 2);
   std::swap(by_columns[m], by_columns[m + 1]);
-  const Strided right = has_few_rows ? b : builder.dense(b, by_columns);
-
-  // The axes are (batch.., row, depth, column).
-  const Strided rows = with_axis(a, m + 2, b.shape.back(), 0);
-  const Strided columns = with_axis(right, m, a.shape[m], 0);
-  AxisOrder order = row_major(m + 3);
-  if (right.strides[m] == 1) std::swap(order[m + 1], order[m + 2]);
-  Dims shape = a.shape;
-  shape.back() = b.shape.back();
-  return builder.reshape(has_few_rows ? sum_each(builder, {columns, rows}, m, {{m + 1}}, order)
-                                      : sum_each(builder, {rows, columns}, m + 2, {{m + 1}}, order),
-                         shape);
+  MatMulFactors factors(a, has_few_rows ? b : builder.dense(b, by_columns));
+  if (has_few_rows) std::swap(factors.both[0], factors.both[1]);
+  return factors.without_depth(
+      sum_each(builder, factors.both, has_few_rows ? m : m + 2, {{factors.depth}}, factors.order));
 }
 
 Strided conv_along_lines(StageBuilder& builder, const ConvViews& views, const Dims& shape) {

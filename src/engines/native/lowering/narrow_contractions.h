@@ -3,7 +3,8 @@
 #include "engines/native/lowering/contraction_views.h"
 
 /// Contractions with too few rows or columns for a register tile, as loops. Each of those few gets a stage of its own.
-/// The stages walk the large operand alike, so they are merged and share its loads.
+/// The stages walk the large operand alike, so they are merged, as far as their sums fit the registers, and share its
+/// loads.
 namespace fusewright::native {
 
 /// For a matmul of which one side has a few rows or columns, and is not worth packing. Nothing for any other.

@@ -3,15 +3,12 @@
 #include <algorithm>
 #include <cstring>
 
-#include "engines/native/codegen/target.h"
+#include "engines/native/codegen/lanes.h"
 #include "engines/native/lowering/backend.h"
 
 namespace fusewright::native {
 
 using runtime::Buffer;
-
-/// A copy into runs this short goes along its source.
-constexpr int64_t kMostInterleaved = 4;
 
 std::string describe_walk(const Access& access) {
   std::string text = fmt::format("@{}", access.offset);
@@ -123,8 +120,9 @@ void StageBuilder::copy(const Strided& from, const Strided& to) {
       graph.borders.note_copy(from, to, graph.stages);
       return;
     }
+    // A copy into very short runs goes along its source.
     const Dim run = to.shape[std::max(innermost_axis(to.shape, order), 0)];
-    const bool interleaves = run.is_static() && run.hint() <= kMostInterleaved;
+    const bool interleaves = run.is_static() && run.hint() <= ir::kMostNearStride;
     if ((compilation.backend.walks_crosswise() || interleaves) && !from.is_broadcast()) order = from.order();
   } else if (!from.is_broadcast()) {
     // Walking the source as it was written lets the copy become a store of its producer.
