@@ -230,7 +230,18 @@ std::vector<Walk::Trial> Walk::trials_of(const Piece& piece, Runner& judge, cons
       return cuts_alike(wiring_, piece, mine_, golden_) ? judge.run(mine_)
                                                         : Runner(wiring_, piece, mine_, judge_).run(mine_);
     };
-    if (std::optional<Values> judged = unless_refused(run_judge)) trials.push_back({&mine_, shown, std::move(*judged)});
+    std::optional<Values> judged = unless_refused(run_judge);
+    // Rounding has moved the inputs onto a pole, such as 0 / 0, which neither run meets. That says nothing of the kernel.
+    const auto is_at_pole = [&](const auto& entry) {
+      const auto& [name, result] = entry;
+      return special_in(judged->at(name)) != Special::None && special_in(result) == Special::None &&
+             special_in(expected.at(name)) == Special::None;
+    };
+    if (judged && !is_golden() && std::ranges::any_of(shown, is_at_pole)) {
+      is_spoilt = true;
+    } else if (judged) {
+      trials.push_back({&mine_, shown, std::move(*judged)});
+    }
   }
   if (is_spoilt && !piece.nodes.empty()) {
     const Setup same = setup_.on(engine_of(wiring_.node(piece.nodes.back())));

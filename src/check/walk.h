@@ -78,7 +78,7 @@ class Walk final : public BorderWatch {
   void compare(const std::string& kernel, Values shown);
   /// What else the judge should give while it is at hand: sizes, parts of outputs and what is quantised.
   Names extras(const Piece& piece) const;
-  /// On the inputs that the kernel had, unless they hold NaN; and on the judge's, if a fault has spoilt those.
+  /// On the inputs that the kernel had, unless they lead to NaN; and on the judge's, if a fault has spoilt those.
   std::vector<Trial> trials_of(const Piece& piece, Runner& judge, const Values& shown, const Values& expected);
   /// Sets the row's own error to that of the worst trial.
   void add_own_error(CheckReport::Row& row, const Piece& behind, std::span<const Trial> trials,
