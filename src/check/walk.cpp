@@ -231,7 +231,8 @@ std::vector<Walk::Trial> Walk::trials_of(const Piece& piece, Runner& judge, cons
                                                         : Runner(wiring_, piece, mine_, judge_).run(mine_);
     };
     std::optional<Values> judged = unless_refused(run_judge);
-    // Rounding has moved the inputs onto a pole, such as 0 / 0, which neither run meets. That says nothing of the kernel.
+    // Rounding has moved the inputs onto a pole, such as 0 / 0, which neither run meets. That says nothing of the
+    // kernel.
     const auto is_at_pole = [&](const auto& entry) {
       const auto& [name, result] = entry;
       return special_in(judged->at(name)) != Special::None && special_in(result) == Special::None &&

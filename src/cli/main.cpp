@@ -18,6 +18,36 @@
 namespace fusewright::cli {
 namespace {
 
+/// Leaves out the C++ types and the exclusions that CLI11 would list.
+class PlainHelp final : public CLI::Formatter {
+ public:
+  PlainHelp() { column_width(38); }
+
+  std::string make_option_opts(const CLI::Option* option) const override {
+    if (option->get_type_size() == 0 || option->get_positional()) return "";
+    static const std::map<std::string, std::string> kPlain{
+        {"TEXT", "NAME"}, {"INT", "N"}, {"UINT", "N"}, {"FLOAT", "X"}};
+    const std::string full = option->get_type_name();
+    const std::string type = full.substr(0, full.find(':'));
+    return " " + (kPlain.contains(type) ? kPlain.at(type) : type);
+  }
+
+  std::string make_option_desc(const CLI::Option* option) const override {
+    const std::string usual = option->get_default_str();
+    return option->get_description() + (usual.empty() ? "" : ". Default: " + usual) +
+           (option->get_required() && !option->get_positional() ? " (required)" : "");
+  }
+};
+
+std::string usage_error(const CLI::App* app, const CLI::Error& error) {
+  const std::vector<CLI::App*> chosen = app->get_subcommands();
+  if (!chosen.empty())
+    return fmt::format("fusewright: {}\nSee 'fusewright {} --help'.\n", printable(error.what()), chosen[0]->get_name());
+  const std::vector<std::string> words = app->remaining();
+  return words.empty() ? app->help()
+                       : fmt::format("fusewright: '{}' is no command\nSee 'fusewright --help'.\n", printable(words[0]));
+}
+
 void add_engine_options(CLI::App& command, Options& options) {
   command.add_option("--device", options.device, "cpu, cuda or cuda:N; for explain also a GPU's kind, as cuda:sm_90");
   command.add_flag_callback(
@@ -42,11 +72,20 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   CLI::App& command = *app.add_subcommand(name, description);
   Options& options = workload.options;
   command.add_option("model", workload.model, "An ONNX or kernel JSON file")->required();
+  command.option_defaults()->group("Engines");
   command.add_option("--engines", options.engines, "In order of priority, or auto. Default: native")
+      ->type_name("A,B")
       ->delimiter(',')
       ->allow_extra_args(false);
   add_engine_options(command, options);
   command.add_option("--threads", options.threads, "Default: all that this process may use");
+  command
+      .add_option_function<std::string>(
+          "--plan", [&](const std::string& path) { options.plan = PrecisionPlan::load(path); },
+          "A plan that tune wrote")
+      ->type_name("FILE")
+      ->group("Precision");
+  command.option_defaults()->group("Cache and debugging");
   command.add_option("--seed", options.seed, "For random ops that have no seed of their own")
       ->check(CLI::NonNegativeNumber);
   command.add_option("--cache-dir", options.cache_dir, "Default: FUSEWRIGHT_CACHE_DIR, or else the XDG cache folder")
@@ -56,11 +95,7 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
       ->excludes("--cache-dir");
   command.add_flag("--print-passes", options.print_passes, "Print each rewrite and pass to stderr");
   command.add_option("--stop-after-rewrite", options.rewrite_limit, "Apply only the first N rewrites")->type_name("N");
-  command
-      .add_option_function<std::string>(
-          "--plan", [&](const std::string& path) { options.plan = PrecisionPlan::load(path); },
-          "A plan that tune wrote")
-      ->type_name("FILE");
+  command.option_defaults()->group("Options");
   return command;
 }
 
@@ -68,14 +103,17 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
 CLI::App& add_running_command(CLI::App& app, const std::string& name, const std::string& description,
                               Workload& workload) {
   CLI::App& command = add_command(app, name, description, workload);
+  command.option_defaults()->group("Inputs");
   command.add_option("--input", workload.input_files, "Read an input from a file; the others are seeded random data")
       ->type_name("NAME=FILE.npy")
       ->allow_extra_args(false);
   command.add_option("--inputs", workload.input_folder, "Read inputs from the files NAME.npy in a folder")
+      ->type_name("DIR")
       ->check(CLI::ExistingDirectory);
   command.add_option("--shape", workload.shapes, "The shape of a random input")
       ->type_name("NAME=1x128")
       ->allow_extra_args(false);
+  command.option_defaults()->group("Precision");
   command
       .add_option_function<std::string>(
           "--precision", [&](const std::string& text) { workload.options.precision = parse_precision(text); },
@@ -84,6 +122,7 @@ CLI::App& add_running_command(CLI::App& app, const std::string& name, const std:
   command.add_option("--calibration", workload.options.calibration, "Run in static int8 by this calibration table")
       ->type_name("FILE")
       ->excludes("--plan");
+  command.option_defaults()->group("Options");
   return command;
 }
 
@@ -120,7 +159,8 @@ void add_calibrate_options(CLI::App& command, CalibrateOptions& options) {
 }
 
 void add_bench_options(CLI::App& command, BenchOptions& options) {
-  command.add_option("--against", options.peers, "Peers to compare with; openvino runs at f32 and at its default")
+  command.add_option("--against", options.peers, "Peers: onnxruntime, openvino, openvino-f32 or xla")
+      ->type_name("A,B")
       ->delimiter(',')
       ->allow_extra_args(false)
       ->check(CLI::IsMember({"onnxruntime", "openvino", "openvino-f32", "xla"}));
@@ -155,6 +195,8 @@ void add_check_options(CLI::App& command, CheckFlags& flags) {
 int dispatch(int argc, char** argv) {
   CLI::App app("Compiles ONNX models to fused machine code and runs them.", "fusewright");
   app.set_version_flag("--version", FUSEWRIGHT_VERSION);
+  app.formatter(std::make_shared<PlainHelp>());
+  app.failure_message(usage_error);
   app.require_subcommand(1);
   Workload workload;
 

@@ -110,7 +110,9 @@ void define_ops_command(CLI::App& command, const Workload& workload, std::span<c
   command.require_subcommand(0, 1);
   command.get_option("model")->required(false)->description("Without one, lists every op with its types");
   command.get_option("--engines")->description("Default: all that are installed");
-  command.add_option("--format", options->format)->capture_default_str()->check(CLI::IsMember(kFormats));
+  command.add_option("--format", options->format, "table, json, markdown or paddle")
+      ->capture_default_str()
+      ->check(CLI::IsMember(kFormats));
   command.add_flag_callback("--json", [options] { options->format = "json"; }, "The same as --format json");
   command.add_flag("--aten", options->aten, "List PyTorch's ops and their gradients instead")
       ->excludes("model", "--engines", "--device");

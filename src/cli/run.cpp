@@ -5,6 +5,7 @@
 
 #include "base/atomic_file.h"
 #include "base/terminal.h"
+#include "check/tensor_files.h"
 #include "describe/folder.h"
 #include "formats/npy.h"
 #include "model/explain_page.h"
@@ -41,7 +42,7 @@ void run_command(const Workload& workload, const std::filesystem::path& output_f
   const std::shared_ptr<Session> session = open_session(workload.model, workload.options);
   const Model model(session);
   const std::vector<AnyValue> outputs = model.run_any(load_any_inputs(workload, session->signature()));
-  if (!output_folder.empty()) create_directories(output_folder);
+  if (!output_folder.empty()) checking::create_folder(output_folder);
   std::set<std::string> file_names;
   const auto report = [&](const std::string& name, const Tensor& tensor) {
     fmt::print("{}: {}{}\n", printable(name), describe(tensor), first_elements(prim::as_real_parts(tensor)));

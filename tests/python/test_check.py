@@ -183,6 +183,17 @@ def test_an_overflow_to_negative_infinity_fails_in_an_output():
     assert not report and report.first_special == "fp16 overflow at Mul 'y'"
 
 
+def test_inputs_that_rounding_moves_onto_a_pole_accuse_no_kernel():
+    model = parse("(float[8] x, float[8] z) => (y) { a = Abs(x) y = Div(z, a) }")
+    # Abs loses one tiny element, and Div gives what the reference's own run has there.
+    x, z = np.ones((2, 8), np.float32)
+    x[0], z[0] = 1e-7, 0
+    engine = Recorder(change=lambda result: np.where(result > 1e-6, result, 0))
+    with np.errstate(invalid="ignore"):
+        report = fusewright.compile(model, engines=engine.name, cluster_maximum_nodes=1).check({"x": x, "z": z})
+    assert report and len(report.rows) == 2
+
+
 def test_one_wrong_label_fails():
     engine = Recorder(change=lambda labels: np.where(np.arange(64)[:, None] == 5, labels + 1, labels))
     model = parse("(float[64, 16] x) => (y) { p = MatMul(x, w) y = ArgMax<axis = 1>(p) }", w=random_floats(16, 9))

@@ -202,3 +202,19 @@ def test_a_sequence_has_a_file_for_each_item(tmp_path):
     assert "same: a sequence of 2" in run_program("run", model, *inputs, "--output", tmp_path).stdout
     np.testing.assert_array_equal(np.load(tmp_path / "same.1.npy"), random_floats(3))
     assert "is a sequence" in run_program("bench", model, *inputs).stderr
+
+
+def test_a_wrong_command_is_named_and_none_gives_the_help():
+    assert "'rnu' is no command" in run_program("rnu", "model.onnx").stderr
+    assert "summarise" in run_program().stderr
+    assert "fusewright run --help" in run_program("run").stderr
+
+
+@pytest.mark.parametrize("command", [["run"], ["info"], ["explain"], ["ops", "--engines", "openvino"], ["check"]])
+def test_a_models_names_cannot_steer_the_terminal(tmp_path, command):
+    model = onnx.load_from_string(parse("(double[4] x) => (double[4] y) { y = Sin(x) }"))
+    [node] = model.graph.node
+    node.input[0] = model.graph.input[0].name = "x\x1b[2J"
+    node.output[0] = model.graph.output[0].name = "y\x1b[2J"
+    done = run_program(*command, save(model.SerializeToString(), tmp_path))
+    assert done.returncode == 0 and "y?[2J" in done.stdout and "\x1b" not in done.stdout + done.stderr
