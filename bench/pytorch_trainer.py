@@ -76,7 +76,13 @@ def main() -> None:
     with fusewright.torch.reports() as graphs:
         runs["fusewright"] = _train(torch.compile(module, backend="fusewright"), texts)
     rows = [
-        [name, f"{median(times) * 1e3:.0f}", f"{sum(times):.1f}", f"{losses[:10].mean():.4f}", f"{losses[-10:].mean():.4f}"]
+        [
+            name,
+            f"{median(times) * 1e3:.0f}",
+            f"{sum(times):.1f}",
+            f"{losses[:10].mean():.4f}",
+            f"{losses[-10:].mean():.4f}",
+        ]
         for name, (times, losses) in runs.items()
     ]
     print(table(["Back end", "Median step, ms", "All steps, s", "Loss of the first 10", "Of the last 10"], rows))

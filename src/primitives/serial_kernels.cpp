@@ -20,6 +20,16 @@ T read(const std::byte* elements, int64_t index) {
   return value;
 }
 
+void fill(std::span<std::byte> memory, const Tensor& element) {
+  constexpr size_t kCachedBytes = 4096;
+  if (memory.empty()) return;
+  std::memcpy(memory.data(), element.data(), element.bytes());
+  for (size_t done = element.bytes(), step = 0; done < memory.size(); done += step) {
+    step = std::min({done, kCachedBytes, memory.size() - done});
+    std::memcpy(&memory[done], memory.data(), step);
+  }
+}
+
 /// Calls `visit(update, row)` for each update that goes to one of these rows, in order.
 template <class Visit>
 void for_each_update(std::span<const Tensor> indices, const Shape& shape, Range rows, const Visit& visit) {
@@ -219,7 +229,11 @@ void run_scatter(const Scatter& scatter, std::span<const Tensor> operands, const
                     [&](int64_t update, int64_t row) { apply(targets + row * bytes, updates + update * bytes); });
   };
 
-  std::memcpy(targets + rows.begin * bytes, element_address(operands[0], rows.begin * length), rows.size() * bytes);
+  if (operands[0].elements() == 1) {
+    fill({targets + rows.begin * bytes, targets + rows.end * bytes}, operands[0]);
+  } else {
+    std::memcpy(targets + rows.begin * bytes, element_address(operands[0], rows.begin * length), rows.size() * bytes);
+  }
   if (!scatter.combine && bytes == sizeof(float)) {
     each([](std::byte* target, const std::byte* update) { std::memcpy(target, update, sizeof(float)); });
   } else if (!scatter.combine) {

@@ -11,7 +11,8 @@ namespace fusewright::prim {
 
 /// The rows of a Scatter's result: one for each place that its indices can name.
 int64_t scatter_rows(const Shape& result, size_t indices);
-/// `operands` are the data, the updates and the indices. Every call goes through all of the indices.
+/// `operands` are the data, which may be one element for all, the updates and the indices. Every call goes through all
+/// of the indices.
 void run_scatter(const Scatter& scatter, std::span<const Tensor> operands, const Tensor& result, Range rows);
 
 /// The rows of a Scan: one for each run of elements along its axis, or for several that lie side by side.

@@ -17,7 +17,7 @@ from .partition import Partition, is_mutation
 from .pieces import find_cuts
 from .report import Fallback, GraphReport, publish
 from .runner import Job, Runner
-from .saved_images import follow_convolutions, is_saved, output_order, traced_order
+from .saved_images import follow_convolutions, is_only_saved, output_order, traced_order
 from .settings import Settings
 from .translation import op_name
 
@@ -59,7 +59,7 @@ class CompiledGraph:
                 partition.device,
                 settings,
                 {node: output_order(partition, node, images) for node in cluster.outputs},
-                {node for node in cluster.outputs if is_backward or is_saved(node)},
+                {node for node in cluster.outputs if is_backward or is_only_saved(partition, node)},
                 {node: updates[node].args[0] for node in cluster.outputs if node in updates},
                 partial(self._keep_model, number),
             )

@@ -18,8 +18,13 @@ def mark_saved_for_backward(forward: torch.fx.Graph, visible_outputs: int) -> No
         node.meta[_SAVED] = True
 
 
-def is_saved(node: Node) -> bool:
-    return _SAVED in node.meta
+def is_only_saved(partition: Partition, node: Node) -> bool:
+    """Whether nothing sees it, or a view of it, but our clusters and the backward graph."""
+    return all(
+        _SAVED in node.meta if user.op == "output" else user in partition.views and is_only_saved(partition, user)
+        for user in node.users
+        if not partition.is_compiled(user)
+    )
 
 
 def traced_order(node: Node) -> tuple[int, ...] | None:
@@ -41,5 +46,7 @@ def follow_convolutions(graph: torch.fx.Graph) -> set[Node]:
 
 def output_order(partition: Partition, node: Node, images: set[Node]) -> tuple[int, ...]:
     """The strides that were traced, unless only our clusters will see it."""
-    stays_ours = all(partition.is_compiled(user) or (user.op == "output" and is_saved(node)) for user in node.users)
+    stays_ours = all(
+        partition.is_compiled(user) or (user.op == "output" and _SAVED in node.meta) for user in node.users
+    )
     return _CHANNELS_LAST if node in images and stays_ours else memory_order(node.meta["val"])

@@ -47,8 +47,9 @@ void add_scatter(StageBuilder& builder, const prim::Scatter& scatter, std::span<
   builder.add(std::move(flatten));
   const Strided order = builder.temporary(DType::Int64, {count}, {0});
   add_sort(builder, targets, false, order);
-  builder.add(make_scatter_kernel({scatter.combine, dense(operands[0]), dense(operands[1]), dense(targets),
-                                   dense(order), dense(result), product(result.shape),
+  const Strided data = builder.dense(expanded(operands[0], result.shape), row_major(result.rank()));
+  builder.add(make_scatter_kernel({scatter.combine, dense(data), dense(operands[1]), dense(targets), dense(order),
+                                   dense(result), product(result.shape),
                                    count_between(result.shape, indices.size(), result.rank()), count}));
 }
 

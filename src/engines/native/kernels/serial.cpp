@@ -20,9 +20,10 @@ class SerialKernel final : public runtime::Kernel {
     return std::make_unique<Bound>(*this, sizes);
   }
   std::string describe(const SizeValues& sizes) const override {
-    const char* name = std::holds_alternative<prim::Scan>(operation_) ? "scan" : "sort";
-    if (std::holds_alternative<prim::Scatter>(operation_)) name = "scatter";
-    return fmt::format("{} {}", name, fmt::join(sizes(tensors_[0].shape), "x"));
+    const char* const name = std::holds_alternative<prim::Scan>(operation_) ? "scan" : "sort";
+    const bool scatters = std::holds_alternative<prim::Scatter>(operation_);
+    const Dims& shape = (scatters ? tensors_.back() : tensors_.front()).shape;
+    return fmt::format("{} {}", scatters ? "scatter" : name, fmt::join(sizes(shape), "x"));
   }
 
  private:
@@ -33,13 +34,12 @@ class SerialKernel final : public runtime::Kernel {
         places_.emplace_back(sizes(tensor.offset) * static_cast<int64_t>(size_of(tensor.type)), sizes(tensor.shape));
       }
       const Shape& result = places_.back().second;
-      const int64_t elements = count_elements(places_.front().second);
       if (std::holds_alternative<prim::Scatter>(kernel.operation_)) {
         // Every part reads all the indices, so there are only as many as the elements to move pay for.
         constexpr int64_t kElementsPerIndex = 16;
         const size_t indices = places_.size() - 3;
         const int64_t index_elements = count_elements(places_[2].second) * static_cast<int64_t>(indices);
-        const int64_t moved = elements + count_elements(places_[1].second);
+        const int64_t moved = count_elements(result) + count_elements(places_[1].second);
         result_rows_ = prim::scatter_rows(result, indices);
         columns = std::clamp<int64_t>(moved / (index_elements * kElementsPerIndex), 1, result_rows_);
         cycles = static_cast<double>(moved) / 2 + static_cast<double>(2 * index_elements);
@@ -47,7 +47,7 @@ class SerialKernel final : public runtime::Kernel {
         const auto* const scan = std::get_if<prim::Scan>(&kernel.operation_);
         columns = result_rows_ =
             scan != nullptr ? prim::scan_rows(*scan, result) : count_elements(result) / result.back();
-        cycles = 4 * static_cast<double>(elements);
+        cycles = 4 * static_cast<double>(count_elements(places_.front().second));
       }
       prefers_column_cuts = true;
     }
