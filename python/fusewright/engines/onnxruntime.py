@@ -2,8 +2,8 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -57,13 +57,9 @@ def _newest_opset(domain: str) -> int:
     return max(first for (own, _), ranges in _kernel_versions().items() if own == domain for first, _ in ranges)
 
 
-@contextmanager
-def _failing_as(kind: type[Error]) -> Iterator[None]:
-    """Its exceptions have no common base."""
-    try:
-        yield
-    except Exception as error:
-        raise kind(" ".join(str(error).split())) from None
+def _one_line(error: Exception) -> str:
+    """Its exceptions have no common base, so callers catch them all."""
+    return " ".join(str(error).split())
 
 
 class _Session:
@@ -79,22 +75,34 @@ class _Session:
                 raise Declined(f"'{port.name}' is a {port.type}, which is not supported")
         self._inputs = [port.name for port in self._session.inputs_meta]
         self._outputs = [port.name for port in self._session.outputs_meta]
+        self._names = self._inputs + self._outputs
         self._cpu = core.OrtDevice(core.OrtDevice.cpu(), core.OrtDevice.default_memory(), 0)
+        self._idle: list[tuple[Any, list[object]]] = []
+        """Bindings that no call is using, each with what it has bound."""
 
     def run_in_place(self, inputs: Arrays, outputs: Arrays) -> None:
-        binding = self._core.SessionIOBinding(self._session)
-        for bind, names, arrays in (
-            (binding.bind_input, self._inputs, inputs),
-            (binding.bind_output, self._outputs, outputs),
-        ):
-            for name, array in zip(names, arrays, strict=True):
-                bind(name, self._cpu, _type_number(array.dtype), array.shape, array.ctypes.data)
-        with _failing_as(Declined):
+        """Binds only the buffers that have moved. After a model has filled the caches, every step here is slow."""
+        arrays = (*inputs, *outputs)
+        try:
+            binding, bound = self._idle.pop()
+        except IndexError:
+            binding, bound = self._core.SessionIOBinding(self._session), [None] * len(arrays)
+        for index, array in enumerate(arrays):
+            if (buffer := array.__array_interface__) != bound[index]:
+                bind = binding.bind_input if index < len(inputs) else binding.bind_output
+                bind(self._names[index], self._cpu, _type_number(array.dtype), array.shape, buffer["data"][0])
+                bound[index] = buffer
+        try:
             self._session.run_with_iobinding(binding, None)
+        except Exception as error:
+            raise Declined(_one_line(error)) from None
+        self._idle.append((binding, bound))
 
     def run(self, *inputs: NDArray[Any]) -> Arrays:
-        with _failing_as(Error):
+        try:
             outputs: Arrays = self._session.run(self._outputs, dict(zip(self._inputs, inputs, strict=True)), None)
+        except Exception as error:
+            raise Error(_one_line(error)) from None
         return outputs
 
 
@@ -123,8 +131,10 @@ class OnnxRuntime(Engine):
         options.intra_op_num_threads = threads = self.settings.threads if len(self._pools) < _MOST_POOLS else 1
         for name, value in members.items():
             setattr(options, name, value)
-        with _failing_as(Declined):
+        try:
             session = _Session(self._core, onnx, options, self.settings.options)
+        except Exception as error:
+            raise Declined(_one_line(error)) from None
         if threads > 1:
             self._pools.add(session)
         return session
