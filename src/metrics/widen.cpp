@@ -17,7 +17,9 @@ inline float from_float16(uint16_t bits) {
   const uint32_t code = bits & 0x7fffU;
   const uint32_t normal = (code << 13) + (code >= 0x7c00 ? 2 * kRebias : kRebias);
   const auto subnormal = std::bit_cast<uint32_t>(static_cast<float>(static_cast<int32_t>(code)) * 0x1p-24F);
-  return std::bit_cast<float>((code < 0x400 ? subnormal : normal) | (bits & 0x8000U) << 16);
+  // GCC would move the product into one arm of a `?:`, and then leave the loop scalar.
+  const uint32_t is_small = -static_cast<uint32_t>(code < 0x400);
+  return std::bit_cast<float>((subnormal & is_small) | (normal & ~is_small) | (bits & 0x8000U) << 16);
 }
 
 inline float from_bfloat16(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
