@@ -15,7 +15,7 @@ _SIDE = 2
 _RANKS = (2, 3, 4, 5, 1, 0)
 _INDICES = re.compile("index|indices|offsets")
 _MASKS = re.compile("condition|mask")
-_VECTORS = re.compile("running_.*|vec.*")
+_VECTORS = re.compile("running_.*|vec.*|g")
 _OUTER_SIZES = re.compile("size|shape|input_sizes?|repeats")
 _BY_NAME: dict[str, Any] = {
     "transposed": False,
