@@ -122,6 +122,16 @@ def _direct(engine: str, path: Path, feed: Feed) -> Call:
     return load(feed).call
 
 
+def _aligned(feed: Feed) -> Feed:
+    """To 64 bytes, as a model's outputs are. XLA copies any other input, and its direct call has them all in place."""
+    copies = {}
+    for name, array in feed.items():
+        room = np.empty(array.nbytes + 64, np.uint8)
+        copies[name] = np.ndarray(array.shape, array.dtype, room, -room.ctypes.data % 64)
+        copies[name][...] = array
+    return copies
+
+
 def _error(results: list[Any], references: list[Any]) -> float:
     return max(float(np.linalg.norm(a - b) / np.linalg.norm(b)) for a, b in zip(results, references, strict=True))
 
@@ -137,7 +147,7 @@ class Contest:
 
     @classmethod
     def prepare(cls, case: Case, peers: tuple[str, ...] = PEERS) -> "Contest":
-        feed = case.feed(1)
+        feed = _aligned(case.feed(1))
         auto = fusewright.compile(case.model_path, engines="auto", example=feed)
         calls: dict[str, Call] = {"auto": partial(auto.run, feed)}
         references, errors = fusewright.compile(case.model_path).run(feed), {}
