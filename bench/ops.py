@@ -75,6 +75,7 @@ def _element_wise() -> Iterator[Case]:
         yield _op(op, _x(37, 2711))
     for op in ("Log", "Sqrt"):
         yield _op(op, _x(37, 2711, low=0.1))
+    dtype: Any
     for dtype in (np.float16, np.float64):
         for op in ("Tanh", "Exp", "Sigmoid", "Sin", "Abs"):
             yield _op(op, _x(37, 2711, dtype=dtype))
