@@ -50,7 +50,8 @@ class NestBuilder {
     };
     const size_t last = nest_.axes.size() - 1;
     const auto [extent, reduced] = nest_.axes[last];
-    if (!is_short(last) && !(reduced && extent.is_static() && extent.hint() < kShortFold)) return;
+    const bool is_short_fold = reduced && extent.is_static() && extent.hint() < kShortFold;
+    if (!is_short(last) && !is_short_fold) return;
     std::optional<size_t> chosen;
     for (size_t axis = 0; axis < last && reduced; ++axis) {
       const auto is_near = [&](const Op& op) {
