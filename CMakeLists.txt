@@ -49,7 +49,9 @@ precompile_headers(fusewright)
 
 include(cmake/pages.cmake)
 # GCC leaves these loops scalar at -O2.
-set_source_files_properties(src/metrics/widen.cpp src/compare/stored_tensor.cpp
+set_source_files_properties(
+  src/base/scans.cpp src/compare/stored_tensor.cpp src/flow/host/determinant.cpp src/metrics/widen.cpp
+  src/primitives/serial_kernels.cpp
   PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 
 # What our own programs link to, since they also use the headers under src.
@@ -72,7 +74,7 @@ target_link_libraries(fusewright_commands PUBLIC fusewright_internal CLI11::CLI1
 precompile_headers(fusewright_commands)
 add_executable(fusewright_cli)
 target_link_libraries(fusewright_cli PRIVATE fusewright_commands)
-set_source_files_properties(src/cli/contender.cpp
+set_source_files_properties(src/cli/python_host.cpp
   PROPERTIES COMPILE_DEFINITIONS FUSEWRIGHT_DEFAULT_PYTHON="${default_python}")
 set_target_properties(fusewright_cli
   PROPERTIES OUTPUT_NAME fusewright RUNTIME_OUTPUT_DIRECTORY ${package_dir}/bin INSTALL_RPATH $ORIGIN/../lib)

@@ -3,6 +3,7 @@
 #include <nanobind/nanobind.h>
 
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -26,5 +27,15 @@ nanobind::object to_array(Tensor tensor);
 
 /// Names in a damaged file need not be UTF-8; such bytes are escaped.
 nanobind::str to_text(std::string_view text);
+/// A getter of a member as such text.
+template <class Owner>
+auto text_of(std::string Owner::* member) {
+  return [member](const Owner& owner) { return to_text(owner.*member); };
+}
+
+inline std::string_view view_bytes(nanobind::handle object) {
+  const auto bytes = nanobind::cast<nanobind::bytes>(object);
+  return {bytes.c_str(), bytes.size()};
+}
 
 }  // namespace fusewright::python

@@ -44,11 +44,6 @@ size_t dump_model(const LoadedModel& loaded, nb::handle feed, const Path& folder
 }
 
 template <class Owner>
-auto text(std::string Owner::* member) {
-  return [member](const Owner& owner) { return to_text(owner.*member); };
-}
-
-template <class Owner>
 auto texts(std::vector<std::string> Owner::* member) {
   return [member](const Owner& owner) {
     nb::list list;
@@ -66,38 +61,38 @@ auto form(std::string (CheckReport::*write)() const) {
 void bind_check(nb::module_& module, nb::class_<LoadedModel> model) {
   nb::class_<CheckReport> report(module, "CheckReport", "What `Model.check` found. It is true if the check passed.");
   nb::class_<Row>(report, "Row", "A tensor at the border of a kernel or cluster.")
-      .def_prop_ro("tensor", text(&Row::tensor))
-      .def_prop_ro("type", text(&Row::type))
-      .def_prop_ro("engine", text(&Row::engine))
-      .def_prop_ro("kernel", text(&Row::kernel))
-      .def_prop_ro("precision", text(&Row::precision))
+      .def_prop_ro("tensor", text_of(&Row::tensor))
+      .def_prop_ro("type", text_of(&Row::type))
+      .def_prop_ro("engine", text_of(&Row::engine))
+      .def_prop_ro("kernel", text_of(&Row::kernel))
+      .def_prop_ro("precision", text_of(&Row::precision))
       .def_prop_ro("nodes", texts(&Row::nodes))
       .def_prop_ro("layers", texts(&Row::layers))
       .def_prop_ro("to_pin", texts(&Row::to_pin))
       .def_ro("error", &Row::error)
       .def_ro("own_error", &Row::own_error)
       .def_ro("bound", &Row::bound)
-      .def_prop_ro("special", text(&Row::special))
+      .def_prop_ro("special", text_of(&Row::special))
       .def_ro("clipped", &Row::clipped)
       .def_ro("zeroed", &Row::zeroed)
       .def_ro("is_output", &Row::is_output)
       .def_prop_ro("is_wrong", &Row::is_wrong);
   report.def_ro("passed", &CheckReport::passed)
-      .def_prop_ro("verdict", text(&CheckReport::verdict))
+      .def_prop_ro("verdict", text_of(&CheckReport::verdict))
       .def_ro("tolerance", &CheckReport::tolerance)
       .def_ro("error", &CheckReport::error)
-      .def_prop_ro("node", text(&CheckReport::node))
+      .def_prop_ro("node", text_of(&CheckReport::node))
       .def_prop_ro("nodes", texts(&CheckReport::nodes))
       .def_ro("row", &CheckReport::row)
-      .def_prop_ro("rewrite", text(&CheckReport::rewrite))
-      .def_prop_ro("first_special", text(&CheckReport::first_special))
-      .def_prop_ro("reduced", text(&CheckReport::reduced))
+      .def_prop_ro("rewrite", text_of(&CheckReport::rewrite))
+      .def_prop_ro("first_special", text_of(&CheckReport::first_special))
+      .def_prop_ro("reduced", text_of(&CheckReport::reduced))
       .def_ro("rows", &CheckReport::rows)
       .def("json", form(&CheckReport::json))
       .def("csv", form(&CheckReport::csv))
       .def("html", form(&CheckReport::html))
       .def("__str__", form(&CheckReport::table))
-      .def("__repr__", text(&CheckReport::verdict))
+      .def("__repr__", text_of(&CheckReport::verdict))
       .def("__bool__", [](const CheckReport& checked) { return checked.passed; });
   model.def("check", check_model, "feed"_a = nb::none(), nb::kw_only(), "tolerance"_a = nb::none(),
             "against"_a = CheckOptions().against, "golden"_a = nb::none(), "reduce"_a = nb::none(),

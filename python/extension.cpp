@@ -9,11 +9,11 @@
 
 #include "arrays.h"
 #include "base/check.h"
+#include "base/overloaded.h"
 #include "engines/packages.h"
 #include "fusewright/extension.h"
 #include "interrupts.h"
 #include "model/engine_table.h"
-#include "primitives/overloaded.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -58,15 +58,10 @@ nb::object read_only(const Tensor& tensor) {
 
 nb::bytes to_bytes(const std::string& bytes) { return nb::bytes(bytes.data(), bytes.size()); }
 
-std::string from_bytes(nb::handle object) {
-  const auto bytes = nb::cast<nb::bytes>(object);
-  return {bytes.c_str(), bytes.size()};
-}
-
 nb::dict to_dict(const AttributeMap& attributes) {
-  const prim::Overloaded convert{[](const auto& value) { return nb::cast(value); },
-                                 [](const Tensor& value) { return read_only(value); },
-                                 [](const std::string& value) -> nb::object { return to_text(value); }};
+  const Overloaded convert{[](const auto& value) { return nb::cast(value); },
+                           [](const Tensor& value) { return read_only(value); },
+                           [](const std::string& value) -> nb::object { return to_text(value); }};
   nb::dict entries;
   for (const auto& [name, value] : attributes) entries[to_text(name)] = std::visit(convert, value);
   return entries;
@@ -114,7 +109,7 @@ class PythonCluster final : public CompiledCluster {
       std::map<std::string, std::string> files;
       if (!nb::hasattr(*callable_, "files")) return files;
       for (const auto [name, content] : nb::cast<nb::dict>(callable_->attr("files")()))
-        files[nb::cast<std::string>(name)] = from_bytes(content);
+        files[nb::cast<std::string>(name)] = view_bytes(content);
       return files;
     });
   }
@@ -197,11 +192,6 @@ void register_python_op(const std::string& domain, const std::string& op, nb::ca
   without_gil([&] { register_op(domain, op, make); });
 }
 
-template <class Owner>
-auto text_of(std::string Owner::* member) {
-  return [member](const Owner& owner) { return to_text(owner.*member); };
-}
-
 void bind_descriptions(nb::module_& module) {
   nb::class_<ValueInfo>(module, "Value", "A tensor of the model, as the call that is being compiled has it.")
       .def_prop_ro("name", text_of(&ValueInfo::name))
@@ -248,7 +238,7 @@ void bind_cluster(nb::module_& module) {
   const auto store = [](const OnnxCluster& cluster, const nb::object& content, std::string_view key) {
     const auto make = [&] {
       const nb::gil_scoped_acquire held;
-      return from_bytes(nb::isinstance<nb::callable>(content) ? content() : content);
+      return std::string(view_bytes(nb::isinstance<nb::callable>(content) ? content() : content));
     };
     without_gil([&] { cluster.cache->store(key, make); });
   };

@@ -57,11 +57,6 @@ Options to_options(const nb::dict& entries) {
   return options;
 }
 
-std::string_view view_of(nb::handle object) {
-  const auto bytes = nb::cast<nb::bytes>(object);
-  return {bytes.c_str(), bytes.size()};
-}
-
 void adopt_plan(Options& options, const Session& session) {
   options.plan = session.plan();
   options.precision.reset();
@@ -99,7 +94,7 @@ LoadedModel::Opened LoadedModel::open(const std::string& source, const Read& rea
 LoadedModel::Opened LoadedModel::open(nb::handle source, Options options) {
   if (nb::isinstance<nb::bytes>(source)) {
     const auto name = [] { return std::string("<bytes>"); };
-    const auto parse = [bytes = view_of(source)] { return read_model_bytes(std::string(bytes)); };
+    const auto parse = [bytes = view_bytes(source)] { return read_model_bytes(std::string(bytes)); };
     return open(name(), [&] { return in_context(name, parse); }, std::move(options));
   }
   if (nb::isinstance<BuiltGraph>(source)) {
@@ -116,8 +111,8 @@ LoadedModel::Opened LoadedModel::open(nb::handle source, Options options) {
 LoadedModel::Opened LoadedModel::open(const nb::tuple& state) {
   if (state.size() != 5) fail("this is not the pickle of a model");
   std::vector<std::string_view> external_files;
-  for (const nb::handle file : nb::cast<nb::list>(state[2])) external_files.push_back(view_of(file));
-  const auto read = [&, model = view_of(state[1]), locations = nb::cast<std::map<std::string, size_t>>(state[3])] {
+  for (const nb::handle file : nb::cast<nb::list>(state[2])) external_files.push_back(view_bytes(file));
+  const auto read = [&, model = view_bytes(state[1]), locations = nb::cast<std::map<std::string, size_t>>(state[3])] {
     return read_model_bytes(std::string(model), {{external_files.begin(), external_files.end()}, locations});
   };
   return open(nb::cast<std::string>(state[0]), read, to_options(nb::cast<nb::dict>(state[4])));

@@ -209,7 +209,13 @@ std::byte* address_of(nb::handle tensor) {
 }
 
 void bind_torch_call(nb::module_& module) {
-  module.def("release_free_memory", [] { malloc_trim(0); }, "Returns to the system what `malloc` holds unused.");
+  module.def(
+      "release_free_memory",
+      [] {
+        runtime::Heap::shared()->trim();
+        malloc_trim(0);
+      },
+      "Returns to the system what the heap and `malloc` hold unused.");
   nb::class_<OpenMp>(module, "OpenMp", "Another library's threads.").def_static("of_library", OpenMp::of_library);
   nb::class_<TorchCall>(module, "TorchCall", "Runs a model on PyTorch's tensors where they lie.")
       .def(nb::init<nb::object, const nb::list&, const nb::list&, nb::object, const std::optional<OpenMp>&>(),

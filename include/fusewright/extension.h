@@ -1,6 +1,6 @@
 #pragma once
 
-// Adds engines and ops to Fusewright. docs/engines.md has an example of each.
+// Adds engines and ops to Fusewright. docs/extending.md has an example of each.
 
 #include <functional>
 #include <map>

@@ -342,16 +342,16 @@ class TorchCall:
         """Takes a tensor for each input port, and then numbers. None if a tensor does not lie as its port says."""
 
 class WeightWatch:
-    """The state of the tensors at `positions`: their addresses, versions and, as many as `compared` says, bytes."""
+    """The tensors at `positions`. Of the `frozen`: addresses, versions and, as many as `compared` says, bytes."""
 
-    def __init__(self, tensors: list[Any], positions: Sequence[int], compared: dict[int, int]) -> None: ...
+    def __init__(self, tensors: list[Any], positions: Sequence[int], frozen: Sequence[int], compared: dict[int, int]) -> None: ...
     def is_of(self, tensors: list[Any]) -> bool:
         """Whether they are the same objects, all of which must have stayed alive."""
 
     def changed(self, tensors: list[Any]) -> list[int]: ...
 
 def release_free_memory() -> None:
-    """Returns to the system what `malloc` holds unused."""
+    """Returns to the system what the heap and `malloc` hold unused."""
 
 def compile(
     model: str | PathLike[str] | bytes | Graph,

@@ -19,10 +19,8 @@ void add_unknown(const Graph& model, const Node& node, std::vector<Refusals::Ent
     unknown.push_back({node.label(), node.op, *reason});
     return;
   }
-  for (const auto& [name, attribute] : node.attributes) {
-    const auto* const region = std::get_if<std::shared_ptr<const Graph>>(&attribute);
-    if (region == nullptr) continue;
-    for (const Node& inner : (*region)->nodes) add_unknown(model, inner, unknown);
+  for (const auto& [key, region] : node.regions()) {
+    for (const Node& inner : region->nodes) add_unknown(model, inner, unknown);
   }
 }
 

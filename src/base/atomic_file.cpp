@@ -30,4 +30,10 @@ void write_atomically(const std::filesystem::path& path, std::string_view conten
   }
 }
 
+void create_folder(const std::filesystem::path& folder) {
+  std::error_code error;
+  create_directories(folder, error);
+  if (error) fail("cannot create '{}': {}", folder.string(), error.message());
+}
+
 }  // namespace fusewright

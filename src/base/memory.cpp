@@ -21,13 +21,16 @@ std::shared_ptr<std::byte> map_huge_pages(size_t bytes) {
   return {static_cast<std::byte*>(aligned), [start, mapped](std::byte*) { munmap(start, mapped); }};
 }
 
+void advise_huge_pages(void* block, size_t bytes, int advice) {
+  if (std::align(kHugePage, kHugePage, block, bytes) != nullptr) madvise(block, bytes / kHugePage * kHugePage, advice);
+}
+
 }  // namespace
 
-void prefer_huge_pages(void* block, size_t bytes) {
-  // The ends stay on small pages, so that no memory is resident beyond what was asked for.
-  if (std::align(kHugePage, kHugePage, block, bytes) != nullptr)
-    madvise(block, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
-}
+// The ends stay on small pages, so that no memory is resident beyond what was asked for.
+void prefer_huge_pages(void* block, size_t bytes) { advise_huge_pages(block, bytes, MADV_HUGEPAGE); }
+
+void discard_pages(void* block, size_t bytes) { advise_huge_pages(block, bytes, MADV_DONTNEED); }
 
 std::shared_ptr<std::byte> allocate(size_t bytes) {
   if (bytes >= kHugePage) return map_huge_pages(bytes);

@@ -12,5 +12,7 @@ constexpr size_t kHugePage = size_t{2} << 20;
 std::shared_ptr<std::byte> allocate(size_t bytes);
 /// Asks for huge pages wherever whole ones fit a block, which makes its first touch several times quicker.
 void prefer_huge_pages(void* block, size_t bytes);
+/// Gives those whole huge pages back to the system. What they held is lost.
+void discard_pages(void* block, size_t bytes);
 
 }  // namespace fusewright

@@ -22,6 +22,11 @@ constexpr bool is_complex(DType type) { return type == DType::Complex64 || type 
 /// Whether elements of the type are only moved and converted, with no arithmetic on them.
 constexpr bool is_storage_type(DType type) { return type > DType::Float64; }
 
+/// float16 and bfloat16 are computed in float32.
+constexpr DType working_type(DType type) {
+  return type == DType::Float16 || type == DType::BFloat16 ? DType::Float32 : type;
+}
+
 /// A half-open interval of indices.
 struct Range {
   int64_t begin = 0;

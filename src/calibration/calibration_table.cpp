@@ -25,10 +25,7 @@ constexpr auto kLayerOps = std::to_array<std::string_view>(
 void for_each_graph(const Graph& graph, const std::function<void(const Graph&)>& visit) {
   visit(graph);
   for (const Node& node : graph.nodes) {
-    for (const auto& [name, attribute] : node.attributes) {
-      if (const auto* const region = std::get_if<std::shared_ptr<const Graph>>(&attribute))
-        for_each_graph(**region, visit);
-    }
+    for (const auto& [key, region] : node.regions()) for_each_graph(*region, visit);
   }
 }
 

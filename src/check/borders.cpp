@@ -50,6 +50,9 @@ void BorderWatch::begin_stage(const flow::Variant& variant) {
 void BorderWatch::see(const std::string& kernel, std::span<const Value> values) {
   Values named;
   for (const auto& [name, slot] : values) named.emplace(name, on_cpu(value_of(slot)));
+  // The runs that this leads to have the same labels, but are not the plan's.
+  const flow::StandInScope scope(
+      [this](const flow::TakenCall& call) { stand_ins_.try_emplace(call.engine, call.reason); });
   take(kernel, std::move(named));
 }
 

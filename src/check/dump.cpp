@@ -1,3 +1,5 @@
+#include "base/atomic_file.h"
+#include "base/terminal.h"
 #include "check/borders.h"
 #include "check/tensor_files.h"
 #include "formats/kernel_map.h"
@@ -11,11 +13,9 @@ namespace fs = std::filesystem;
 /// A stem for each value, which depends on the model alone, so that the dumps of two plans pair.
 std::map<std::string, std::string> unique_stems(const Graph& graph) {
   std::map<std::string, std::string> stems;
-  std::set<std::string> taken;
+  UniqueStems unique;
   const auto add = [&](const std::string& name) {
-    std::string stem = file_stem(name);
-    while (!stems.contains(name) && !taken.insert(stem).second) stem = fmt::format("{}-{}", stem, taken.size());
-    stems.emplace(name, stem);
+    if (!stems.contains(name)) stems.emplace(name, unique.take(name));
   };
   for (const Port& input : graph.inputs) add(input.name);
   for (const Port& output : graph.outputs) add(output.name);
@@ -42,6 +42,9 @@ class Dumper final : public BorderWatch {
     for (size_t index = 0; index < outputs.size(); ++index)
       write("cluster", model_.graph().outputs[index].name, outputs[index]);
     write_kernel_map(folder_, tensors_);
+    for (const auto& [engine, reason] : stand_ins())
+      remark(fmt::format("fusewright: some of the tensors are from native, which stood in for {}, since {}", engine,
+                         reason));
     return tensors_.size();
   } catch (...) {
     write_kernel_map(folder_, tensors_);
@@ -90,7 +93,7 @@ size_t fusewright::dump(const Model& model, const AnyFeed& feed, const std::file
   Session& session = *model.session();
   return session.naming_source([&] {
     session.signature().check(feed);
-    checking::create_folder(folder);
+    create_folder(folder);
     checking::remove_earlier_dump(folder);
     return checking::Dumper(session, feed, folder).write_all(feed);
   });

@@ -6,16 +6,12 @@
 namespace fusewright::checking {
 namespace {
 
-bool is_one_of(const Node& node, std::initializer_list<std::string_view> ops) {
-  return node.domain.empty() && std::ranges::count(ops, node.op) > 0;
-}
-
-bool rounds(const Node& node) { return is_one_of(node, {"Cast", "QuantizeLinear", "DequantizeLinear"}); }
+bool rounds(const Node& node) { return node.is_one_of({"Cast", "QuantizeLinear", "DequantizeLinear"}); }
 
 bool only_moves(const Wiring& wiring, const Node& node) {
   const auto is_data = [&](const std::string& name) { return !name.empty() && wiring.is_data(name); };
-  if (is_one_of(node, {"Concat"})) return std::ranges::all_of(node.inputs, is_data);
-  return (rounds(node) || is_one_of(node, {"Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "Identity"})) &&
+  if (node.is_one_of({"Concat"})) return std::ranges::all_of(node.inputs, is_data);
+  return (rounds(node) || node.is_one_of({"Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "Identity"})) &&
          std::ranges::none_of(std::span(node.inputs).subspan(1), is_data);
 }
 

@@ -32,9 +32,13 @@ std::string write_reduced(Culprit culprit, const std::string& verdict, const std
     return true;
   });
   std::set<std::string> stems;
+  for (const Port& input : culprit.model.inputs) {
+    for (size_t item = 0; input.is_sequence && item <= tensors_of(culprit.inputs.at(input.name)).size(); ++item)
+      stems.insert(fmt::format("{}.{}", file_stem(input.name), item));
+  }
   for (Port& input : culprit.model.inputs) {
     const std::string name = input.name;
-    // Names that differ only in what a file's name cannot hold would share one.
+    // Names that differ only in what a file's name cannot hold would share one, as would a sequence's items.
     while (!stems.insert(file_stem(input.name)).second) input.name = fmt::format("{}-{}", stems.size(), input.name);
     if (input.name != name)
       culprit.model.nodes.insert(culprit.model.nodes.begin(), {"", "", "Identity", {input.name}, {name}});

@@ -14,12 +14,6 @@ DType type_in_file(DType type) {
 
 }  // namespace
 
-void create_folder(const std::filesystem::path& folder) {
-  std::error_code error;
-  create_directories(folder, error);
-  if (error) fail("cannot create '{}': {}", folder.string(), error.message());
-}
-
 Names write_value(const std::filesystem::path& folder, const std::string& stem, const AnyValue& value) {
   Names files;
   for (const Tensor& tensor : tensors_of(value)) {

@@ -5,8 +5,6 @@
 
 namespace fusewright::checking {
 
-/// Throws `Error` if it is missing and cannot be made.
-void create_folder(const std::filesystem::path& folder);
 /// Writes STEM.npy, or STEM.0.npy and so on for a sequence, and gives the files' names. A type that the format lacks is
 /// widened.
 Names write_value(const std::filesystem::path& folder, const std::string& stem, const AnyValue& value);

@@ -90,7 +90,7 @@ void Walk::begin(const Values& feed) {
       Row row = row_of(input.name, value, itself);
       row.kernel = "input";
       row.error = 0;
-      add_row(std::move(row), itself, value);
+      add_row(std::move(row), itself, value, mine_);
     }
   }
 }
@@ -179,6 +179,7 @@ void Walk::compare(const std::string& kernel, Values shown) {
     Row row = row_of(name, golden, behind);
     row.kernel = kernel.empty() ? "cluster" : kernel;
     row.type = describe_value(value);
+    const Values* inputs = &mine_;
     if (const Node* const random = first_random_node(wiring_, behind)) {
       findings_.gaps.push_back(fmt::format("the kernel of {}, which draws random numbers", random->label()));
       golden = value;
@@ -187,9 +188,9 @@ void Walk::compare(const std::string& kernel, Values shown) {
       value = golden;  // The two files mean different things by this name.
     } else {
       row.error = error_of(value, golden);
-      add_own_error(row, behind, trials, expected);
+      inputs = &add_own_error(row, behind, trials, expected);
     }
-    add_row(std::move(row), behind, value);
+    add_row(std::move(row), behind, value, *inputs);
   }
 
   for (const std::string& name : piece.outputs) {
@@ -253,19 +254,26 @@ std::vector<Walk::Trial> Walk::trials_of(const Piece& piece, Runner& judge, cons
   return trials;
 }
 
-void Walk::add_own_error(Row& row, const Piece& behind, std::span<const Trial> trials, const Values& expected) const {
+const Values& Walk::add_own_error(Row& row, const Piece& behind, std::span<const Trial> trials,
+                                  const Values& expected) const {
   const std::string& name = row.tensor;
+  const double usual_bound = row.bound;
+  const Values* worst = &mine_;
   for (const auto& [inputs, results, judged] : trials) {
     const AnyValue& result = results.at(name);
     double error = error_of(result, judged.at(name));
     // One scale across a concatenation may lose a small part.
     if (is_golden() && has_same_form(result, expected.at(name)))
       error = std::max(error, part_error(name, result, judged.at(name), expected));
-    if (row.own_error >= error) continue;
+    double bound = usual_bound;
+    if (error > bound && !is_grave(special_in(result)))
+      bound = std::max(bound, kLastBits * sensitivity(wiring_, behind, *inputs, judged.at(name), judge_));
+    if (row.own_error && std::pair(row.is_wrong(), *row.own_error) >= std::pair(error > bound, error)) continue;
     row.own_error = error;
-    if (row.is_wrong() && !is_grave(special_in(result)))
-      row.bound = std::max(row.bound, kLastBits * sensitivity(wiring_, behind, *inputs, judged.at(name), judge_));
+    row.bound = bound;
+    worst = inputs;
   }
+  return *worst;
 }
 
 Row Walk::row_of(const std::string& name, const AnyValue& value, const Piece& piece) const {
@@ -298,14 +306,14 @@ Row Walk::row_of(const std::string& name, const AnyValue& value, const Piece& pi
   return row;
 }
 
-void Walk::add_row(Row row, const Piece& piece, const AnyValue& value) {
+void Walk::add_row(Row row, const Piece& piece, const AnyValue& value, const Values& inputs) {
   const auto suspect = std::make_shared<Suspect>(Suspect{findings_.rows.size(), piece});
   // Indices answer for their own error too, since a cluster does not show the floats behind them.
   History history{row.error.value_or(0), (is_discrete(value) ? row.own_error : row.error).value_or(0), nullptr,
                   suspect->row};
   const Special special = special_in(value);
   for (const std::string& name : piece.inputs) {
-    suspect->values.emplace(name, mine_.at(name));
+    suspect->values.emplace(name, inputs.at(name));
     if (!wiring_.is_data(name)) continue;
     const History& before = histories_.at(name);
     if (is_discrete(value)) history.judged_error = std::max(history.judged_error, before.judged_error);

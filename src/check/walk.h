@@ -10,7 +10,7 @@
 
 namespace fusewright::checking {
 
-/// The nodes behind a row, with the inputs that they had, kept to be run again.
+/// The nodes behind a row, with the inputs on which they did worst, kept to be run again.
 struct Suspect {
   size_t row;
   Piece piece;
@@ -80,11 +80,11 @@ class Walk final : public BorderWatch {
   Names extras(const Piece& piece) const;
   /// On the inputs that the kernel had, unless they lead to NaN; and on the judge's, if a fault has spoilt those.
   std::vector<Trial> trials_of(const Piece& piece, Runner& judge, const Values& shown, const Values& expected);
-  /// Sets the row's own error to that of the worst trial.
-  void add_own_error(CheckReport::Row& row, const Piece& behind, std::span<const Trial> trials,
-                     const Values& expected) const;
+  /// Sets the row's own error and bound to those of the worst trial, and gives that trial's inputs.
+  const Values& add_own_error(CheckReport::Row& row, const Piece& behind, std::span<const Trial> trials,
+                              const Values& expected) const;
   CheckReport::Row row_of(const std::string& name, const AnyValue& value, const Piece& piece) const;
-  void add_row(CheckReport::Row row, const Piece& piece, const AnyValue& value);
+  void add_row(CheckReport::Row row, const Piece& piece, const AnyValue& value, const Values& inputs);
   /// Takes the judge's value.
   void note(const std::string& name, const AnyValue& value);
   /// Zero unless it is an output, or on the way to one, that has parts. `sizes` are those that are not yet held.

@@ -93,7 +93,7 @@ Names in_order(const Wiring& wiring, const Values& values) {
   return names;
 }
 
-bool reads_shape(const Node& node) { return node.domain.empty() && (node.op == "Shape" || node.op == "Size"); }
+bool reads_shape(const Node& node) { return node.is_one_of({"Shape", "Size"}); }
 
 bool is_layer(const Node& node) {
   constexpr std::array kWords{"Conv", "MatMul", "Gemm", "Einsum", "Attention"};
@@ -102,10 +102,8 @@ bool is_layer(const Node& node) {
 
 void for_each_inside(const Node& node, const std::function<void(const Node&)>& visit) {
   visit(node);
-  for (const auto& [name, attribute] : node.attributes) {
-    const auto* const region = std::get_if<std::shared_ptr<const Graph>>(&attribute);
-    if (region == nullptr) continue;
-    for (const Node& inner : (*region)->nodes) for_each_inside(inner, visit);
+  for (const auto& [key, region] : node.regions()) {
+    for (const Node& inner : region->nodes) for_each_inside(inner, visit);
   }
 }
 

@@ -155,11 +155,6 @@ class WorkerContender : public Contender {
 
 }  // namespace
 
-std::string python_interpreter() {
-  const char* const python = std::getenv("FUSEWRIGHT_PYTHON");
-  return python != nullptr ? python : FUSEWRIGHT_DEFAULT_PYTHON;
-}
-
 std::unique_ptr<Contender> make_local_contender(const Workload& workload) {
   return std::make_unique<LocalContender>(workload);
 }

@@ -25,9 +25,6 @@ class Contender {
   virtual std::vector<Tensor> outputs() = 0;
 };
 
-/// The one that the peers are installed for: FUSEWRIGHT_PYTHON, or else the one that the package was built for.
-std::string python_interpreter();
-
 /// Fusewright in this process. Here and in a worker it uses only a cache that the options name, since peers have none.
 std::unique_ptr<Contender> make_local_contender(const Workload& workload);
 

@@ -10,7 +10,7 @@
 #include "base/thread_pool.h"
 #include "cache/folder.h"
 #include "cli/child_process.h"
-#include "cli/contender.h"
+#include "cli/python_host.h"
 #include "device/device.h"
 #include "engines/native/native_engine.h"
 #include "fusewright/calibration.h"

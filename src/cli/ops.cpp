@@ -10,7 +10,6 @@
 #include "base/check.h"
 #include "base/terminal.h"
 #include "cli/child_process.h"
-#include "cli/contender.h"
 #include "cli/python_host.h"
 #include "formats/model_file.h"
 

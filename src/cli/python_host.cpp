@@ -3,9 +3,8 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <cstdlib>
 #include <vector>
-
-#include "cli/contender.h"
 
 namespace fusewright::cli {
 namespace {
@@ -13,6 +12,11 @@ namespace {
 std::filesystem::path hosted_program;
 
 }  // namespace
+
+std::string python_interpreter() {
+  const char* const python = std::getenv("FUSEWRIGHT_PYTHON");
+  return python != nullptr ? python : FUSEWRIGHT_DEFAULT_PYTHON;
+}
 
 void continue_in_python(std::span<char* const> arguments) {
   constexpr auto kHost = "host.py";

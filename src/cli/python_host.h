@@ -2,8 +2,12 @@
 
 #include <filesystem>
 #include <span>
+#include <string>
 
 namespace fusewright::cli {
+
+/// The one that engines and peers are installed for: FUSEWRIGHT_PYTHON, or else the one that the package was built for.
+std::string python_interpreter();
 
 /// Engines lie in Python's packages, or are written in it. So for those the command starts again inside Python, as a
 /// library. This returns only if it is there already, or is not part of the Python package.

@@ -1,11 +1,9 @@
 #include "cli/run.h"
 
 #include <algorithm>
-#include <set>
 
 #include "base/atomic_file.h"
 #include "base/terminal.h"
-#include "check/tensor_files.h"
 #include "describe/folder.h"
 #include "formats/npy.h"
 #include "model/explain_page.h"
@@ -27,27 +25,18 @@ std::string first_elements(const Tensor& tensor) {
   return tensor.elements() > kShown ? text + " ..." : text;
 }
 
-/// Numbers the stem if an earlier output has taken it.
-std::string unique_file_name(std::string_view output, std::set<std::string>& taken) {
-  std::string name = file_stem(output) + ".npy";
-  for (size_t number = taken.size(); !taken.insert(name).second; ++number) {
-    name = fmt::format("{}-{}.npy", file_stem(output), number);
-  }
-  return name;
-}
-
 }  // namespace
 
 void run_command(const Workload& workload, const std::filesystem::path& output_folder) {
   const std::shared_ptr<Session> session = open_session(workload.model, workload.options);
   const Model model(session);
   const std::vector<AnyValue> outputs = model.run_any(load_any_inputs(workload, session->signature()));
-  if (!output_folder.empty()) checking::create_folder(output_folder);
-  std::set<std::string> file_names;
+  if (!output_folder.empty()) create_folder(output_folder);
+  UniqueStems stems;
   const auto report = [&](const std::string& name, const Tensor& tensor) {
     fmt::print("{}: {}{}\n", printable(name), describe(tensor), first_elements(prim::as_real_parts(tensor)));
     if (output_folder.empty()) return;
-    const std::filesystem::path file = output_folder / unique_file_name(name, file_names);
+    const std::filesystem::path file = output_folder / (stems.take(name) + ".npy");
     write_npy(file, tensor);
     fmt::print("  written to {}\n", file.string());
   };

@@ -44,8 +44,7 @@ ItemsByName read_input_files(const Workload& workload, const Signature& signatur
     if (!signature.input(name).is_sequence && given.contains(name)) fail("input '{}' is given twice", name);
     given[name].push_back(read_npy(file));
   }
-  if (!workload.input_folder.empty()) given.merge(read_input_folder(workload.input_folder, signature));
-  return given;
+  return workload.input_folder.empty() ? given : read_input_folder(workload.input_folder, signature, given);
 }
 
 /// Gives the names of those that are random.
@@ -64,14 +63,13 @@ std::vector<std::string> add_other_inputs(const Workload& workload, const Signat
 AnyFeed load_any_inputs(const Workload& workload, const Signature& signature, std::vector<std::string>* random) {
   const auto load = [&] {
     ItemsByName given = read_input_files(workload, signature);
-    Feed first_items;
-    for (const auto& [name, items] : given) first_items.emplace(name, items.front());
-    for (const std::string& name : add_other_inputs(workload, signature, first_items)) {
-      remark(fmt::format("input '{}' is seeded random data: {}", name, describe(first_items.at(name))));
+    Feed firsts = first_items(given);
+    for (const std::string& name : add_other_inputs(workload, signature, firsts)) {
+      remark(fmt::format("input '{}' is seeded random data: {}", name, describe(firsts.at(name))));
       if (random != nullptr) random->push_back(name);
     }
     AnyFeed feed;
-    for (const auto& [name, first] : first_items) {
+    for (const auto& [name, first] : firsts) {
       const std::vector<Tensor>& items = given.try_emplace(name, 1, first).first->second;
       feed.emplace(name, signature.input(name).is_sequence ? AnyValue(items) : AnyValue(first));
     }

@@ -8,7 +8,7 @@
 #include "compare/status.h"
 #include "fusewright/tensor.h"
 
-/// The commands of Huawei's msaccucmp, which docs/compare.md describes. Each returns its exit code, or throws an
+/// The commands of Huawei's msaccucmp, which docs/msaccucmp.md describes. Each returns its exit code, or throws an
 /// `Error` that `status_of` has a code for.
 namespace fusewright::compare {
 

@@ -80,16 +80,17 @@ std::string web_page(const Table& table, const CompareOptions& options) {
                  .columns = {{"Index"}, {"Tensor", false}, {"Shape"}, {"Relative L2"}}};
   for (const std::string& metric : table.metrics) page.columns.push_back({metric});
   page.columns.push_back({"Reason", false});
+  const double bound = options.fail_above.value_or(std::numeric_limits<double>::max());
   for (const Row& row : table.rows) {
     std::vector cells{std::to_string(row.index), row.label(), row.shape,
                       row.error ? fmt::format("{:.2e}", *row.error) : "-"};
     cells.insert(cells.end(), row.cells.begin(), row.cells.end());
     cells.resize(page.columns.size());
     cells.back() = row.reason;
-    const bool is_bad = is_missing(row) || row.error > options.fail_above.value_or(std::numeric_limits<double>::max());
+    const bool is_bad = is_missing(row) || row.error > bound;
     page.rows.push_back({row.label(), std::move(cells), {row.error}, is_bad});
-    page.passed &= !is_bad;
   }
+  page.passed = !first_breach(table, bound);
   return page.html();
 }
 

@@ -50,12 +50,6 @@ bool lies_in(const Laid& x, AxisOrder order) {
 
 }  // namespace
 
-AxisOrder row_major(size_t rank) {
-  AxisOrder order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
-
 Shape permuted(const Shape& shape, const AxisOrder& order) {
   Shape sizes;
   for (const int axis : order) sizes.push_back(shape[axis]);

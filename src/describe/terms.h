@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/axes.h"
 #include "formats/kernel_json/writer.h"
 #include "primitives/program.h"
 
@@ -10,7 +11,6 @@ using kernel_json::Term;
 
 /// A permutation of a value's axes, outermost first.
 using AxisOrder = std::vector<int>;
-AxisOrder row_major(size_t rank);
 Shape permuted(const Shape& shape, const AxisOrder& order);
 
 /// A value in a term. The value is broadcast along the axes that are not listed.

@@ -25,7 +25,8 @@ struct LayerPrecisions {
   Precision rest = Precision::Float32;
   std::shared_ptr<const StatisticsByLayer> statistics;  ///< May be null, as may the observer.
   std::shared_ptr<InputObserver> observer;
-  bool keeps_derivation = false;  ///< Whether plans can say which primitives each kernel holds.
+  bool keeps_derivation =
+      false;  ///< Like the observer, it watches the lowering: plans then say what each kernel holds.
 
   Precision of(std::string_view layer) const {
     const auto found = by_layer.find(layer);

@@ -7,9 +7,9 @@
 #include "base/check.h"
 #include "base/number_formats.h"
 #include "base/numbers.h"
+#include "base/overloaded.h"
 #include "formats/onnx_fields.h"
 #include "graph/element_type.h"
-#include "primitives/overloaded.h"
 
 namespace fusewright {
 namespace onnx {
@@ -138,7 +138,7 @@ Message write_attribute(std::string_view name, const Attribute& attribute) {
     return message.integer(Field::kType, static_cast<int64_t>(type));
   };
   std::visit(
-      prim::Overloaded{
+      Overloaded{
           [&](int64_t value) { of(AttributeType::Int).integer(Field::kInt, value); },
           [&](float value) { of(AttributeType::Float).real(Field::kFloat, value); },
           [&](const std::string& value) { of(AttributeType::String).text(Field::kString, value); },

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <optional>
@@ -12,6 +13,9 @@
 namespace fusewright {
 
 struct Graph;
+
+/// Of the ops that ONNX has no form for.
+constexpr auto kOwnDomain = "fusewright";
 
 /// A declared axis: a fixed size, or free. Names are only labels: two axes of one name may differ.
 struct DeclaredAxis {
@@ -57,6 +61,21 @@ struct Node {
   std::string label() const {
     const std::string text = op + " '" + (name.empty() && !outputs.empty() ? outputs[0] : name) + "'";
     return namesakes == 0 ? text : text + " (" + std::to_string(namesakes + 1) + ")";
+  }
+
+  /// Whether it is one of these ops of ONNX's default domain.
+  bool is_one_of(std::initializer_list<std::string_view> ops) const {
+    return domain.empty() && std::ranges::count(ops, op) > 0;
+  }
+
+  /// The graphs among its attributes, with their names.
+  std::vector<std::pair<std::string_view, const Graph*>> regions() const {
+    std::vector<std::pair<std::string_view, const Graph*>> found;
+    for (const auto& [key, attribute] : attributes) {
+      if (const auto* const region = std::get_if<std::shared_ptr<const Graph>>(&attribute))
+        found.emplace_back(key, region->get());
+    }
+    return found;
   }
 };
 

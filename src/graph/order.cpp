@@ -70,17 +70,15 @@ Names values_read(const Node& node) {
   for (const std::string& input : node.inputs) {
     if (!input.empty()) names.emplace_back(input);
   }
-  for (const auto& attribute : node.attributes) {
-    const auto* const region = std::get_if<std::shared_ptr<const Graph>>(&attribute.second);
-    if (region == nullptr) continue;
-    const Producers local = find_producers(**region);
+  for (const auto& [key, region] : node.regions()) {
+    const Producers local = find_producers(*region);
     const auto capture = [&](std::string_view name) {
       if (!local.contains(name)) names.push_back(name);
     };
-    for (const Node& inner : (*region)->nodes) {
+    for (const Node& inner : region->nodes) {
       for (const std::string_view name : values_read(inner)) capture(name);
     }
-    for (const Port& output : (*region)->outputs) capture(output.name);
+    for (const Port& output : region->outputs) capture(output.name);
   }
   return names;
 }

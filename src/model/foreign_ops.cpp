@@ -170,10 +170,8 @@ void for_each_unknown(const Graph& model, const Graph& graph, const std::string&
       visit(node, place, *reason);
       continue;
     }
-    for (const auto& [name, attribute] : node.attributes) {
-      if (const auto* const region = std::get_if<std::shared_ptr<const Graph>>(&attribute))
-        for_each_unknown(model, **region, fmt::format("{}{}: {}: ", place, node.label(), name), visit);
-    }
+    for (const auto& [key, region] : node.regions())
+      for_each_unknown(model, *region, fmt::format("{}{}: {}: ", place, node.label(), key), visit);
   }
 }
 

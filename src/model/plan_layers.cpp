@@ -11,10 +11,8 @@ namespace {
 void collect_labels(const Node& node, std::set<std::string>& labels) {
   labels.insert(node.label());
   for (const Node& part : ops::expand_recurrent(node)) collect_labels(part, labels);
-  for (const auto& [name, attribute] : node.attributes) {
-    const auto* const region = std::get_if<std::shared_ptr<const Graph>>(&attribute);
-    if (region == nullptr) continue;
-    for (const Node& inner : (*region)->nodes) collect_labels(inner, labels);
+  for (const auto& [key, region] : node.regions()) {
+    for (const Node& inner : region->nodes) collect_labels(inner, labels);
   }
 }
 

@@ -22,11 +22,7 @@ Feed as_only_input(Tensor tensor, const fs::path& file, const Signature& signatu
 
 std::optional<Feed> read_sample(const fs::path& entry, const Signature& signature) {
   if (entry.filename().string().starts_with('.')) return std::nullopt;
-  if (is_directory(entry)) {
-    Feed feed;
-    for (const auto& [name, items] : read_input_folder(entry, signature)) feed.emplace(name, items.front());
-    return feed;
-  }
+  if (is_directory(entry)) return first_items(read_input_folder(entry, signature));
   if (entry.extension() == ".npy") return as_only_input(read_npy(entry), entry, signature);
   if (entry.extension() != ".npz") return std::nullopt;
   Feed feed = read_npz(entry);
@@ -46,22 +42,35 @@ std::string file_stem(std::string_view tensor_name) {
   return stem;
 }
 
-ItemsByName read_input_folder(const fs::path& folder, const Signature& signature) {
-  ItemsByName found;
+std::string UniqueStems::take(std::string_view tensor_name) {
+  std::string stem = file_stem(tensor_name);
+  for (size_t number = taken_.size(); !taken_.insert(stem).second; ++number)
+    stem = fmt::format("{}-{}", file_stem(tensor_name), number);
+  return stem;
+}
+
+ItemsByName read_input_folder(const fs::path& folder, const Signature& signature, ItemsByName given) {
+  bool any = false;
   for (const auto* const group : {&signature.inputs(), &signature.optional_inputs()}) {
     for (const TensorInfo& info : *group) {
       const std::string stem = folder / file_stem(info.name);
-      const auto add = [&](const std::string& file) {
+      const auto add = [&, is_wanted = !given.contains(info.name)](const std::string& file) {
         if (!fs::exists(file)) return false;
-        found[info.name].push_back(read_npy(file));
-        return true;
+        if (is_wanted) given[info.name].push_back(read_npy(file));
+        return any = true;
       };
       if (add(stem + ".npy") || !info.is_sequence) continue;
       for (int item = 0; add(fmt::format("{}.{}.npy", stem, item));) ++item;
     }
   }
-  if (found.empty()) fail("'{}' holds no NAME.npy for any input", folder.string());
-  return found;
+  if (!any && !signature.inputs().empty()) fail("'{}' holds no NAME.npy for any input", folder.string());
+  return given;
+}
+
+Feed first_items(const ItemsByName& inputs) {
+  Feed feed;
+  for (const auto& [name, items] : inputs) feed.emplace(name, items.front());
+  return feed;
 }
 
 void for_each_sample(const fs::path& folder, const Signature& signature, const std::function<void(Sample)>& visit) {

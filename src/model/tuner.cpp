@@ -31,11 +31,7 @@ void find_nodes(const Graph& graph, const std::string& name, std::vector<std::st
         label == name || label.starts_with(fmt::format("{} '{}'", node.op, name))) {
       labels.push_back(label);
     }
-    for (const auto& [key, attribute] : node.attributes) {
-      if (const auto* const region = std::get_if<std::shared_ptr<const Graph>>(&attribute)) {
-        find_nodes(**region, name, labels);
-      }
-    }
+    for (const auto& [key, region] : node.regions()) find_nodes(*region, name, labels);
   }
 }
 

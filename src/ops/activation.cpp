@@ -30,8 +30,6 @@ Value clamp_to_unit(Value x) { return clamp(x, like(x, 0), like(x, 1)); }
 
 Outputs lower_relu(Call& call) { return maximum(call.input(0), like(call.input(0), 0)); }
 
-Value leaky_relu(Call& call, Value x) { return select(is_negative(x), x * call.real("alpha", 0.01F), x); }
-
 Value prelu(Call& call, Value x) {
   return select(is_negative(x), x * broadcast_to(widen(call.input(1)), x.shape()), x);
 }
@@ -136,6 +134,8 @@ constexpr auto kOps = std::to_array<Op>({
 });
 
 }  // namespace
+
+Value leaky_relu(Call& call, Value x) { return select(is_negative(x), x * call.real("alpha", 0.01F), x); }
 
 Value swish(Value x, double alpha) { return x * map(ScalarOp::Sigmoid, {x * alpha}); }
 

@@ -5,6 +5,7 @@
 /// The activations that other ops end in.
 namespace fusewright::ops {
 
+Value leaky_relu(Call& call, Value x);
 Value swish(Value x, double alpha = 1);
 /// GELU by its tanh approximation.
 Value fast_gelu(Value x);

@@ -38,7 +38,7 @@ class Attributes {
   /// A required count, such as of groups or heads: from 1 to `kMaxCount`.
   int64_t count(std::string_view name);
   /// The attribute "axis", in [0, rank).
-  int axis(int64_t fallback, int rank) { return prim::checked_axis(integer("axis", fallback), rank); }
+  int axis(int64_t fallback, int rank) { return checked_axis(integer("axis", fallback), rank); }
   /// An attribute that holds ONNX's number for an element type.
   DType type(std::string_view name, DType fallback);
 

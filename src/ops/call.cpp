@@ -105,7 +105,7 @@ std::vector<int> checked_axes(const Shape& axes, int rank) {
   std::vector<int> checked;
   std::vector<bool> seen(rank);
   for (const int64_t given : axes) {
-    const int axis = checked.emplace_back(prim::checked_axis(given, rank));
+    const int axis = checked.emplace_back(checked_axis(given, rank));
     if (seen[axis]) fail("axis {} is repeated in [{}]", axis, fmt::join(axes, ","));
     seen[axis] = true;
   }

@@ -76,19 +76,6 @@ std::vector<Crop> transposed_crops(Call& call, Value x, const Window& window) {
   return crops;
 }
 
-/// Splits a kernel axis into [taps, stride]: for each phase of the output, the taps that reach it, in the order that a
-/// convolution meets them. Dilation is written out as zeros, unless there is only one phase.
-Value split_phases(Value weights, int axis, const WindowAxis& window) {
-  const Value zero = like(weights, 0);
-  if (window.stride > 1 && window.dilation > 1) {
-    const Value spread = pad_axis(unsqueeze(weights, {axis + 1}), axis + 1, 0, window.dilation - 1, zero);
-    weights = slice(reshape_axes(spread, axis, axis + 2, {window.size * window.dilation}), axis, 0, window.span());
-  }
-  const Dim taps = ceil_div(weights.dim(axis), Dim(window.stride));
-  weights = pad_axis(weights, axis, 0, taps * window.stride - weights.dim(axis), zero);
-  return reverse(reshape_axes(weights, axis, axis + 1, {taps, window.stride}), axis);
-}
-
 /// From [C, M / groups, kernel..] to [groups * strides.. * M / groups, C / groups, taps..].
 Value phase_weights(Value weights, int64_t groups, const Window& window) {
   const int spatial = weights.rank() - 2;
@@ -96,13 +83,15 @@ Value phase_weights(Value weights, int64_t groups, const Window& window) {
   weights = move_axis(reshape_axes(weights, 0, 1, {groups, group_inputs}), 2, 1);
   for (int i = 0; i < spatial; ++i) {
     const int axis = 3 + 2 * i;
-    weights = move_axis(split_phases(weights, axis, window.axes[i]), axis + 1, 1 + i);
+    weights = move_axis(reverse(window.axes[i].split_phases(weights, axis), axis), axis + 1, 1 + i);
   }
   return reshape_axes(weights, 0, spatial + 2, {product(sizes_of(weights, 0, spatial + 2))});
 }
 
 /// Whether the zeros that fill up the shorter phases would cost more than a convolution for each phase does.
-bool has_uneven_phases(const Window& window, int64_t groups) {
+/// Few results fill a vector only with all phases together.
+bool has_uneven_phases(const Window& window, int64_t groups, Dim results) {
+  constexpr int64_t kLeastResults = 8;
   constexpr double kMostPhases = 8;
   constexpr double kLeastWaste = 1.3;
   double phases = 1;
@@ -112,7 +101,7 @@ bool has_uneven_phases(const Window& window, int64_t groups) {
     phases *= static_cast<double>(axis.stride);
     waste *= static_cast<double>(round_up(axis.size, axis.stride)) / static_cast<double>(axis.size);
   }
-  return groups == 1 && phases <= kMostPhases && waste >= kLeastWaste;
+  return groups == 1 && results.hint() >= kLeastResults && phases <= kMostPhases && waste >= kLeastWaste;
 }
 
 /// The results of each phase of these axes, by its own taps alone. `padded` suits the longest phase.
@@ -148,14 +137,14 @@ Outputs lower_conv_transpose(Call& call) {
   Dims channels{parameters.groups};
   for (int i = 0; i < spatial; ++i) {
     const int64_t stride = window.axes[i].stride;
-    parameters.dilations.push_back(stride == 1 ? window.axes[i].dilation : 1);
+    parameters.dilations.push_back(window.axes[i].phase_dilation());
     parameters.before.push_back(ceil_div(window.axes[i].span(), stride) - 1 - floor_div(crops[i].start, stride));
     parameters.after.push_back(ceil_div(crops[i].start + crops[i].size, Dim(stride)) - x.dim(i + 2));
     channels.emplace_back(stride);
   }
   channels.push_back(weights.dim(1));
   std::vector<Value> phases;
-  if (has_uneven_phases(window, parameters.groups)) {
+  if (has_uneven_phases(window, parameters.groups, weights.dim(1))) {
     const Value padded = pad(x, joined({0, 0}, parameters.before), joined({0, 0}, parameters.after), like(x, 0));
     convolve_phases(padded, weights, window.axes, phases);
   } else {

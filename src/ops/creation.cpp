@@ -54,8 +54,7 @@ std::optional<Dim> as_size(Value x) {
     const std::optional<Dims> elements = x.builder().known_integers(x);
     return elements ? std::optional(elements->front()) : std::nullopt;
   }
-  const bool only_moves = x.instruction().as<prim::View>() != nullptr || x.instruction().as<prim::Reshape>() != nullptr;
-  if (only_moves && product(x.operand(0).shape()) == 1) return as_size(x.operand(0));
+  if (x.instruction().only_rearranges() && product(x.operand(0).shape()) == 1) return as_size(x.operand(0));
   const auto* const map = x.instruction().as<prim::Map>();
   if (map != nullptr && map->op == ScalarOp::Cast && size_of(x.type()) > 2) {
     const std::optional<Dim> size = as_size(x.operand(0));

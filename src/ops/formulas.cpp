@@ -41,12 +41,6 @@ Value clamped_index(Value x, Dim size) {
   return clamp(index, like(index, 0), size_like(index, size - 1));
 }
 
-std::vector<int> axis_range(int first, int end) {
-  std::vector<int> axes(end - first);
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
-}
-
 Dims sizes_of(Value x, int first, int end) { return {x.shape().begin() + first, x.shape().begin() + end}; }
 
 Dims joined(Dims first, const Dims& second) {
@@ -72,7 +66,7 @@ Value per_position(Value vector, Value x, int axis, std::string_view role) {
 }
 
 Value plus_bias(Value x, Value bias) {
-  return bias ? x + per_position(cast(bias, x.type()), x, prim::checked_axis(-1, x.rank()), "the bias") : x;
+  return bias ? x + per_position(cast(bias, x.type()), x, checked_axis(-1, x.rank()), "the bias") : x;
 }
 
 Value positions(Value x, int axis) { return along_axis(x.builder().iota(x.dim(axis)), axis, x.rank()); }

@@ -56,8 +56,6 @@ Value is_inside(Value x, Dim size);
 /// The nearest position in [0, size) to each of the whole numbers in `x`, as int64. NaN gives 0.
 Value clamped_index(Value x, Dim size);
 
-/// The axes in [first, end).
-std::vector<int> axis_range(int first, int end);
 /// x's sizes on the axes in [first, end).
 Dims sizes_of(Value x, int first, int end);
 Dims joined(Dims first, const Dims& second);

@@ -1,3 +1,4 @@
+#include "ops/activation.h"
 #include "ops/formulas.h"
 #include "ops/quantization.h"
 #include "ops/table.h"
@@ -78,8 +79,8 @@ Outputs lower_matmul_nbits(Call& call) {
 Outputs lower_gather_block_quantized(Call& call) {
   const Value data = call.input(0);
   const Value scales = call.input(2);
-  const int gathered = prim::checked_axis(call.integer("gather_axis", 0), data.rank());
-  const int blocked = prim::checked_axis(call.integer("quantize_axis", 1), data.rank());
+  const int gathered = checked_axis(call.integer("gather_axis", 0), data.rank());
+  const int blocked = checked_axis(call.integer("quantize_axis", 1), data.rank());
   if (gathered == blocked) fail("'gather_axis' and 'quantize_axis' must differ");
   require_rank(scales, data.rank(), "the scales");
   const int bits = code_bits(call);
@@ -114,7 +115,6 @@ Outputs lower_qlinear_unary(Call& call) {
 }
 
 Value sigmoid(Call& /*call*/, Value x) { return map(ScalarOp::Sigmoid, {x}); }
-Value leaky_relu(Call& call, Value x) { return select(is_negative(x), x * call.real("alpha", 0.01F), x); }
 
 Value global_average(Call& call, Value x) {
   require_min_rank(x, 3, "the input");
@@ -133,7 +133,7 @@ Outputs lower_qlinear_concat(Call& call) {
   for (size_t index = 2; call.optional_input(index); index += 3) {
     parts.push_back(quantized_output(call, real_input(call, index), 0, call.input(index).type()));
   }
-  const int axis = prim::checked_axis(call.required<int64_t>("axis"), call.input(2).rank());
+  const int axis = checked_axis(call.required<int64_t>("axis"), call.input(2).rank());
   return concat(std::move(parts), axis);
 }
 

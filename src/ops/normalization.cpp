@@ -145,7 +145,7 @@ Outputs lower_skip_layer_normalization(Call& call) {
   // The bias goes first, as it mostly belongs to the matmul that made the input.
   const Value x = plus_bias(input, call.optional_input(kSimplified ? 3 : 4)) + per_element(call, 1, input);
   const Standardized standard =
-      (kSimplified ? to_unit_rms : standardize)(call, x, {prim::checked_axis(-1, x.rank())}, kBertEpsilon);
+      (kSimplified ? to_unit_rms : standardize)(call, x, {checked_axis(-1, x.rank())}, kBertEpsilon);
   const Value y = plus_bias(standard.value * per_element(call, 2, x), kSimplified ? Value() : call.optional_input(3));
   return {cast(y, type), cast(standard.mean, DType::Float32), cast(standard.inverse_deviation, DType::Float32),
           cast(x, type)};

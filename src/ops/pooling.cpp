@@ -196,6 +196,22 @@ Outputs lower_max_unpool(Call& call) {
   return reshape(scatter(broadcast_to(like(x, 0), {product(shape)}), x, {call.input(1)}, std::nullopt), shape);
 }
 
+/// Adds up overlapping windows. The axes `at` and `at + 1` of x, over a window and over the windows, become one.
+Value overlap_add(Value x, int at, const WindowAxis& axis, Dim size) {
+  const Value zero = like(x, 0);
+  x = move_axis(axis.split_phases(x, at), at + 1, at + 2);
+  const Dim taps = x.dim(at);
+  const Dim length = x.dim(at + 1) + (taps - 1) * axis.phase_dilation();
+  if (taps != 1) {
+    // Lines that are read back shorter than they were laid out each start later than the one before.
+    x = fit_axis(x, at + 1, length + axis.phase_dilation(), zero);
+    x = slice(reshape_axes(x, at, at + 2, {taps * x.dim(at + 1)}), at, 0, taps * length);
+    x = sum(reshape_axes(x, at, at + 1, {taps, length}), {at});
+  }
+  x = reshape_axes(x, at, at + 3, {length * axis.stride});
+  return slice(fit_axis(x, at, axis.before + size + axis.after, zero), at, axis.before, size);
+}
+
 Outputs lower_col2im(Call& call) {
   const Value x = call.input(0);
   require_rank(x, 3, "the input");
@@ -205,25 +221,11 @@ Outputs lower_col2im(Call& call) {
   const Window window = read_window(call, block, spatial);
   if (spatial == 0) fail("'image_shape' is empty");
 
-  // Updates are [block.., positions.., N, C], added into a padded image that is [image.., N, C].
-  Dims counts;
-  Dims padded;
-  std::vector<Value> indices;
-  for (int i = 0; i < spatial; ++i) {
-    const WindowAxis& axis = window.axes[i];
-    counts.push_back(axis.count(image[i], /*ceil_mode=*/false));
-    padded.push_back(axis.before + image[i] + axis.after);
-    Dims shape(2 * image.size(), 1);
-    shape[i] = axis.size;
-    shape[spatial + i] = counts[i];
-    indices.push_back(reshape(transpose(axis.padded_positions(call.builder(), counts[i]), {1, 0}), shape));
-  }
-  const Dims planes{x.dim(0), divide_evenly(x.dim(1), product(to_dims(block)), "the input's second size")};
-  const auto rotate = [](Value value, int from, int to) { return move_axis(move_axis(value, from, to), from, to); };
-  const Value columns = reshape(widen(x), joined(joined(planes, to_dims(block)), counts));
-  const Value zeros = broadcast_to(like(columns, 0), joined(padded, planes));
-  Value y = rotate(scatter(zeros, rotate(columns, 0, columns.rank() - 1), indices, ScalarOp::Add), spatial + 1, 0);
-  for (const WindowAxis& axis : window.axes) y = slice(y, axis.axis, axis.before, image[axis.axis - 2]);
+  Dims shape =
+      joined({x.dim(0), divide_evenly(x.dim(1), product(to_dims(block)), "the input's second size")}, to_dims(block));
+  for (int i = 0; i < spatial; ++i) shape.push_back(window.axes[i].count(image[i], /*ceil_mode=*/false));
+  Value y = reshape(widen(x), shape);
+  for (int i = 0; i < spatial; ++i) y = overlap_add(move_axis(y, 2 + spatial, 3 + i), 2 + i, window.axes[i], image[i]);
   return cast(y, x.type());
 }
 

@@ -28,8 +28,7 @@ bool is_stored_constant(Value x) {
 bool is_rounded(Value x, int steps = 0) {
   const prim::Instruction& source = x.instruction();
   const auto* const map = source.as<prim::Map>();
-  if (source.as<prim::View>() != nullptr || source.as<prim::Reshape>() != nullptr ||
-      (map != nullptr && (map->op == ScalarOp::Max || map->op == ScalarOp::Min))) {
+  if (source.only_rearranges() || (map != nullptr && (map->op == ScalarOp::Max || map->op == ScalarOp::Min))) {
     constexpr int kMostSteps = 4;
     return steps < kMostSteps && is_rounded(x.operand(0), steps + 1);
   }
@@ -153,7 +152,7 @@ constexpr auto kOps = std::to_array<Op>({
 Value spread(Value parameter, Value x, int axis) {
   if (!parameter) return {};
   if (guard_equal(product(parameter.shape()), 1)) return reshape(parameter, {});
-  return per_position(parameter, x, prim::checked_axis(axis, x.rank()), "a scale or zero point");
+  return per_position(parameter, x, checked_axis(axis, x.rank()), "a scale or zero point");
 }
 
 Value spread_over_matrix(Value parameter, Value x, int axis) {

@@ -32,7 +32,7 @@ Value random_bits(Call& call, const Dims& shape) {
 }
 
 /// What numbers of that type are drawn in.
-DType working_type(DType type) { return type == DType::Float64 ? type : DType::Float32; }
+DType drawn_type(DType type) { return type == DType::Float64 ? type : DType::Float32; }
 
 /// Uniform in [0, 1), from as many of the high bits as `type`, float32 or float64, holds.
 Value unit_fraction(Value bits, DType type) {
@@ -42,7 +42,7 @@ Value unit_fraction(Value bits, DType type) {
 }
 
 Value random_fractions(Call& call, const Dims& shape, DType type) {
-  return unit_fraction(random_bits(call, shape), working_type(type));
+  return unit_fraction(random_bits(call, shape), drawn_type(type));
 }
 
 /// The type and shape of the result, from the input if the op has one.
@@ -89,8 +89,8 @@ uint64_t random_key(uint64_t seed, uint64_t run, uint64_t draw) {
 Outputs lower_random_normal(Call& call) {
   const auto [type, shape] = wanted_tensor(call);
   const Value bits = random_bits(call, shape);
-  const Value radius = sqrt(log(1 - unit_fraction(bits, working_type(type))) * -2);
-  const Value turn = unit_fraction(hashed(bits, word(bits, 1)), working_type(type));
+  const Value radius = sqrt(log(1 - unit_fraction(bits, drawn_type(type))) * -2);
+  const Value turn = unit_fraction(hashed(bits, word(bits, 1)), drawn_type(type));
   const Value standard = radius * map(ScalarOp::Cos, {turn * std::numbers::pi});
   return cast(standard * call.real("scale", 1) + call.real("mean", 0), type);
 }

@@ -195,8 +195,7 @@ class Expansion {
 }  // namespace
 
 std::vector<Node> expand_recurrent(const Node& node) {
-  const bool is_recurrent = node.domain.empty() && (node.op == "RNN" || node.op == "GRU" || node.op == "LSTM");
-  return is_recurrent ? Expansion(node).nodes() : std::vector<Node>();
+  return node.is_one_of({"RNN", "GRU", "LSTM"}) ? Expansion(node).nodes() : std::vector<Node>();
 }
 
 const Op* find_recurrent_part(const Node& node) {

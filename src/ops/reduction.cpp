@@ -49,7 +49,7 @@ Outputs arg_extreme(Call& call) {
 template <ScalarOp kOp>
 Outputs cumulative(Call& call) {
   Value x = widen(call.input(0));
-  const int axis = prim::checked_axis(pin(call.size(1, "axis")), x.rank());
+  const int axis = checked_axis(pin(call.size(1, "axis")), x.rank());
   const bool backwards = call.flag("reverse");
   if (backwards) x = reverse(x, axis);
   if (call.flag("exclusive")) {

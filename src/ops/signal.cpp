@@ -34,7 +34,7 @@ Outputs lower_dft(Call& call) {
   require_min_rank(input, 2, "the input");
   const int last = input.rank() - 2;
   const int64_t newer_axis = call.optional_input(2) ? pin(call.size(2, "axis")) : -2;
-  const int axis = prim::checked_axis(call.opset() >= 20 ? newer_axis : call.integer("axis", 1), input.rank());
+  const int axis = checked_axis(call.opset() >= 20 ? newer_axis : call.integer("axis", 1), input.rank());
   if (axis > last) fail("'axis' cannot be the last one, which holds the real and imaginary parts");
   const bool inverse = call.flag("inverse");
   const bool onesided = call.flag("onesided");

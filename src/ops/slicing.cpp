@@ -8,7 +8,7 @@ namespace fusewright::ops {
 namespace {
 
 Outputs lower_concat(Call& call) {
-  return concat(call.inputs(), prim::checked_axis(call.required<int64_t>("axis"), call.input(0).rank()));
+  return concat(call.inputs(), checked_axis(call.required<int64_t>("axis"), call.input(0).rank()));
 }
 
 Dims split_sizes(Call& call, Dim total) {

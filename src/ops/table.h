@@ -29,7 +29,7 @@ struct Op {
 constexpr Op microsoft(std::string_view name, Outputs (*lower)(Call&)) { return {name, lower, 1, "com.microsoft"}; }
 
 /// An op of our own domain, for what ONNX has no form for.
-constexpr Op own(std::string_view name, Outputs (*lower)(Call&)) { return {name, lower, 1, "fusewright"}; }
+constexpr Op own(std::string_view name, Outputs (*lower)(Call&)) { return {name, lower, 1, kOwnDomain}; }
 
 /// The newest opset that the definitions were checked against.
 constexpr int kLastOpset = 29;

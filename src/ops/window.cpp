@@ -22,6 +22,17 @@ Value WindowAxis::padded_positions(prim::Builder& builder, Dim windows) const {
   return unsqueeze(multiples(windows, stride), {1}) + multiples(size, dilation);
 }
 
+Value WindowAxis::split_phases(Value x, int over_window) const {
+  const int at = over_window;
+  const Value zero = like(x, 0);
+  if (dilation != phase_dilation()) {
+    const Value spread = pad_axis(unsqueeze(x, {at + 1}), at + 1, 0, dilation - 1, zero);
+    x = slice(reshape_axes(spread, at, at + 2, {size * dilation}), at, 0, span());
+  }
+  const Dim taps = ceil_div(x.dim(at), Dim(stride));
+  return reshape_axes(fit_axis(x, at, taps * stride, zero), at, at + 1, {taps, stride});
+}
+
 void Window::settle_padding(const Dims& input) {
   if (auto_pad == AutoPad::None) return;
   for (WindowAxis& axis : axes) {

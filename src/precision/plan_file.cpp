@@ -18,8 +18,6 @@ namespace {
 
 constexpr std::string_view kFormat = "fusewright-plan";
 constexpr int64_t kVersion = 3;
-/// An older reader would run a plan's precisions on its own engine. A plan that names none it may go on reading.
-constexpr int64_t kVersionWithoutEngines = 2;
 constexpr std::string_view kOwnMetric = "relative-l2";
 constexpr size_t kShortDigits = 4;
 
@@ -161,9 +159,7 @@ void PrecisionPlan::save(const std::filesystem::path& path) const { write_atomic
 PrecisionPlan PrecisionPlan::from_json(std::string_view text) { return read_plan(text); }
 
 std::string PrecisionPlan::json() const {
-  Json whole{{"format", kFormat},
-             {"version", engines.empty() ? kVersionWithoutEngines : kVersion},
-             {"model", {{"hash", model_hash}}}};
+  Json whole{{"format", kFormat}, {"version", kVersion}, {"model", {{"hash", model_hash}}}};
   if (check) whole["check"] = to_json(*check);
   if (!engines.empty()) whole["engines"] = engines;
   if (!placement.empty()) whole["placement"] = placement;

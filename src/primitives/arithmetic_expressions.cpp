@@ -25,9 +25,6 @@ bool is_defined_for(ScalarOp op, DType type) {
   return type != DType::Bool || is_comparison(op) || op == ScalarOp::Select;
 }
 
-/// The type that a contraction of this one is computed in.
-DType contraction_type(DType type) { return type == DType::Float16 || type == DType::BFloat16 ? DType::Float32 : type; }
-
 /// An engine may hold a type without arithmetic as its bits, which have another order.
 Value comparable(Value x) { return is_storage_type(x.type()) ? cast(x, DType::Float32) : x; }
 
@@ -154,7 +151,7 @@ Value matmul(Value a, Value b) {
   if (b.rank() == 1) return squeeze(matmul(a, unsqueeze(b, {1})), {-1});
   if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, {0}), b), {-2});
 
-  const DType type = contraction_type(a.type());
+  const DType type = working_type(a.type());
   const Dims batch = in_context(context, [&] { return broadcast_shapes(batch_shape(a), batch_shape(b)); });
   const Dim inner = a.dim(-1).is_static() ? a.dim(-1) : depth;
   const std::vector operands = {broadcast_view(cast(a, type), matrix_shape(batch, a.dim(-2), inner)),
@@ -185,7 +182,7 @@ Value conv(Value x, Value weights, Conv parameters) {
     }
     shape.push_back(floor_div(padded - span, parameters.strides[axis - 2]) + 1);
   }
-  const DType type = contraction_type(x.type());
+  const DType type = working_type(x.type());
   const std::vector operands = {cast(input, type), cast(resized(weights, std::move(weight_shape)), type)};
   return cast(x.builder().add(std::move(parameters), operands, type, std::move(shape)), x.type());
 }

@@ -16,10 +16,6 @@ constexpr size_t kAllowedGrowth = 2;
 
 bool all_static(const Dims& dims) { return std::ranges::all_of(dims, &Dim::is_static); }
 
-bool only_rearranges(const Instruction& instruction) {
-  return instruction.as<View>() != nullptr || instruction.as<Reshape>() != nullptr;
-}
-
 size_t bytes_of(const Instruction& instruction) {
   return count_elements(hints(instruction.shape)) * size_of(instruction.type);
 }
@@ -35,7 +31,7 @@ const Constant* constant_under(Value value) {
 size_t cost_in_bytes(const Instruction& instruction, std::span<const Value> operands) {
   size_t bytes = bytes_of(instruction.as<Reduce>() != nullptr ? operands[0].instruction() : instruction);
   for (Value value : operands) {
-    for (; only_rearranges(value.instruction()); value = value.operand(0)) {
+    for (; value.instruction().only_rearranges(); value = value.operand(0)) {
       if (value.instruction().as<Reshape>() != nullptr) bytes = std::max(bytes, bytes_of(value.instruction()));
     }
   }
@@ -48,7 +44,7 @@ bool is_worth_folding(const Instruction& instruction, std::span<const Value> ope
   if (instruction.as<Dequantize>() != nullptr && std::ranges::count_if(instruction.shape, is_long) > 1) return false;
   size_t stored = 0;
   for (const Value operand : operands) stored += constant_under(operand)->tensor.bytes();
-  if (only_rearranges(instruction)) {
+  if (instruction.only_rearranges()) {
     return stored <= kSmallLiteralBytes && !is_broadcast(instruction) &&
            cost_in_bytes(instruction, operands) <= kSmallLiteralBytes;
   }
@@ -90,7 +86,7 @@ Value static_source(Value value) {
     const Instruction& instruction = value.instruction();
     if (!is_static(instruction)) break;
     if (instruction.as<Literal>() != nullptr || instruction.as<Sizes>() != nullptr) return value;
-    if (!only_rearranges(instruction)) break;
+    if (!instruction.only_rearranges()) break;
   }
   return {};
 }

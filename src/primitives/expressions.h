@@ -1,13 +1,12 @@
 #pragma once
 
+#include "base/axes.h"
 #include "primitives/builder.h"
 
 /// The primitives with their type and shape rules. Each function checks its operands, throws `Error` with their types
 /// and shapes if they do not fit, and guards only what changes the meaning. Axes may be negative.
 namespace fusewright::prim {
 
-/// The axis in [0, rank), or an `Error`.
-int checked_axis(int64_t axis, int rank);
 /// Such as "float32[2,3]", with present sizes, for messages.
 std::string describe(Value value);
 

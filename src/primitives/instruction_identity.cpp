@@ -1,7 +1,7 @@
 #include "primitives/instruction_identity.h"
 
+#include "base/overloaded.h"
 #include "primitives/constant_folding.h"
-#include "primitives/overloaded.h"
 
 namespace fusewright::prim {
 namespace {

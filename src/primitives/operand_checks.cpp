@@ -7,11 +7,6 @@
 
 namespace fusewright::prim {
 
-int checked_axis(int64_t axis, int rank) {
-  if (axis < -rank || axis >= rank) fail("axis {} is out of range for rank {}", axis, rank);
-  return static_cast<int>(axis < 0 ? axis + rank : axis);
-}
-
 std::string describe(Value value) {
   return fmt::format("{}[{}]", name_of(value.type()), fmt::join(value.shape(), ","));
 }

@@ -4,8 +4,8 @@
 #include <array>
 
 #include "base/numbers.h"
+#include "base/overloaded.h"
 #include "primitives/elements.h"
-#include "primitives/overloaded.h"
 
 namespace fusewright::prim {
 namespace {

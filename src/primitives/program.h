@@ -204,6 +204,7 @@ struct Instruction {
   const T* as() const {
     return std::get_if<T>(&operation);
   }
+  bool only_rearranges() const { return as<View>() != nullptr || as<Reshape>() != nullptr; }
 };
 
 /// An SSA list with producers before consumers.

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/check.h"
-#include "primitives/overloaded.h"
+#include "base/overloaded.h"
 #include "primitives/rebuild.h"
 
 namespace fusewright::prim {

@@ -158,7 +158,7 @@ void sort_rows(const Sort& sort, const Tensor& operand, const Tensor& result, Ra
 }
 
 /// The most elements side by side in one row of a Scan.
-constexpr int64_t kAbreast = 1024;
+constexpr int64_t kAbreast = 256;
 
 int64_t elements_after(const Shape& shape, int axis) { return count_elements({shape.begin() + axis + 1, shape.end()}); }
 

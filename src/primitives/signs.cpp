@@ -16,9 +16,8 @@ bool is_non_negative(const Instruction& instruction, const std::vector<bool>& kn
   const std::span operands = instruction.operands;
   const Map* const map = instruction.as<Map>();
   if (map == nullptr) {
-    const bool keeps_sign = instruction.as<View>() != nullptr || instruction.as<Reshape>() != nullptr ||
-                            instruction.as<Reduce>() != nullptr || instruction.as<Concat>() != nullptr ||
-                            instruction.as<Pad>() != nullptr;
+    const bool keeps_sign = instruction.only_rearranges() || instruction.as<Reduce>() != nullptr ||
+                            instruction.as<Concat>() != nullptr || instruction.as<Pad>() != nullptr;
     return keeps_sign && std::ranges::all_of(operands, is_known);
   }
   switch (map->op) {

@@ -104,10 +104,7 @@ std::optional<Dims> reduce_sizes(ScalarOp op, const Dims& elements, const Dims& 
 size_t moved_operands(const Instruction& instruction) {
   if (const auto* const scatter = instruction.as<Scatter>()) return scatter->combine ? 0 : 2;
   if (instruction.as<Concat>() != nullptr || instruction.as<Pad>() != nullptr) return instruction.operands.size();
-  return instruction.as<View>() != nullptr || instruction.as<Reshape>() != nullptr ||
-                 instruction.as<Gather>() != nullptr
-             ? 1
-             : 0;
+  return instruction.only_rearranges() || instruction.as<Gather>() != nullptr ? 1 : 0;
 }
 
 /// Numbers the elements, and has the interpreter move the numbers.

@@ -18,13 +18,15 @@ class FreeList {
   int64_t take(int64_t bytes);
   void give_back(Range gap);
 
+  /// The end of each by its beginning.
+  const std::map<int64_t, int64_t>& gaps() const { return ends_; }
   int64_t end() const { return end_; }
 
  private:
   void insert(Range gap);
   Range remove(int64_t begin);
 
-  std::map<int64_t, int64_t> ends_;                // Each gap's end by its beginning.
+  std::map<int64_t, int64_t> ends_;
   std::set<std::pair<int64_t, int64_t>> by_size_;  // Each gap's size and beginning.
   int64_t end_ = 0;
 };

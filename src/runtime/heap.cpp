@@ -29,6 +29,7 @@ std::shared_ptr<std::byte> Heap::allocate(int64_t bytes) {
   bytes = round_up(std::max<int64_t>(bytes, 1), kCacheLine);
   std::optional<int64_t> begin;
   for (const std::scoped_lock lock(mutex_); !(begin = free_.take_from_gap(bytes));) {
+    release_gaps();  // Or blocks that keep growing would each leave theirs behind.
     const int64_t size = std::max(bytes, kLeastSegmentBytes);
     const auto start = std::bit_cast<int64_t>(segments_.emplace_back(fusewright::allocate(size)).get());
     free_.give_back({start, start + size});
@@ -37,6 +38,15 @@ std::shared_ptr<std::byte> Heap::allocate(int64_t bytes) {
             const std::scoped_lock lock(heap->mutex_);
             heap->free_.give_back(block);
           }};
+}
+
+void Heap::trim() {
+  const std::scoped_lock lock(mutex_);
+  release_gaps();
+}
+
+void Heap::release_gaps() const {
+  for (const auto& [begin, end] : free_.gaps()) discard_pages(std::bit_cast<void*>(begin), end - begin);
 }
 
 HeapScope::HeapScope(Heap& heap) : outer_(std::exchange(current_heap, &heap)) {}

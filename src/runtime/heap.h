@@ -18,8 +18,12 @@ class Heap : public std::enable_shared_from_this<Heap> {
 
   /// Aligned to a cache line. Any thread may release it. Throws `Error` if the system has no room.
   std::shared_ptr<std::byte> allocate(int64_t bytes);
+  /// Returns to the system what is unused, after a moment that was fuller than later ones will be.
+  void trim();
 
  private:
+  void release_gaps() const;
+
   ForkSafeMutex mutex_;
   std::vector<std::shared_ptr<std::byte>> segments_;
   FreeList free_;  // Of addresses.

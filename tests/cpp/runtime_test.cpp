@@ -6,6 +6,7 @@
 
 #include "base/numbers.h"
 #include "runtime/grouping.h"
+#include "runtime/heap.h"
 #include "runtime/packing.h"
 
 namespace fusewright::runtime {
@@ -79,6 +80,18 @@ TEST(Grouping, RunsEveryItemAfterItsProducers) {
     }
   }
   EXPECT_EQ(std::ranges::count(done, false), 0);
+}
+
+TEST(Heap, ForgetsFreePagesWhenItGrowsAndKeepsThoseInUse) {
+  constexpr int64_t kBytes = 8 << 20;
+  const auto heap = std::make_shared<Heap>();
+  const std::shared_ptr<std::byte> kept = heap->allocate(kBytes);
+  std::fill_n(kept.get(), kBytes, std::byte{1});
+  std::fill_n(heap->allocate(kBytes).get(), kBytes, std::byte{1});
+  EXPECT_EQ(heap->allocate(kBytes).get()[kBytes / 2], std::byte{1});
+  heap->allocate(int64_t{2} << 30);
+  EXPECT_EQ(heap->allocate(kBytes).get()[kBytes / 2], std::byte{0});
+  EXPECT_EQ(std::count(kept.get(), kept.get() + kBytes, std::byte{1}), kBytes);
 }
 
 }  // namespace

@@ -34,6 +34,12 @@ def test_run_reads_inputs_and_writes_outputs(layer, tmp_path):
         np.testing.assert_allclose(np.load(folder / "y.npy"), dense_layer_result(x), rtol=1e-5)
 
 
+def test_a_named_file_takes_the_place_of_the_folders(layer, tmp_path):
+    (tmp_path / "x.npy").write_text("damaged")
+    np.save(tmp_path / "good.npy", random_floats(3, 16))
+    assert "y: float32[3,24]" in succeed("run", layer, "--inputs", tmp_path, "--input", f"x={tmp_path}/good.npy").stdout
+
+
 def test_inputs_not_given_are_seeded_valid_and_announced(tmp_path):
     source = parse(
         """(int64[batch, length] ids, int64[batch, length] mask) => (float[batch, length] y, int64[batch, length] m) {

@@ -7,7 +7,7 @@ from onnx import helper
 import fusewright
 from native_cases import BEST, compile_for, launches, weights
 from onnx_cases import build, floats, integers, load
-from single_nodes import normal, single_node
+from single_nodes import assert_same_as_onnx_runtime, normal, single_node
 from small_models import relative_error
 
 
@@ -97,3 +97,17 @@ def test_a_last_lone_lane_of_an_interleaved_store_leaves_its_neighbours_alone(co
         cut = Slice(x, zero, end, last)  short = Cast<to = 16>(cut)  y = Transpose<perm = [0, 2, 1]>(short) }}"""
     model, feed = build(graph, zero=integers(0), end=integers(length), last=integers(2)), {"x": normal(4, count, 10)}
     assert compile_for(BEST, model).run(feed)[0].tobytes() == load(model).run(feed)[0].tobytes()
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_windows_are_added_back_into_an_image(seed):
+    random = np.random.default_rng(seed)
+    rank = 1 + seed % 3
+    block, strides, dilations, before, after = random.integers([[1], [1], [1], [0], [0]], 4, (5, rank))
+    image = random.integers(7, 12, rank)
+    counts = (before + image + after - dilations * (block - 1) - 1) // strides + 1
+    columns = normal(2, 3 * block.prod(), counts.prod())
+    columns[0, 0, 0] = np.nan
+    geometry = {"strides": strides.tolist(), "dilations": dilations.tolist(), "pads": [*before, *after]}
+    case = single_node("Col2Im", [columns, image, block], constant=(1, 2), **geometry)
+    assert_same_as_onnx_runtime(case, "native")

@@ -174,6 +174,14 @@ def test_a_check_names_the_engine_that_took_the_call(engine):
 
 
 @each_engine
+def test_dump_says_that_native_stood_in(engine, tmp_path):
+    model = save(build("(float[2] x) => (y) { r = Sqrt(x) y = Less(r, x) }"), tmp_path)
+    np.save(tmp_path / "x.npy", floats([4, -9]))
+    result = run_program("dump", model, "--inputs", tmp_path, "--engines", engine, "-o", tmp_path / "d")
+    assert f"stood in for {engine}" in result.stderr
+
+
+@each_engine
 def test_a_fed_mask_stays_on_the_engine_unless_it_empties_a_row(engine):
     graph = "(float[2, 2] x, float[2, 2] m) => (y) { s = Add(x, m) p = Softmax(s) a = MatMul(p, x) y = Relu(a) }"
     model = alone(build(graph), engine)

@@ -37,7 +37,7 @@ def test_version_1_opens_and_is_written_as_it_was_read(tmp_path):
     assert model.plan.layers == {"MatMul 'h'": "int8", "MatMul 'y'": "bf16"}
     assert relative_error(model.run(FEED)[0], outputs()) < 0.03
     model.plan.save(tmp_path / "plan.json")
-    assert json.loads((tmp_path / "plan.json").read_text()) == json.loads(VERSION_1.read_text()) | {"version": 2}
+    assert json.loads((tmp_path / "plan.json").read_text()) == json.loads(VERSION_1.read_text()) | {"version": 3}
 
 
 def test_version_2_opens_and_is_written_as_it_was_read(tmp_path):
@@ -46,7 +46,7 @@ def test_version_2_opens_and_is_written_as_it_was_read(tmp_path):
     assert model.plan.layers == {"MatMul 'h'": "int8-static", "MatMul 'y'": "int8-weights"}
     assert relative_error(model.run(FEED)[0], outputs()) < 0.03
     model.plan.save(tmp_path / "plan.json")
-    assert json.loads((tmp_path / "plan.json").read_text()) == json.loads(stored.read_text())
+    assert json.loads((tmp_path / "plan.json").read_text()) == json.loads(stored.read_text()) | {"version": 3}
 
 
 def statistics(**changes):

@@ -271,6 +271,17 @@ def test_a_frozen_weight_that_changes_with_every_call_is_read_live():
     assert len(graphs[0].models[0].inputs) == 2
 
 
+def test_one_module_with_live_weights_leaves_the_others_frozen():
+    first, second, x = make_mlp(), make_mlp(), torch.randn(5, 12)
+    with reports() as graphs, torch.no_grad():
+        for _ in range(2):
+            first.load_state_dict(make_mlp().state_dict())
+            compiled(first, freeze=True)(x)
+        assert len(graphs[0].models[0].inputs) == 5
+        assert_near(compiled(second, freeze=True)(x), second(x))
+    assert len(graphs[0].models[0].inputs) == 1
+
+
 def test_frozen_weights_go_with_their_module():
     module = make_mlp()
     with torch.no_grad():

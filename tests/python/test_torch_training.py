@@ -150,5 +150,13 @@ def test_gradients_and_retained_graphs_keep_their_memory_through_later_steps():
     assert_near(gradients, [torch.autograd.grad(module(x).square().sum(), inputs) for x in inputs] * 2)
 
 
+def test_a_graph_can_be_retained_after_an_ordinary_step():
+    module, x = make_mlp(), torch.randn(5, 12, requires_grad=True)
+    fast = compiled(module)
+    expected = torch.autograd.grad(fast(x).square().sum(), x)
+    loss = fast(x).square().sum()
+    assert_near([torch.autograd.grad(loss, x, retain_graph=True) for _ in range(2)], [expected] * 2)
+
+
 def test_running_statistics_are_updated_by_the_forward_cluster():
     assert check_model(ResidualNet, "cpu", (4, 4))[0].updates_in_place == 9

@@ -1,4 +1,4 @@
-"""What an engine in Python is made of. docs/engines.md has an example."""
+"""What an engine in Python is made of. docs/extending.md has an example."""
 
 from collections.abc import Callable, Mapping, Sequence
 from importlib.machinery import PathFinder

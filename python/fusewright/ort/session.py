@@ -46,6 +46,7 @@ class InferenceSession:
         **kwargs: Any,
     ) -> None:
         source = os.fspath(path_or_bytes)
+        # Libraries such as Optimum read these private attributes of ONNX Runtime's.
         self._model_path = source if isinstance(source, str) else None
         self._model_bytes = source if isinstance(source, bytes) else None
         self._sess_options = sess_options or SessionOptions()

@@ -8,7 +8,7 @@ from typing import Any
 
 from torch.fx import GraphModule
 
-from .._core import Error, Model
+from .._core import Error, Model, release_free_memory
 from .freezing import FreezingRunner, is_running_statistic
 from .glue import Glue
 from .in_place import find_updates
@@ -89,6 +89,8 @@ class CompiledGraph:
             warnings.warn(f"PyTorch runs a graph that Fusewright cannot: {error}", RuntimeWarning, stacklevel=2)
         else:
             self._run = self._compiled
+            arguments.clear()
+            release_free_memory()  # This run has held its inputs to the end, which later ones do not.
         return outputs
 
     def _run_in_pytorch(self, arguments: list[Any]) -> Any:

@@ -37,7 +37,9 @@ def compile_traced(
     def compile_graph(kind: str, graph: torch.fx.GraphModule, _example_inputs: Sequence[Any]) -> CompiledGraph:
         if settings.freeze and kind != "inference":
             raise Error("frozen weights cannot be trained: call the module under torch.no_grad()")
-        weights = TracingContext.get().fw_metadata.static_input_indices if settings.freeze else ()
+        metadata = TracingContext.get().fw_metadata
+        metadata.bw_donated_idxs = []  # We overwrite no saved tensor, so a graph may be retained at any step.
+        weights = metadata.static_input_indices if settings.freeze else ()
         return CompiledGraph(graph, f"{name} {kind}" if name else kind, kind == "backward", settings, weights)
 
     compiled: Callable[..., Any] = aot_autograd(

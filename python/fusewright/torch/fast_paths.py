@@ -32,7 +32,7 @@ def _attention(
     else:
         projected = map(linear, (query, key, value), weights.split(width), biases.split(width))
     queries, keys, values = (each.unflatten(-1, (heads, -1)).transpose(1, 2) for each in projected)
-    scores = queries @ keys.mT * (width // heads) ** -0.5
+    scores = (queries * (width // heads) ** -0.5) @ keys.mT
     if mask is not None:
         is_by_key = mask_type == _KEY_PADDING and mask.dim() == 2
         scores = scores.masked_fill((mask[:, None, None] if is_by_key else mask) != 0, -inf)

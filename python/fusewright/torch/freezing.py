@@ -24,15 +24,15 @@ def _bytes_spanned(vector: torch.Tensor) -> int:
 class _Snapshot:
     """A runner, and the state of the weights that it has copied."""
 
-    def __init__(self, job: Job, tensors: list[torch.Tensor], frozen: list[int], on_death: Callable[..., None]) -> None:
+    def __init__(self, job: Job, tensors: list[torch.Tensor], weights: list[int], frozen: list[int], on_death: Callable[..., None]) -> None:
         inputs = job.cluster.inputs
         self.frozen = frozen
         self.live = sorted(set(range(len(tensors))) - set(frozen))
         self.runner = Runner(job, {inputs[index]: tensors[index].detach() for index in frozen})
         self.calls = 0
         compared = {index: _bytes_spanned(tensors[index]) for index in frozen if is_running_statistic(inputs[index])}
-        self.watch = WeightWatch(tensors, frozen, compared)
-        self.references = [weakref.ref(tensors[index], on_death) for index in frozen]
+        self.watch = WeightWatch(tensors, weights, frozen, compared)
+        self.references = [weakref.ref(tensors[index], on_death) for index in weights]
 
 
 class FreezingRunner:
@@ -60,7 +60,7 @@ class FreezingRunner:
         return self._take(tensors, self._weights)
 
     def _take(self, tensors: list[torch.Tensor], frozen: list[int]) -> _Snapshot:
-        snapshot = _Snapshot(self._job, tensors, frozen, self._forget)
+        snapshot = _Snapshot(self._job, tensors, self._weights, frozen, self._forget)
         self._snapshots = [*self._snapshots, snapshot]
         return snapshot
 

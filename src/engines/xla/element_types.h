@@ -46,9 +46,4 @@ constexpr ElementType element_type(DType type) {
   }
 }
 
-/// float16 and bfloat16 are computed in float32, and rounded at casts and outputs.
-constexpr DType working_type(DType type) {
-  return type == DType::Float16 || type == DType::BFloat16 ? DType::Float32 : type;
-}
-
 }  // namespace fusewright::xla

@@ -32,11 +32,7 @@ class DumpingExecutable final : public Executable {
 
 }  // namespace
 
-Dump::Dump(std::filesystem::path folder) : folder_(std::move(folder)) {
-  std::error_code error;
-  create_directories(folder_, error);
-  if (error) fail("cannot create '{}': {}", folder_.string(), error.message());
-}
+Dump::Dump(std::filesystem::path folder) : folder_(std::move(folder)) { create_folder(folder_); }
 
 std::unique_ptr<Executable> Dump::add(std::string_view engine, Graph cluster, std::unique_ptr<Executable> executable) {
   cluster.about.graph_name = fmt::format("cluster_{}_{}", clusters_++, engine);

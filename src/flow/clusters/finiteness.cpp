@@ -14,9 +14,8 @@ using prim::ScalarOp;
 constexpr int64_t kMostSignedElements = 4096;
 
 bool only_moves(const prim::Instruction& instruction) {
-  return instruction.as<prim::View>() != nullptr || instruction.as<prim::Reshape>() != nullptr ||
-         instruction.as<prim::Concat>() != nullptr || instruction.as<prim::Pad>() != nullptr ||
-         instruction.as<prim::Gather>() != nullptr;
+  return instruction.only_rearranges() || instruction.as<prim::Concat>() != nullptr ||
+         instruction.as<prim::Pad>() != nullptr || instruction.as<prim::Gather>() != nullptr;
 }
 
 /// Inside an op it is kept in range, as by a softmax's maximum.

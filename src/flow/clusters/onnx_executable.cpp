@@ -134,10 +134,7 @@ class OnnxExecutable final : public Executable {
   PrecisionByLayer layers_;
 };
 
-bool is_layer(const Node& node) {
-  return node.domain.empty() &&
-         (node.op == "MatMul" || node.op == "Gemm" || node.op == "Conv" || node.op == "ConvTranspose");
-}
+bool is_layer(const Node& node) { return node.is_one_of({"MatMul", "Gemm", "Conv", "ConvTranspose"}); }
 
 Dims count_products(const StageGraph& graph, const Cut& cut) {
   Dims products;

@@ -4,6 +4,7 @@
 
 #include "base/check.h"
 #include "base/numbers.h"
+#include "base/terminal.h"
 #include "device/device.h"
 #include "flow/stand_in_scope.h"
 #include "fusewright/device.h"
@@ -114,7 +115,7 @@ class OverseenExecutable final : public Executable {
       if (!fault) return true;
       stand_in(inputs, outputs);
       if (!StandInScope::report({oversight_.engine, oversight_.nodes, *fault}) && !owner_.has_warned_.test_and_set())
-        fmt::print(stderr, "fusewright: {}: {}; such calls go to the native engine\n", oversight_.subject(), *fault);
+        remark(fmt::format("fusewright: {}: {}; such calls go to the native engine", oversight_.subject(), *fault));
       return false;
     }
 

@@ -15,12 +15,8 @@ namespace {
 
 using prim::ScalarOp;
 
-bool is_one_of(const Node& node, std::initializer_list<std::string_view> ops) {
-  return node.domain.empty() && std::ranges::count(ops, node.op) > 0;
-}
-
 /// Engines may leave only one NaN in a row that should be full of them.
-bool is_softmax(const Node& node) { return is_one_of(node, {"Softmax", "LogSoftmax"}); }
+bool is_softmax(const Node& node) { return node.is_one_of({"Softmax", "LogSoftmax"}); }
 
 /// OpenVINO's GELU of an infinity is NaN.
 bool may_lose_infinity(prim::Value value) {
@@ -60,7 +56,7 @@ class ScreenPlanner {
     }
     for (const int step : cut_.steps) {
       const Node& node = *graph_.step(step).node;
-      if (is_one_of(node, {"Gather"})) add_indices(step);
+      if (node.is_one_of({"Gather"})) add_indices(step);
       for (const int variable : graph_.reads(step)) {
         if ((losing_.contains(step) && !graph_.is_data(variable) && finiteness.settle(variable)) ||
             (losing_infinity_.contains(step) && finiteness.may_be_infinite(variable)))
@@ -108,10 +104,10 @@ class ScreenPlanner {
     if (std::ranges::any_of(own, may_lose_infinity)) losing_infinity_.insert(step);
     const bool is_risky = losing_.contains(step) || writes_any_of(at_risk_);
     const bool needs_finite = is_risky || writes_any_of(must_be_finite_) || losing_infinity_.contains(step);
-    const bool hands_on = is_one_of(node, {"Cast", "Dropout", "Identity", "Reshape", "Transpose", "Where"});
-    const bool carries_mask = hands_on || is_one_of(node, {"Add", "Expand", "Slice", "Unsqueeze"});
-    const bool reads_no_mask = carries_mask ? writes_any_of(no_masks_) : !is_one_of(node, {"Softmax"});
-    const bool exposes = hands_on ? writes_any_of(exposed_) : !is_one_of(node, {"IsNaN", "MatMul"});
+    const bool hands_on = node.is_one_of({"Cast", "Dropout", "Identity", "Reshape", "Transpose", "Where"});
+    const bool carries_mask = hands_on || node.is_one_of({"Add", "Expand", "Slice", "Unsqueeze"});
+    const bool reads_no_mask = carries_mask ? writes_any_of(no_masks_) : !node.is_one_of({"Softmax"});
+    const bool exposes = hands_on ? writes_any_of(exposed_) : !node.is_one_of({"IsNaN", "MatMul"});
     for (const int variable : graph_.reads(step)) {
       if (is_risky) at_risk_.insert(variable);
       if (needs_finite) must_be_finite_.insert(variable);

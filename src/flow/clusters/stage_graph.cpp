@@ -3,8 +3,8 @@
 #include <set>
 #include <utility>
 
+#include "base/overloaded.h"
 #include "primitives/constant_folding.h"
-#include "primitives/overloaded.h"
 
 namespace fusewright::flow {
 
@@ -128,9 +128,9 @@ NodeInfo StageGraph::describe_node(int step) const {
 AttributeMap plain_attributes(const Node& node) {
   AttributeMap attributes;
   for (const auto& entry : node.attributes) {
-    std::visit(prim::Overloaded{[&](const auto& value) { attributes[entry.first] = value; },
-                                [&](const Constant& value) { attributes[entry.first] = copy_of(value.tensor); },
-                                [](const std::shared_ptr<const Graph>&) {}, [](const Port&) {}},
+    std::visit(Overloaded{[&](const auto& value) { attributes[entry.first] = value; },
+                          [&](const Constant& value) { attributes[entry.first] = copy_of(value.tensor); },
+                          [](const std::shared_ptr<const Graph>&) {}, [](const Port&) {}},
                entry.second);
   }
   return attributes;

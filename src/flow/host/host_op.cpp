@@ -72,7 +72,7 @@ bool condition_in(const Slot& slot, std::string_view role) {
 }
 
 const HostOp* find_host_op(const Node& node) {
-  if (!node.domain.empty() && node.domain != "fusewright") return nullptr;
+  if (!node.domain.empty() && node.domain != kOwnDomain) return nullptr;
   for (const std::span<const HostOp> family :
        {control_ops(), determinant_ops(), linear_attention_ops(), ngram_ops(), region_pooling_ops(), selection_ops(),
         sequence_ops(), suppression_ops()}) {

@@ -61,7 +61,7 @@ Shape without_axis(Shape shape, size_t axis) {
 
 Unstack::Unstack(Slot whole, int64_t axis, OutputPool& pool)
     : whole_(std::move(whole)),
-      axis_(prim::checked_axis(axis, static_cast<int>(tensor_in(whole_, "a scanned input").shape().size()))),
+      axis_(checked_axis(axis, static_cast<int>(tensor_in(whole_, "a scanned input").shape().size()))),
       rows_(rows_along(*whole_.tensor, axis_)),
       type_{whole_.tensor->type(), without_axis(whole_.tensor->shape(), axis_)},
       pool_(&pool) {}
@@ -73,7 +73,7 @@ Slot Unstack::row(int64_t index) {
 }
 
 void Stack::begin(TensorType row) {
-  axis_ = prim::checked_axis(layout_.axis, static_cast<int>(row.shape.size()) + 1);
+  axis_ = checked_axis(layout_.axis, static_cast<int>(row.shape.size()) + 1);
   row_type_ = std::move(row);
   make_room(count_.value_or(1));
 }

@@ -72,7 +72,7 @@ HostFunction make_nonzero(HostNode& node) {
 struct AlongAxis {
   AlongAxis(const HostCall& call, std::optional<int64_t> given) : tensor(call.tensor(0)) {
     if (given) {
-      axis = prim::checked_axis(*given, static_cast<int>(tensor.shape().size()));
+      axis = checked_axis(*given, static_cast<int>(tensor.shape().size()));
       free_axes = call.input(0).free_axes;
     } else {
       tensor = Tensor(tensor.type(), {tensor.elements()}, tensor.data());

@@ -87,7 +87,7 @@ HostFunction make_split(HostNode& node) {
   node.require_at_most(2, 1);
   return [given_axis = node.integer("axis", 0), keeps_axis = node.flag("keepdims", true)](HostCall& call) {
     const Tensor& x = call.tensor(0);
-    const size_t axis = prim::checked_axis(given_axis, static_cast<int>(x.shape().size()));
+    const size_t axis = checked_axis(given_axis, static_cast<int>(x.shape().size()));
     // ONNX ignores "keepdims" beside a `split`, but PyTorch's unbind gives both and relies on ONNX Runtime, which does
     // not.
     const bool drops_axis =
@@ -113,7 +113,7 @@ HostFunction make_concat(HostNode& node) {
     const std::span<const SharedTensor> items = call.sequence(0).items();
     if (items.empty()) fail("the sequence is empty");
     const Tensor& first = *items[0];
-    const size_t axis = prim::checked_axis(given_axis, static_cast<int>(first.shape().size()) + (adds_axis ? 1 : 0));
+    const size_t axis = checked_axis(given_axis, static_cast<int>(first.shape().size()) + (adds_axis ? 1 : 0));
     const auto others = [&](const Tensor& item) { return adds_axis ? item.shape() : without_axis(item.shape(), axis); };
     const auto rows_of = [&](const Tensor& item) { return adds_axis ? as_row(item, axis) : rows_along(item, axis); };
     const Shape shared = others(first);

@@ -21,7 +21,6 @@ std::vector<Value> floats(const Operator& op) {
   return operands_as(op, promoted(op.working_type(op.operand_count()), DType::Float32));
 }
 
-Value where(const Value& condition, const Value& a, const Value& b) { return map("Where", {condition, a, b}); }
 Value is_below(const Value& x, double number) { return test("Less", {x, like(x, number)}); }
 
 Value of_numbers(const Operator& op, OnnxOp name) { return map(name, numbers(op)); }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/check.h"
+#include "formats/kernel_json/fractal.h"
 #include "graph/element_type.h"
 #include "primitives/elements.h"
 

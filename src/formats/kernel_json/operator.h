@@ -2,10 +2,15 @@
 
 #include <span>
 
+#include "formats/draft.h"
 #include "formats/json_field.h"
-#include "formats/kernel_json/draft.h"
 
 namespace fusewright::kernel_json {
+
+using drafting::Draft;
+using drafting::map;
+using drafting::test;
+using drafting::Value;
 
 /// A tensor object.
 struct Declaration {

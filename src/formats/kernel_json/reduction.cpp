@@ -2,6 +2,7 @@
 
 #include "base/check.h"
 #include "base/numbers.h"
+#include "formats/kernel_json/fractal.h"
 #include "formats/kernel_json/operator.h"
 
 // Reductions, scans and products. The declared shape says whether reduced axes are kept.

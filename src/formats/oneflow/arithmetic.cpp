@@ -128,7 +128,7 @@ Value square_sum(Operator& op, OnnxOp /*name*/) { return sum_to(square(op.operan
 
 Value variance(Operator& op, OnnxOp /*name*/) {
   const Value x = op.operand();
-  const Shape axes = op.integers("dim").empty() ? axis_range(0, x.rank()) : op.integers("dim");
+  const Shape axes = op.integers("dim").empty() ? axis_range<int64_t>(0, x.rank()) : op.integers("dim");
   const Value total = reduce("ReduceSum", square(x - reduce("ReduceMean", x, axes)), axes);
   const int64_t count = count_elements(*x.shape) / std::max<int64_t>(count_elements(*total.shape), 1);
   return total / like(x, static_cast<double>(count - op.integer("unbiased", 1)));

@@ -55,7 +55,7 @@ class Images {
     return shape;
   }
   Value restored(const Value& y) const {
-    Shape back = axis_range(0, y.rank());
+    Shape back = axis_range<int64_t>(0, y.rank());
     if (is_last_) std::rotate(back.begin() + 1, back.begin() + 2, back.end());
     return transpose(y, back);
   }
@@ -64,7 +64,7 @@ class Images {
  private:
   Shape order(int64_t rank) const {
     if (rank < 3) fail("an image of {} axes has none of space", rank);
-    Shape axes = axis_range(0, rank);
+    Shape axes = axis_range<int64_t>(0, rank);
     if (is_last_) std::rotate(axes.begin() + 1, axes.end() - 1, axes.end());
     return axes;
   }
@@ -276,7 +276,7 @@ Value through_standardising(const Value& dy, const Value& standard, const Value&
 }
 
 Shape other_axes(const Value& x, int64_t axis) {
-  Shape axes = axis_range(0, x.rank());
+  Shape axes = axis_range<int64_t>(0, x.rank());
   axes.erase(axes.begin() + checked_axis(axis, x.rank()));
   return axes;
 }
@@ -319,7 +319,7 @@ Value batch_norm_gradient(Operator& op, OnnxOp /*name*/) {
 }
 
 Shape axes_from(const Operator& op, const std::string& name, const Value& x) {
-  return axis_range(checked_axis(op.integer(name), x.rank()), x.rank());
+  return axis_range<int64_t>(checked_axis(op.integer(name), x.rank()), x.rank());
 }
 
 Value layer_norm(Operator& op, OnnxOp /*name*/) {
@@ -350,8 +350,8 @@ Value layer_norm_gradient(Operator& op, OnnxOp attribute) {
   const Shape axes = axes_from(op, attribute, x);
   if (op.wants("dx"))
     return through_standardising(op.has("gamma") ? dy * cast(op.input("gamma"), x.type) : dy, standard, inverse, axes);
-  op.give("beta_diff", reduce("ReduceSum", dy, axis_range(0, axes[0])));
-  return reduce("ReduceSum", dy * standard, axis_range(0, axes[0]));
+  op.give("beta_diff", reduce("ReduceSum", dy, axis_range<int64_t>(0, axes[0])));
+  return reduce("ReduceSum", dy * standard, axis_range<int64_t>(0, axes[0]));
 }
 
 constexpr auto kOps = std::to_array<Translation>({

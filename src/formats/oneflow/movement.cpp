@@ -70,7 +70,7 @@ Value narrow_gradient(Operator& op, OnnxOp /*name*/) {
 
 Value strided_slice(Operator& op, OnnxOp /*name*/) {
   const Value x = op.operand();
-  return slice(x, op.integers("start"), op.integers("stop"), axis_range(0, x.rank()), op.integers("step"));
+  return slice(x, op.integers("start"), op.integers("stop"), axis_range<int64_t>(0, x.rank()), op.integers("step"));
 }
 
 Value slice_gradient(Operator& op, OnnxOp /*name*/) {
@@ -101,7 +101,7 @@ Value pad_gradient(Operator& op, OnnxOp /*name*/) {
   Shape ends = op.result().shape;
   for (int64_t axis = 0; axis < std::ssize(ends); ++axis)
     ends[axis] += std::clamp<int64_t>(starts.at(axis), 0, dy.size(axis));
-  return slice(dy, starts, ends, axis_range(0, dy.rank()), Shape(dy.rank(), 1));
+  return slice(dy, starts, ends, axis_range<int64_t>(0, dy.rank()), Shape(dy.rank(), 1));
 }
 
 Value gather(Operator& op, OnnxOp /*name*/) {

@@ -156,17 +156,6 @@ void translate(std::string_view conf, const Ports& inputs, const Ports& outputs,
   }
 }
 
-int64_t checked_axis(int64_t axis, int64_t rank) {
-  if (axis < -rank || axis >= rank) fail("axis {} is out of range for rank {}", axis, rank);
-  return axis < 0 ? axis + rank : axis;
-}
-
-Shape axis_range(int64_t first, int64_t end) {
-  Shape axes(std::max<int64_t>(end - first, 0));
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
-}
-
 Value reduce(const std::string& name, const Value& x, const Shape& axes) {
   if (axes.empty()) return x;
   Shape shape = *x.shape;
@@ -175,7 +164,7 @@ Value reduce(const std::string& name, const Value& x, const Shape& axes) {
 }
 
 Value sum_to(const Value& x, const Shape& shape) {
-  Shape axes = axis_range(0, x.rank());
+  Shape axes = axis_range<int64_t>(0, x.rank());
   const int64_t added = x.rank() - std::ssize(shape);
   std::erase_if(axes, [&](int64_t axis) { return axis >= added && shape.at(axis - added) == x.size(axis); });
   return reshape(reduce("ReduceSum", x, axes), shape);
@@ -188,7 +177,7 @@ Value along(const Value& vector, const Value& x, int64_t axis) {
 }
 
 Value transpose(const Value& x, const Shape& order) {
-  if (order == axis_range(0, x.rank())) return x;
+  if (order == axis_range<int64_t>(0, x.rank())) return x;
   Shape shape;
   for (const int64_t axis : order) shape.push_back(x.size(checked_axis(axis, x.rank())));
   return x.draft->add("Transpose", {x}, x.type, shape, {{"perm", order}});

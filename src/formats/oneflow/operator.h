@@ -3,18 +3,17 @@
 #include <set>
 #include <span>
 
-#include "formats/kernel_json/draft.h"
+#include "base/axes.h"
+#include "formats/draft.h"
 #include "formats/onnx_wire.h"
 
 /// Reads OneFlow's Jobs.
 namespace fusewright::oneflow {
 
-using kernel_json::Draft;
-using kernel_json::map;
-using kernel_json::test;
-using kernel_json::Value;
-
-constexpr auto kOwnDomain = "fusewright";
+using drafting::Draft;
+using drafting::map;
+using drafting::test;
+using drafting::Value;
 
 /// The names of the tensors at each port.
 using Ports = std::map<std::string, std::vector<std::string>>;
@@ -113,13 +112,8 @@ inline Value operator*(const Value& a, const Value& b) { return map("Mul", {a, b
 inline Value operator/(const Value& a, const Value& b) { return map("Div", {a, b}); }
 inline Value operator+(const Value& a, double b) { return b == 0 ? a : a + like(a, b); }
 inline Value operator*(const Value& a, double b) { return b == 1 ? a : a * like(a, b); }
-inline Value where(const Value& condition, const Value& a, const Value& b) { return map("Where", {condition, a, b}); }
 inline Value rsqrt(const Value& x) { return map("Reciprocal", {map("Sqrt", {x})}); }
 
-/// The axis in [0, rank), or an `Error`.
-int64_t checked_axis(int64_t axis, int64_t rank);
-/// The axes from `first` up to `end`.
-Shape axis_range(int64_t first, int64_t end);
 /// A reduction of ONNX's that keeps its axes. With none it gives x.
 Value reduce(const std::string& name, const Value& x, const Shape& axes);
 /// Sums over the axes along which that shape would be broadcast.

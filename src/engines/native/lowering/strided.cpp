@@ -6,12 +6,6 @@
 
 namespace fusewright::native {
 
-AxisOrder row_major(size_t rank) {
-  AxisOrder order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
-
 int Strided::moving_axes() const {
   return static_cast<int>(std::ranges::count_if(row_major(rank()), [this](int axis) { return moves(axis); }));
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/axes.h"
 #include "engines/native/loops/layout.h"
 #include "primitives/program.h"
 
@@ -7,8 +8,6 @@ namespace fusewright::native {
 
 /// A permutation of a value's axes, outermost in memory first.
 using AxisOrder = std::vector<int>;
-
-AxisOrder row_major(size_t rank);
 
 /// Where a value's elements lie. Views, and most reshapes, only change this.
 struct Strided {

@@ -22,7 +22,7 @@ std::string layout_of(const Axes& order, char first, char second) {
   return fmt::format("[{}]", fmt::join(names, ", "));
 }
 
-Axes channels_last(int64_t rank) { return joined(joined({0}, axis_range(2, rank)), {1}); }
+Axes channels_last(int64_t rank) { return joined(joined({0}, axis_range<int64_t>(2, rank)), {1}); }
 
 }  // namespace
 
@@ -50,14 +50,15 @@ Value matmul(const Viewed& a, const Viewed& b, Products products) {
   const std::string attributes = fmt::format(
       "dot_dimension_numbers = #stablehlo.dot<lhs_batching_dimensions = [{0}], rhs_batching_dimensions = [{0}], "
       "lhs_contracting_dimensions = [{1}], rhs_contracting_dimensions = [{2}]>, {3}",
-      fmt::join(axis_range(0, std::ssize(batch)), ", "), left.rank() - 1, batch.size(), precision_for(products));
+      fmt::join(axis_range<int64_t>(0, std::ssize(batch)), ", "), left.rank() - 1, batch.size(),
+      precision_for(products));
   return arrange(
       left.function->add("dot_general", {left, right}, working_type(left.type), select_axes(shape, places), attributes),
       places, shape);
 }
 
 Axes filter_order(int64_t rank, Device device) {
-  return device.is_cpu() ? joined(axis_range(2, rank), {1, 0}) : channels_last(rank);
+  return device.is_cpu() ? joined(axis_range<int64_t>(2, rank), {1, 0}) : channels_last(rank);
 }
 
 Value convolution(const prim::Conv& form, const Value& x, const Value& filters, const Shape& shape, Products products,

@@ -26,12 +26,6 @@ std::string list(const Values& values, std::string (*describe)(const Value&)) {
 
 }  // namespace
 
-Axes axis_range(int64_t first, int64_t end) {
-  Axes axes(end - first);
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
-}
-
 Shape select_axes(const Shape& items, const Axes& axes) {
   Shape selected;
   for (const int64_t axis : axes) selected.push_back(items[axis]);

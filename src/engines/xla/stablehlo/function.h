@@ -5,14 +5,13 @@
 #include <string>
 #include <vector>
 
+#include "base/axes.h"
 #include "fusewright/tensor.h"
 
 namespace fusewright::xla {
 
 /// Positions in a shape.
 using Axes = Shape;
-/// `first`, `first + 1` and so on, short of `end`.
-Axes axis_range(int64_t first, int64_t end);
 /// The items at these positions.
 Shape select_axes(const Shape& items, const Axes& axes);
 Shape joined(Shape front, const Shape& back);

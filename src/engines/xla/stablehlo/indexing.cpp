@@ -20,7 +20,7 @@ Value scatter_rows(std::optional<prim::ScalarOp> combine, const Value& data, con
       "scatter", {data, rows, updates}, data.type, data.shape,
       fmt::format("scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [{}], "
                   "inserted_window_dims = [0], scatter_dims_to_operand_dims = [0], index_vector_dim = 1>",
-                  fmt::join(axis_range(1, data.rank()), ", ")),
+                  fmt::join(axis_range<int64_t>(1, data.rank()), ", ")),
       region);
 }
 
@@ -48,12 +48,13 @@ Value repeat(const Value& x, int64_t axis, int64_t times) {
   spread.insert(spread.begin() + axis + 1, times);
   Shape shape = x.shape;
   shape[axis] *= times;
-  return reshape(arrange(x, joined(axis_range(0, axis + 1), axis_range(axis + 2, x.rank() + 1)), spread), shape);
+  return reshape(
+      arrange(x, joined(axis_range<int64_t>(0, axis + 1), axis_range<int64_t>(axis + 2, x.rank() + 1)), spread), shape);
 }
 
 Value unpack(const Value& bytes, int bits) {
   if (bits == 8) return bytes;
-  const Value spread = arrange(bytes, axis_range(0, bytes.rank()), joined(bytes.shape, {8 / bits}));
+  const Value spread = arrange(bytes, axis_range<int64_t>(0, bytes.rank()), joined(bytes.shape, {8 / bits}));
   const Value shifts = iota(*bytes.function, bytes.type, spread.shape, bytes.rank()) * like(spread, bits);
   return apply("and", {apply("shift_right_logical", {spread, shifts}), like(spread, (1 << bits) - 1)});
 }
@@ -74,10 +75,10 @@ Value from_start(const Value& indices, int64_t size) {
 Value gather(const Viewed& data, std::span<const Viewed> indices) {
   const Shape& shape = indices.front().shape;
   // The indexed axes come first, as in a table of embeddings: XLA would move them there.
-  Axes of_data = axis_range(std::ssize(shape), data.rank());
+  Axes of_data = axis_range<int64_t>(std::ssize(shape), data.rank());
   Axes of_indices;
   Axes of_result;
-  GatherAxes axes{.indexed = axis_range(0, std::ssize(indices))};
+  GatherAxes axes{.indexed = axis_range<int64_t>(0, std::ssize(indices))};
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
     const bool in_data = data.varies_along(axis);
     const bool in_indices = std::ranges::any_of(indices, [&](const Viewed& index) { return index.varies_along(axis); });

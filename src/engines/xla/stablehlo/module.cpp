@@ -20,10 +20,6 @@ using prim::ValueId;
 /// A smaller output is copied in less time than a buffer is made for it.
 constexpr size_t kLeastDonatedBytes = size_t{32} << 10;
 
-bool rearranges(const Instruction& instruction) {
-  return instruction.as<prim::View>() != nullptr || instruction.as<prim::Reshape>() != nullptr;
-}
-
 bool rounds_to_whole(const Instruction& instruction, ScalarOp op) {
   return op == ScalarOp::Floor || op == ScalarOp::Ceil || op == ScalarOp::Round ||
          (op == ScalarOp::Cast && !is_float(instruction.type));
@@ -35,7 +31,7 @@ std::vector<bool> find_rounded(const prim::Program& program) {
   for (auto id = static_cast<ValueId>(rounded.size()); id-- > 0;) {
     const Instruction& instruction = program[id];
     const auto* const map = instruction.as<prim::Map>();
-    const bool passes_on = rearranges(instruction) || (map != nullptr && map->op != ScalarOp::Div);
+    const bool passes_on = instruction.only_rearranges() || (map != nullptr && map->op != ScalarOp::Div);
     if (!(rounded[id] && passes_on) && (map == nullptr || !rounds_to_whole(instruction, map->op))) continue;
     for (const ValueId operand : instruction.operands) rounded[operand] = true;
   }
@@ -135,7 +131,7 @@ class Translator {
 
   /// Whether it is a literal, perhaps rearranged, and no larger than that.
   bool is_constant(ValueId id) const {
-    while (rearranges(program_[id]) && prim::is_static(program_[id]) &&
+    while (program_[id].only_rearranges() && prim::is_static(program_[id]) &&
            count_elements(shape(id)) <= count_elements(shape(operand(id, 0))))
       id = operand(id, 0);
     return program_[id].as<prim::Literal>() != nullptr;
@@ -181,7 +177,7 @@ class Translator {
   /// A matmul's operand, stored as one type and multiplied as another.
   Viewed factor(ValueId id, DType stored, DType type) {
     const ValueId source = source_of(id);
-    const Axes order = axis_range(0, std::ssize(program_[source].shape));
+    const Axes order = axis_range<int64_t>(0, std::ssize(program_[source].shape));
     return viewed(id, convert(stored == program_[id].type ? value(source) : prepared(source, order, stored), type));
   }
 

@@ -67,7 +67,7 @@ Value transpose(const Value& x, const Axes& order) {
 }
 
 Value arrange(const Value& x, const Axes& places, const Shape& shape) {
-  Axes order = axis_range(0, x.rank());
+  Axes order = axis_range<int64_t>(0, x.rank());
   std::ranges::sort(order, {}, [&](int64_t axis) { return places[axis]; });
   const Value ordered = transpose(x, order);
   if (count_elements(shape) == count_elements(x.shape)) return reshape(ordered, shape);
@@ -112,7 +112,8 @@ Value gather(const Value& x, const Value& indices, const GatherAxes& axes) {
 }
 
 Value take(const Value& x, const Value& indices, int64_t axis) {
-  const Axes places = joined(axis_range(0, axis), axis_range(axis + indices.rank(), x.rank() + indices.rank() - 1));
+  const Axes places =
+      joined(axis_range<int64_t>(0, axis), axis_range<int64_t>(axis + indices.rank(), x.rank() + indices.rank() - 1));
   return gather(x, reshape(indices, joined(indices.shape, {1})), {.indexed = {axis}, .result_places = places});
 }
 

@@ -108,7 +108,7 @@ Viewed Viewed::whole(const Value& value) {
 }
 
 Axes Viewed::varying_axes() const {
-  Axes axes = axis_range(0, rank());
+  Axes axes = axis_range<int64_t>(0, rank());
   std::erase_if(axes, [this](int64_t axis) { return !varies_along(axis); });
   return axes;
 }

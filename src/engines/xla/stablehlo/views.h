@@ -18,7 +18,7 @@ struct Viewed {
   Axes varying_axes() const;
   /// With only these axes, which include all that it varies along.
   Value only(const Axes& axes) const;
-  Value value() const { return only(axis_range(0, rank())); }
+  Value value() const { return only(axis_range<int64_t>(0, rank())); }
 };
 
 /// The same elements, from just the part of the source that they span. `value_of` gives an int64 scalar.

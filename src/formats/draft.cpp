@@ -1,4 +1,4 @@
-#include "formats/kernel_json/draft.h"
+#include "formats/draft.h"
 
 #include <algorithm>
 #include <numeric>
@@ -7,7 +7,7 @@
 #include "graph/element_type.h"
 #include "primitives/elements.h"
 
-namespace fusewright::kernel_json {
+namespace fusewright::drafting {
 namespace {
 
 std::optional<Shape> broadcast(Shape a, Shape b) {
@@ -29,12 +29,6 @@ std::optional<Shape> broadcast(const std::vector<Value>& operands) {
       fail("shapes [{}] and [{}] cannot be broadcast together", fmt::join(shape, ","), fmt::join(*operand.shape, ","));
     shape = *wider;
   }
-  return shape;
-}
-
-Shape with_end(const Value& x, int64_t count, const Shape& sizes) {
-  Shape shape(x.shape->begin(), x.shape->end() - count);
-  shape.insert(shape.end(), sizes.begin(), sizes.end());
   return shape;
 }
 
@@ -112,6 +106,12 @@ Value reshape(const Value& x, const Shape& shape) {
   return x.draft->add("Reshape", {x, x.draft->integers(shape)}, x.type, shape, std::move(attributes));
 }
 
+Shape with_end(const Value& x, int64_t count, const Shape& sizes) {
+  Shape shape(x.shape->begin(), x.shape->end() - count);
+  shape.insert(shape.end(), sizes.begin(), sizes.end());
+  return shape;
+}
+
 Value reshape_end(const Value& x, int64_t count, const Shape& sizes) { return reshape(x, with_end(x, count, sizes)); }
 
 Value transpose_end(const Value& x, const std::vector<int64_t>& order) {
@@ -152,17 +152,4 @@ Value conform(const Value& x, DType type, const Shape& shape) {
   return x.draft->add("Expand", {typed, x.draft->integers(shape)}, type, shape);
 }
 
-Value to_fractal(const Value& x) {
-  const Value matrices = x.rank() == 1 ? reshape_end(x, 1, {1, x.size(0)}) : x;
-  Shape tiled;
-  for (const int64_t size : {matrices.size(-2), matrices.size(-1)})
-    tiled.insert(tiled.end(), {ceil_div(size, kTile), size == 1 ? 1 : kTile});
-  const Value padded = resize(matrices, with_end(matrices, 2, {tiled[0] * tiled[1], tiled[2] * tiled[3]}));
-  return transpose_end(reshape_end(padded, 2, tiled), {2, 0, 1, 3});
-}
-
-Value from_fractal(const Value& x) {
-  return reshape_end(transpose_end(x, {1, 2, 0, 3}), 4, {x.size(-3) * x.size(-2), x.size(-4) * x.size(-1)});
-}
-
-}  // namespace fusewright::kernel_json
+}  // namespace fusewright::drafting

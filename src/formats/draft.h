@@ -2,7 +2,8 @@
 
 #include "graph/graph.h"
 
-namespace fusewright::kernel_json {
+/// Writes graphs in ONNX's vocabulary, for the readers of other formats.
+namespace fusewright::drafting {
 
 class Draft;
 
@@ -53,10 +54,13 @@ Port port_of(const Value& value);
 Value map(std::string op, const std::vector<Value>& operands, Draft::Attributes attributes = {});
 /// One that gives bool.
 Value test(std::string op, const std::vector<Value>& operands);
+inline Value where(const Value& condition, const Value& a, const Value& b) { return map("Where", {condition, a, b}); }
 inline Value like(const Value& x, double number) { return x.draft->scalar(x.type, number); }
 Value cast(const Value& x, DType type);
 Value bitcast(const Value& x, DType type);
 
+/// x's shape with the last `count` sizes replaced.
+Shape with_end(const Value& x, int64_t count, const Shape& sizes);
 Value reshape(const Value& x, const Shape& shape);
 /// Replaces the last `count` axes by others with as many elements.
 Value reshape_end(const Value& x, int64_t count, const Shape& sizes);
@@ -70,11 +74,4 @@ Value resize(const Value& x, const Shape& shape);
 bool can_conform(const Value& x, const Shape& shape);
 Value conform(const Value& x, DType type, const Shape& shape);
 
-/// The side of a tile of FRACTAL_NZ.
-constexpr int64_t kTile = 16;
-/// Between matrices and the layout FRACTAL_NZ. An axis of size one stays so, to broadcast.
-Value to_fractal(const Value& x);
-/// The padding stays.
-Value from_fractal(const Value& x);
-
-}  // namespace fusewright::kernel_json
+}  // namespace fusewright::drafting

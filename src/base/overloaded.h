@@ -1,6 +1,6 @@
 #pragma once
 
-namespace fusewright::prim {
+namespace fusewright {
 
 /// One visitor for `std::visit`, made of several lambdas.
 template <class... Cases>
@@ -10,4 +10,4 @@ struct Overloaded : Cases... {
 template <class... Cases>
 Overloaded(Cases...) -> Overloaded<Cases...>;
 
-}  // namespace fusewright::prim
+}  // namespace fusewright
