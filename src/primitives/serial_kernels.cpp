@@ -158,7 +158,7 @@ void sort_rows(const Sort& sort, const Tensor& operand, const Tensor& result, Ra
 }
 
 /// The most elements side by side in one row of a Scan.
-constexpr int64_t kAbreast = 256;
+constexpr int64_t kAbreast = 1024;
 
 int64_t elements_after(const Shape& shape, int axis) { return count_elements({shape.begin() + axis + 1, shape.end()}); }
 
@@ -199,14 +199,8 @@ void scan_with(const Step& step, int axis, const Tensor& operand, const Tensor& 
     for (int64_t lane = 0; lane < strip.size(); ++lane) totals[lane] = store(first + lane, load(first + lane));
     for (int64_t done = 1; done < length; ++done) {
       first += stride;
-      // Loops of a known length, which only load or only store, become vector code.
-      constexpr int64_t kLanes = 8;
-      int64_t lane = 0;
-      for (; lane + kLanes <= strip.size(); lane += kLanes) {
-        for (int64_t at = lane; at < lane + kLanes; ++at) totals[at] = step(totals[at], load(first + at));
-        for (int64_t at = lane; at < lane + kLanes; ++at) store(first + at, totals[at]);
-      }
-      for (; lane < strip.size(); ++lane) totals[lane] = store(first + lane, step(totals[lane], load(first + lane)));
+      for (int64_t lane = 0; lane < strip.size(); ++lane)
+        totals[lane] = store(first + lane, step(totals[lane], load(first + lane)));
     }
   }
 }

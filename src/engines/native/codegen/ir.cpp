@@ -8,6 +8,7 @@
 #include <llvm/TargetParser/Host.h>
 #include <llvm/Transforms/Utils/PromoteMemToReg.h>
 
+#include <bit>
 #include <unordered_map>
 
 #include "base/numbers.h"
@@ -321,7 +322,13 @@ void store(Address address, Value value, Value mask) {
   const llvm::Align alignment = alignment_of(address, value.type());
   if (address.raw()->getType()->isVectorTy()) {
     builder().CreateMaskedScatter(value.raw(), address.raw(), alignment, mask.raw());
-  } else if (const int lanes = known_lanes(mask); lanes % 2 == 1 && value.type() != DType::Float32) {
+  } else if (const int lanes = known_lanes(mask); lanes > 0 && !target().has_masks_for_all_types()) {
+    // A masked store takes AMD's cores with AVX2 as long as ten plain ones.
+    for (int done = 0, count = 0; done < lanes; done += count) {
+      count = static_cast<int>(std::bit_floor(static_cast<unsigned>(lanes - done)));
+      store(address + done * static_cast<int64_t>(size_of(value.type())), take_lanes(value, done, count));
+    }
+  } else if (lanes % 2 == 1 && value.type() != DType::Float32) {
     // LLVM 22 writes a whole wide element for a narrowing store whose mask is known to have one lane.
     store(address + (lanes - 1) * static_cast<int64_t>(size_of(value.type())), take_lanes(value, lanes - 1, 1));
     if (lanes > 1) store(address, value, lane_numbers(DType::Int32, value.lanes()) < lanes - 1);

@@ -60,8 +60,19 @@ Value pick_lanes(std::span<const Value> vectors, int lanes, const std::function<
   return {builder().CreateShuffleVector(joined, sources), vectors[0].type()};
 }
 
-bool is_near_stride(const Target& target, int64_t stride) {
-  return target.has_masks_for_all_types() && (stride == -1 || (stride > 1 && stride <= kMostNearStride));
+Value add_in_place(Value sum, Value term) {
+  llvm::Type* const type = sum.raw()->getType();
+  auto* const add =
+      llvm::InlineAsm::get(llvm::FunctionType::get(type, {type, type}, false), "vpaddd $2, $0, $0", "=v,0,v", false);
+  llvm::CallInst* const call = builder().CreateCall(add, {sum.raw(), term.raw()});
+  call->setDoesNotAccessMemory();
+  return {call, sum.type()};
+}
+
+bool loads_by_vectors(int64_t stride) { return stride == -1 || (stride > 1 && stride <= kMostNearStride); }
+
+bool stores_by_vectors(const Target& target, int64_t stride) {
+  return target.has_masks_for_all_types() && loads_by_vectors(stride);
 }
 
 Value load_strided(Address first, DType type, int64_t stride, Step step) {

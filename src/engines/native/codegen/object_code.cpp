@@ -35,7 +35,8 @@ void set_up_llvm() {
   constexpr std::array kOptions{"fusewright", "-enable-misched=false"};
 #else
   // Strength reduction would take a quarter of the time, for addresses that already suit x86's addressing modes.
-  constexpr std::array kOptions{"fusewright", "-disable-lsr"};
+  // The combiner would regroup a tile's integer sums until they spill.
+  constexpr std::array kOptions{"fusewright", "-disable-lsr", "-x86-machine-combiner=false"};
 #endif
   llvm::cl::ParseCommandLineOptions(kOptions.size(), kOptions.data());
 }

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "engines/native/codegen/lanes.h"
+
 namespace fusewright::native {
 
 using ir::Value;
@@ -51,8 +53,9 @@ Value Products::step(Value a, Value b, Value sum) const {
       if (ir::target().has_integer_dot)
         return ir::target_intrinsic("x86.avx512.vpdpwssd.512", DType::Int32, {{sum, a, b}});
       if (ir::target().lanes < 8) return sum + (a >> 16) * (b >> 16) + (a << 16 >> 16) * (b << 16 >> 16);
-      return sum + ir::target_intrinsic(ir::target().lanes == 16 ? "x86.avx512.pmaddw.d.512" : "x86.avx2.pmadd.wd",
-                                        DType::Int32, {{a, b}});
+      return ir::add_in_place(
+          sum, ir::target_intrinsic(ir::target().lanes == 16 ? "x86.avx512.pmaddw.d.512" : "x86.avx2.pmadd.wd",
+                                    DType::Int32, {{a, b}}));
     default:
       return ir::multiply_add(a, b, sum);
   }

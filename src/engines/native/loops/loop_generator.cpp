@@ -293,7 +293,8 @@ class LoopGenerator final : NestArithmetic, LoopWalk {
   bool has_near_stride(const Op& op) const {
     const Dim stride = op.strides.back();
     return scope_.lanes > 1 && op.touches_memory() && op.indexed.empty() && stride.is_static() &&
-           ir::is_near_stride(ir::target(), stride.hint());
+           (op.kind == Kind::Store ? ir::stores_by_vectors(ir::target(), stride.hint())
+                                   : ir::loads_by_vectors(stride.hint()));
   }
 
   Value load(int index) {

@@ -23,11 +23,15 @@ std::unique_ptr<runtime::KernelOutline> CpuBackend::make_loop(LoopNest nest, std
 }
 
 std::unique_ptr<runtime::KernelOutline> CpuBackend::make_transposition(const Transposition& copy) {
-  const auto interleaves = [&](Dim count, Dim pitch) {
-    return count.is_static() && pitch.is_static() && count.hint() <= pitch.hint() &&
-           ir::is_near_stride(code.target(), pitch.hint());
+  // A loop is faster than finding the place of each matrix this small.
+  constexpr int64_t kFewElements = 12;
+  const Dim elements = copy.rows.extent * copy.columns.extent;
+  const auto fits = [](Dim count, Dim pitch) {
+    return count.is_static() && pitch.is_static() && count.hint() <= pitch.hint();
   };
-  if (interleaves(copy.columns.extent, copy.rows.stride) || interleaves(copy.rows.extent, copy.columns.stride))
+  if ((elements.is_static() && elements.hint() <= kFewElements) ||
+      (fits(copy.columns.extent, copy.rows.stride) && ir::loads_by_vectors(copy.rows.stride.hint())) ||
+      (fits(copy.rows.extent, copy.columns.stride) && ir::stores_by_vectors(code.target(), copy.columns.stride.hint())))
     return nullptr;
   return make_transpose_kernel(copy);
 }

@@ -202,7 +202,8 @@ bool is_tiled(const prim::Conv& conv, const Strided& weights) {
 }
 
 Strided lower_matmul(StageBuilder& builder, const Strided& a, const Strided& b) {
-  if (a.type != DType::Float32 || !is_tiled(builder, a, b)) return matmul_by_loop(builder, a, b);
+  if (!is_tiled(builder, a, b)) return matmul_by_loop(builder, a, b);
+  if (a.type != DType::Float32) return matmul_by_shared_loops(builder, a, b);
   if (const std::optional<Strided> narrow = narrow_matmul(builder, a, b)) return *narrow;
   return matmul_by_tiles(builder, reads_transposed(builder, a, b) ? a : with_depth_innermost(builder, a), {b},
                          DType::Float32);

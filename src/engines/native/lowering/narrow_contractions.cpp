@@ -47,6 +47,22 @@ std::optional<Strided> narrow_matmul(StageBuilder& builder, const Strided& a, co
       sum_each(builder, factors.both, has_few_rows ? m : m + 2, {{factors.depth}}, factors.order));
 }
 
+Strided matmul_by_shared_loops(StageBuilder& builder, const Strided& a, const Strided& b) {
+  constexpr int64_t kSharers = 3;
+  const int m = static_cast<int>(a.rank()) - 2;
+  const int64_t rows = a.shape[m].hint();
+  if (!a.shape[m].is_static() || rows < kSharers || is_at_most(b.shape.back(), kMostColumns))
+    return matmul_by_loop(builder, a, b);
+  Dims shape = a.shape;
+  shape.back() = b.shape.back();
+  Strided result = builder.temporary(a.type, shape, row_major(shape.size()));
+  for (int64_t first = 0, count = 0; first < rows; first += count) {
+    count = first < rows / kSharers * kSharers ? rows / kSharers : rows - first;
+    builder.copy(matmul_by_loop(builder, part_of(a, m, first, count), b), part_of(result, m, first, count));
+  }
+  return result;
+}
+
 Strided conv_along_lines(StageBuilder& builder, const ConvViews& views, const Dims& shape) {
   const ConvFactors factors(views, shape);
   AxisOrder order = factors.axes();

@@ -25,7 +25,8 @@ class SiblingMerger {
       place(item, groups[item], reads, is_loop);
       for (const Access* read : reads) {
         grouping_.keep_latest(writers_[read->buffer]);
-        if (is_loop && is_whole(*read)) last_walks_[read->buffer] = {item, read};
+        if (is_loop && (is_whole(*read) || products_in(groups[item].stages) > 0))
+          last_walks_[read->buffer] = {item, read};
       }
       for (const int index : groups[item].stages) writers_[graph_.stages[index].write.buffer].push_back(item);
     }
@@ -35,13 +36,19 @@ class SiblingMerger {
   }
 
  private:
-  /// A loop's reading of a buffer, with another element at each index.
+  /// A loop's reading of a buffer, with another element at each index unless the loop sums products.
   struct Walk {
     int item;
     const Access* access = nullptr;
   };
 
   static bool is_whole(const Access& access) { return reach_of(access.layout) == count_of(access.layout); }
+
+  int64_t products_in(std::span<const int> stages) const {
+    return std::ranges::count_if(stages, [&](int index) {
+      return graph_.stages[index].kind == Stage::Kind::Reduce && graph_.stages[index].reads.size() > 1;
+    });
+  }
 
   std::vector<const Access*> reads_of(const FusedGroup& group) const {
     std::vector<const Access*> reads;
@@ -79,12 +86,8 @@ class SiblingMerger {
     std::vector<int> stages;
     std::ranges::merge(first.stages, second.stages, std::back_inserter(stages));
     const int origin = graph_.stages[second.stages[0]].origin;
-    const auto sums_products = [&](int index) {
-      return graph_.stages[index].kind == Stage::Kind::Reduce && graph_.stages[index].reads.size() > 1;
-    };
-    if (!fit_one_loop(graph_, stages) || std::ranges::count_if(stages, sums_products) > kMostProducts ||
-        !reads_in_step(second, first) || !stays_wide(graph_, first.stages, stages) ||
-        !stays_wide(graph_, second.stages, stages) ||
+    if (!fit_one_loop(graph_, stages) || products_in(stages) > kMostProducts || !reads_in_step(second, first) ||
+        !stays_wide(graph_, first.stages, stages) || !stays_wide(graph_, second.stages, stages) ||
         !trace_.allow_rewrite("merge-siblings", origin < 0 ? "" : graph_.origins[origin])) {
       return false;
     }
