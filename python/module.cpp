@@ -14,6 +14,7 @@
 #include "check.h"
 #include "comparison.h"
 #include "device_arrays.h"
+#include "engines/byte_products.h"
 #include "engines/native/native_engine.h"
 #include "extension.h"
 #include "feed.h"
@@ -243,6 +244,8 @@ void bind(nb::module_& module) {
              "Loads ONNX or kernel JSON from a path or bytes.");
   module.def("runnable_instruction_sets", runnable_instruction_sets,
              "The values that FUSEWRIGHT_ISA may take on this CPU, best first.");
+  module.def("byte_products_saturate", byte_products_saturate,
+             "Whether other libraries clip products of unsigned and signed bytes on this CPU.");
   module.def("generated_routine_count", generated_routine_count,
              "How many routines of machine code this process has generated.");
   module.def("onnx_type_numbers", onnx_type_numbers, "ONNX's number for each element type, by NumPy's name.");

@@ -408,6 +408,9 @@ def metrics(mine: ArrayLike | _SupportsDLPack, golden: ArrayLike | _SupportsDLPa
 def runnable_instruction_sets() -> list[str]:
     """The values that FUSEWRIGHT_ISA may take on this CPU, best first."""
 
+def byte_products_saturate() -> bool:
+    """Whether other libraries clip products of unsigned and signed bytes on this CPU."""
+
 def generated_routine_count() -> int:
     """How many routines of machine code this process has generated."""
 

@@ -224,7 +224,8 @@ Outputs lower_col2im(Call& call) {
   Dims shape =
       joined({x.dim(0), divide_evenly(x.dim(1), product(to_dims(block)), "the input's second size")}, to_dims(block));
   for (int i = 0; i < spatial; ++i) shape.push_back(window.axes[i].count(image[i], /*ceil_mode=*/false));
-  Value y = reshape(widen(x), shape);
+  const bool has_no_sums = !is_float(x.type()) && (x.type() == DType::Bool || is_storage_type(x.type()));
+  Value y = reshape(has_no_sums ? cast(x, DType::Int32) : widen(x), shape);
   for (int i = 0; i < spatial; ++i) y = overlap_add(move_axis(y, 2 + spatial, 3 + i), 2 + i, window.axes[i], image[i]);
   return cast(y, x.type());
 }

@@ -15,6 +15,17 @@ constexpr double kMostTippingMargin = 50;
 /// The fits aim to be exceeded by one input in this many.
 constexpr double kRarity = 300;
 
+/// The errors of so many rows average out.
+constexpr int64_t kManyRows = 16;
+
+/// Samples may lie close together by chance, so some tail is assumed whatever they show. That of a single row, as of a
+/// classifier or a decoding step, is far heavier than that of the average over many.
+double least_margin(std::span<const SampleError> errors) {
+  const auto has_many_rows = [](const SampleError& error) { return error.rows >= kManyRows; };
+  const double power = 2 * std::ranges::count_if(errors, has_many_rows) > std::ssize(errors) ? 0.12 : 0.4;
+  return std::max(std::pow(kRarity / static_cast<double>(errors.size()), power), kLeastMargin);
+}
+
 /// A fit may overshoot without limit. The heaviest tails that it follows, as of BERT's tokens, have about this power,
 /// which says how far the worst of some samples can lie below the rare input.
 double most_margin(size_t samples) {
@@ -69,11 +80,10 @@ double with_rare_row(std::span<const SampleError> errors) {
 /// which the model changes its mind, as a detector's idle queries do, and amplify rounding by one over their distance
 /// from it. No fit to a few samples shows that tail.
 bool has_tipping_rows(std::span<const SampleError> errors, std::span<const double> logs) {
-  constexpr int64_t kLeastRows = 16;
   constexpr double kLeastShare = 0.55;
   constexpr double kLeastDeviation = 0.15;
   const auto tips = [](const SampleError& error) {
-    return error.rows >= kLeastRows && error.worst_row > kLeastShare * error.whole;
+    return error.rows >= kManyRows && error.worst_row > kLeastShare * error.whole;
   };
   return 2 * std::ranges::count_if(errors, tips) > std::ssize(errors) && deviation_of(logs) > kLeastDeviation;
 }
@@ -87,9 +97,7 @@ double unseen_error_bound(std::span<const SampleError> errors) {
   if (has_tipping_rows(errors, logs))
     return std::clamp(kRarity / static_cast<double>(logs.size()), 3.0, kMostTippingMargin) * worst;
   const double of_samples = std::exp(std::max(fit_body(logs), fit_tail(logs, (logs.size() + 3) / 4)));
-  // A few samples may lie close together by chance.
-  const double least_margin = kLeastMargin + 1 / static_cast<double>(logs.size());
-  return std::clamp(std::max(of_samples, with_rare_row(errors)), least_margin * worst,
+  return std::clamp(std::max(of_samples, with_rare_row(errors)), least_margin(errors) * worst,
                     most_margin(logs.size()) * worst);
 }
 

@@ -19,9 +19,9 @@ using testing::Contains;
 using testing::ElementsAre;
 using testing::Pair;
 
-std::vector<SampleError> wholes(const std::vector<double>& errors) {
+std::vector<SampleError> wholes(const std::vector<double>& errors, int64_t rows = 100) {
   std::vector<SampleError> results(errors.size());
-  std::ranges::transform(errors, results.begin(), [](double error) { return SampleError{error}; });
+  std::ranges::transform(errors, results.begin(), [&](double error) { return SampleError{error, 0, rows}; });
   return results;
 }
 
@@ -91,8 +91,8 @@ TEST(Search, SpendsMostOfTheBudgetOnTheLayersThatCostLeast) {
   const Search::Result result = Search(chain.problem()).fastest_within(1e-2);
   for (int layer = 0; layer < 8; ++layer) EXPECT_THAT(result.layers, Contains(Pair(fmt::to_string(layer), Int8)));
   EXPECT_EQ(result.layers.size(), 32);
-  EXPECT_GT(result.error, 0.7e-2);
-  EXPECT_LT(result.error, 0.9e-2);
+  EXPECT_GT(result.bound, 0.85e-2);
+  EXPECT_LT(result.error, 0.7e-2);
 }
 
 TEST(Search, BacksOffWhenASampleThatItHeldOutFails) {
@@ -156,7 +156,8 @@ TEST(Search, ASteadyResultDoesNotHideOneThatVaries) {
 }
 
 TEST(Margin, GrowsWithTheSpreadAndWithFewerSamples) {
-  EXPECT_LT(bound_of(std::vector(32, 1.0)), 1.15);
+  EXPECT_LT(bound_of(std::vector(32, 1.0)), 1.35);
+  EXPECT_EQ(bound_of(std::vector(300, 1.0)), 1.1);
   EXPECT_GT(bound_of(std::vector(2, 1.0)), 1.5);
   EXPECT_EQ(bound_of(std::vector{0.1, 0.3, 0.5, 1.0}), 10);
   EXPECT_EQ(bound_of(std::vector{0.0, 0.0}), 0);
@@ -172,7 +173,7 @@ TEST(Margin, CoversARareRowThatTheOtherRowsHideInMostSamples) {
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the test is seeded.
   const auto draw = [&] {
     const double row = 0.15 / std::sqrt(1 - std::uniform_real_distribution<double>()(random));
-    return SampleError{std::hypot(1, row), row};
+    return SampleError{std::hypot(1, row), row, 100};
   };
   int beyond = 0;
   int beyond_without_rows = 0;
@@ -185,11 +186,11 @@ TEST(Margin, CoversARareRowThatTheOtherRowsHideInMostSamples) {
     beyond_without_rows += unseen > unseen_error_bound(errors) ? 1 : 0;
   }
   EXPECT_LT(beyond, 200);
-  EXPECT_GT(beyond_without_rows, 2 * beyond);
+  EXPECT_GT(2 * beyond_without_rows, 3 * beyond);
 }
 
 TEST(Margin, ARowThatIsAlwaysTheWorstAddsNothing) {
-  EXPECT_EQ(unseen_error_bound(std::vector(32, SampleError{1, 0.9})), bound_of(std::vector(32, 1.0)));
+  EXPECT_EQ(unseen_error_bound(std::vector(32, SampleError{1, 0.9, 100})), bound_of(std::vector(32, 1.0)));
 }
 
 TEST(Margin, CoversRowsThatAmplifyByOneOverTheirDistanceFromATippingPoint) {
@@ -206,6 +207,19 @@ TEST(Margin, CoversRowsThatAmplifyByOneOverTheirDistanceFromATippingPoint) {
     beyond += draw().whole > unseen_error_bound(errors) ? 1 : 0;
   }
   EXPECT_LT(beyond, 200);
+}
+
+TEST(Margin, CoversTheRareBadInputOfAResultOfOneRow) {
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the test is seeded.
+  std::uniform_real_distribution<double> distance(0, 1);
+  const auto draw = [&] { return std::hypot(1, 0.05 / distance(random)); };
+  int beyond = 0;
+  for (int trial = 0; trial < 20000; ++trial) {
+    std::vector<double> errors(7);
+    std::ranges::generate(errors, draw);
+    beyond += draw() > unseen_error_bound(wholes(errors, 1)) ? 1 : 0;
+  }
+  EXPECT_LT(beyond, 250);
 }
 
 TEST(Margin, CoversNinetyNineUnseenInputsInAHundred) {

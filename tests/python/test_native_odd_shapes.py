@@ -7,7 +7,7 @@ from onnx import helper
 import fusewright
 from native_cases import BEST, compile_for, launches, weights
 from onnx_cases import build, floats, integers, load
-from single_nodes import assert_same_as_onnx_runtime, normal, single_node
+from single_nodes import normal, single_node
 from small_models import relative_error
 
 
@@ -109,5 +109,10 @@ def test_windows_are_added_back_into_an_image(seed):
     columns = normal(2, 3 * block.prod(), counts.prod())
     columns[0, 0, 0] = np.nan
     geometry = {"strides": strides.tolist(), "dilations": dilations.tolist(), "pads": [*before, *after]}
-    case = single_node("Col2Im", [columns, image, block], constant=(1, 2), **geometry)
-    assert_same_as_onnx_runtime(case, "native")
+    model, feed = single_node("Col2Im", [columns, image, block], constant=(1, 2), **geometry)
+    padded = np.zeros((2, 3, *(before + image + after)))
+    for index, tap in enumerate(np.ndindex(*block)):
+        met = map(slice, tap * dilations, tap * dilations + counts * strides, strides)
+        padded[(..., *met)] += columns.reshape(2, 3, -1, *counts)[:, :, index]
+    expected = padded[(..., *map(slice, before, before + image))]
+    np.testing.assert_allclose(compile_for(BEST, model).run(feed)[0], expected, atol=1e-5)

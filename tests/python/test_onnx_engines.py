@@ -173,9 +173,32 @@ def test_a_check_names_the_engine_that_took_the_call(engine):
     assert f"not measured: {engine} where native stood in for it, since 'r' holds NaN" in report.verdict
 
 
+BYTE_PRODUCTS = {
+    "integers": "y = MatMulInteger(a, b)",
+    "convolved integers": "i = Unsqueeze(a, two) f = Unsqueeze(b, two) y = ConvInteger(i, f)",
+    "one op": "y = QLinearMatMul(a, step, za, b, step, zb, wide, za)",
+    "dequantised": """x = DequantizeLinear(a, step, za) w = DequantizeLinear(b, step, zb) m = MatMul(x, w)
+        q = QuantizeLinear(m, wide, za) y = DequantizeLinear(q, wide, za)""",
+}
+
+
+@each_engine
+@pytest.mark.parametrize("form", BYTE_PRODUCTS)
+@pytest.mark.parametrize(("left", "right"), [("uint8", "int8"), ("int8", "uint8"), ("int8", "int8")])
+@pytest.mark.parametrize("is_fed", [False, True])
+def test_products_of_bytes_do_not_saturate(engine, form, left, right, is_fed):
+    a, b = (np.full((32, 32), np.iinfo(dtype).max, dtype) for dtype in (left, right))
+    constants = {"step": floats(1), "wide": floats(2**14), "two": integers([2]), "za": a[0, 0] * 0, "zb": b[0, 0] * 0}
+    inputs = f"{left}[32, 32] a" + f", {right}[32, 32] b" * is_fed
+    model = build(f"({inputs}) => (y) {{ {BYTE_PRODUCTS[form]} }}", 21, **constants, **({} if is_fed else {"b": b}))
+    feed = {"a": a, "b": b} if is_fed else {"a": a}
+    (result,) = fusewright.compile(model.SerializeToString(), engines=[engine]).run(feed)
+    np.testing.assert_array_equal(result, load(model).run(feed)[0])
+
+
 @each_engine
 def test_dump_says_that_native_stood_in(engine, tmp_path):
-    model = save(build("(float[2] x) => (y) { r = Sqrt(x) y = Less(r, x) }"), tmp_path)
+    model = save(parse("(float[2] x) => (bool[2] y) { r = Sqrt(x) y = Less(r, x) }"), tmp_path)
     np.save(tmp_path / "x.npy", floats([4, -9]))
     result = run_program("dump", model, "--inputs", tmp_path, "--engines", engine, "-o", tmp_path / "d")
     assert f"stood in for {engine}" in result.stderr

@@ -11,7 +11,7 @@ from weakref import WeakSet
 
 from numpy.typing import NDArray
 
-from .._core import Cluster, Error, Node, Value, onnx_type_numbers
+from .._core import Cluster, Error, Node, Value, byte_products_saturate, onnx_type_numbers
 from .interface import Declined, Engine, EngineSettings
 
 _PROVIDER = "CPUExecutionProvider"
@@ -21,9 +21,12 @@ _MOST_POOLS = 16
 _ENTRIES = {
     # Its threads spin between the nodes of a run, but not after it.
     "session.force_spinning_stop": "1",
-    # Without this, products of 8-bit codes saturate on x86 without VNNI.
+    # Where products of bytes saturate, the first makes most constant weights unsigned, and the second forms no others.
     "session.x64quantprecision": "1",
+    "session.disable_quant_qdq": str(int(byte_products_saturate())),
 }
+_WEIGHTS_OF_BYTE_PRODUCTS = {"ConvInteger": 1, "MatMulInteger": 1, "QLinearConv": 3, "QLinearMatMul": 3}
+_WEIGHTS_OF_BYTE_PRODUCTS |= {"DynamicQuantizeMatMul": 1, "MatMulIntegerToFloat": 1, "QGemm": 3}
 _TYPE_NUMBERS = onnx_type_numbers()
 
 Arrays = Sequence[NDArray[Any]]
@@ -116,6 +119,17 @@ def _is_safe_divisor(value: Value | None) -> bool:
     return elements is not None and bool((elements > 0).all())
 
 
+def _saturates(node: Node) -> bool:
+    position = _WEIGHTS_OF_BYTE_PRODUCTS.get(node.op)
+    if position is None or not byte_products_saturate():
+        return False
+    x, weights = node.inputs[0], node.inputs[position]
+    assert x is not None and weights is not None
+    if x.dtype == "int8":
+        return node.op == "ConvInteger" and weights.dtype == "uint8"
+    return weights.dtype == "int8" and (weights.elements is None or node.op == "QLinearMatMul")
+
+
 class OnnxRuntime(Engine):
     """Its options are the entries of a session's configuration."""
 
@@ -149,6 +163,8 @@ class OnnxRuntime(Engine):
             return "it wraps where the other engines saturate"
         if node.op in ("Div", "Mod") and "int" in source and not _is_safe_divisor(node.inputs[1]):
             return "an integer division may end the process"
+        if _saturates(node):
+            return "its products of unsigned and signed bytes saturate on this CPU"
         return None
 
     def compile(self, cluster: Cluster) -> Callable[[Arrays, Arrays], None]:

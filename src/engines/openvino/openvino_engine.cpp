@@ -10,6 +10,7 @@
 #include "base/check.h"
 #include "base/fork.h"
 #include "base/mapped_file.h"
+#include "engines/byte_products.h"
 #include "engines/openvino/library.h"
 #include "engines/openvino/support.h"
 
@@ -143,6 +144,7 @@ class OpenVinoEngine final : public OnnxEngine {
     // They are set on the core, since a model from the cache takes them from there.
     set("PERFORMANCE_HINT", "LATENCY");
     set("EXECUTION_MODE_HINT", "ACCURACY");  // Else it may quantise activations.
+    if (byte_products_saturate()) set("LP_TRANSFORMS_MODE", "NO");
     set("INFERENCE_NUM_THREADS", std::to_string(threads));
     set("ENABLE_HYPER_THREADING", "YES");  // Else it may use fewer threads.
     set("ENABLE_CPU_PINNING", "NO");
