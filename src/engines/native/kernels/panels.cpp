@@ -51,8 +51,7 @@ class PackingKernel final : public runtime::Kernel {
 
 }  // namespace
 
-PanelShape PanelShape::for_columns(const Target& target, Dim columns) {
-  const int most = target.tile_vectors;
+PanelShape PanelShape::for_columns(const Target& target, Dim columns, int most) {
   if (!columns.is_static()) return {target.lanes, most};
   const int64_t vectors = ceil_div(columns.hint(), int64_t{target.lanes});
   if (vectors <= most) return {target.lanes, static_cast<int>(vectors)};

@@ -11,8 +11,8 @@ struct PanelShape {
   int lanes;
   int vectors;
 
-  /// The shape that leaves the fewest narrow panels.
-  static PanelShape for_columns(const Target& target, Dim columns);
+  /// The shape that leaves the fewest narrow panels, with no more than `most` vectors.
+  static PanelShape for_columns(const Target& target, Dim columns, int most);
   int64_t width() const { return int64_t{lanes} * vectors; }
   Dim padded(Dim columns) const { return ceil_div(columns, Dim(lanes)) * lanes; }
 };

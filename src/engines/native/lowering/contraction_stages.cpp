@@ -6,6 +6,7 @@
 #include "base/thread_pool.h"
 #include "cache/digest.h"
 
+#include "engines/native/kernels/register_tile.h"
 #include "engines/native/kernels/winograd_matrices.h"
 #include "engines/native/lowering/cpu_backend.h"
 #include "engines/native/lowering/grouped_operand.h"
@@ -187,9 +188,14 @@ void add_contraction(StageBuilder& builder, Contraction contraction, RightOperan
   } else {
     products = choose_products(builder, contraction, b);
   }
-  contraction.panels = b.packing.panels = products.paired || products.is_grouped()
-                                              ? PanelShape{code.target().lanes, kNarrowVectors}
-                                              : PanelShape::for_columns(code.target(), contraction.columns);
+  // One or two rows need wide panels, or each multiply-add would wait for the one before.
+  const int most_vectors = contraction.rereads_weights && contraction.rows_per_batch.hint() <= 2
+                               ? kMaxTileVectors
+                               : code.target().tile_vectors;
+  contraction.panels = b.packing.panels =
+      products.paired || products.is_grouped()
+          ? PanelShape{code.target().lanes, kNarrowVectors}
+          : PanelShape::for_columns(code.target(), contraction.columns, most_vectors);
   if (!products.is_scaled()) {
     contraction.b = pack(builder, b);
   } else if (!scale_operands(builder, contraction, b)) {
