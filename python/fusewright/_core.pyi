@@ -344,7 +344,9 @@ class TorchCall:
 class WeightWatch:
     """The tensors at `positions`. Of the `frozen`: addresses, versions and, as many as `compared` says, bytes."""
 
-    def __init__(self, tensors: list[Any], positions: Sequence[int], frozen: Sequence[int], compared: dict[int, int]) -> None: ...
+    def __init__(
+        self, tensors: list[Any], positions: Sequence[int], frozen: Sequence[int], compared: dict[int, int]
+    ) -> None: ...
     def is_of(self, tensors: list[Any]) -> bool:
         """Whether they are the same objects, all of which must have stayed alive."""
 

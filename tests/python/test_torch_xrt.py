@@ -83,7 +83,7 @@ def test_int8_is_calibrated_and_its_table_used_again(tmp_path):
     with fusewright.ptq_calibration_mode(tmp_path, method="min-max"):
         assert error_of(wrapper, module, x) < 1e-5
     error = error_of(wrapper, module, x)
-    assert 1e-3 < error < 5e-2
+    assert 5e-5 < error < 5e-2  # Without VNNI, int16 stands in.
     assert error_of(XRTModule(module, use_int8=True, int8_calibration=tmp_path), module, x) == error
 
     torch.compiler.reset()

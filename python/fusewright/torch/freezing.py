@@ -24,7 +24,14 @@ def _bytes_spanned(vector: torch.Tensor) -> int:
 class _Snapshot:
     """A runner, and the state of the weights that it has copied."""
 
-    def __init__(self, job: Job, tensors: list[torch.Tensor], weights: list[int], frozen: list[int], on_death: Callable[..., None]) -> None:
+    def __init__(
+        self,
+        job: Job,
+        tensors: list[torch.Tensor],
+        weights: list[int],
+        frozen: list[int],
+        on_death: Callable[..., None],
+    ) -> None:
         inputs = job.cluster.inputs
         self.frozen = frozen
         self.live = sorted(set(range(len(tensors))) - set(frozen))
