@@ -17,4 +17,7 @@ std::shared_ptr<std::byte> allocate(size_t bytes) {
   return {static_cast<std::byte*>(block), [](std::byte* data) { std::free(data); }};
 }
 
+// The heap calls this, but the fuzzer uses no heap.
+void discard_pages(void* /*block*/, size_t /*bytes*/) {}
+
 }  // namespace fusewright
