@@ -12,7 +12,12 @@
 namespace fusewright {
 namespace {
 
-constexpr int64_t kLanes = 8;
+// GCC compares vectors lane by lane if they are wider than the CPU's.
+#ifdef __x86_64__
+constexpr int64_t kLanes = 4;
+#else
+constexpr int64_t kLanes = 2;
+#endif
 constexpr int64_t kChunk = 64 * kWidenedPiece;  // What one thread takes at a time.
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
@@ -250,35 +255,50 @@ struct Entropy {
 
 /// ln(p / q) = k ln 2 + 2 atanh((p - q 2^k) / (p + q 2^k)). The bits of p and q give a k that keeps the argument of
 /// atanh within 0.2, where nine terms of its series are exact to 1e-14.
-[[gnu::always_inline]] inline void log_of_ratio(const Lanes& p, const Lanes& q, Lanes& logarithm) {
-  constexpr uint64_t kBias = 64;  // Keeps k positive.
-  constexpr uint64_t kBitsOfTwoTo52 = uint64_t{1023 + 52} << 52;
-  const auto q_bits = reinterpret_cast<LaneBits>(q);
-  const LaneBits k = (reinterpret_cast<LaneBits>(p) - q_bits + ((2 * kBias + 1) << 51)) >> 52;
-  const auto near = reinterpret_cast<Lanes>(q_bits + ((k - kBias) << 52));
-  const Lanes s = (p - near) / (p + near);
-  const Lanes s2 = s * s;
-  const Lanes s4 = s2 * s2;
-  const Lanes even = 2 + s4 * (2. / 5 + s4 * (2. / 9 + s4 * (2. / 13 + s4 * (2. / 17))));
-  const Lanes odd = 2. / 3 + s4 * (2. / 7 + s4 * (2. / 11 + s4 * (2. / 15)));
-  logarithm =
-      (reinterpret_cast<Lanes>(k | kBitsOfTwoTo52) - (0x1p52 + kBias)) * std::numbers::ln2 + s * (even + s2 * odd);
-}
+struct LogOfRatio {
+  Lanes s;
+  Lanes k;
 
+  [[gnu::always_inline]] void reduce(const Lanes& p, const Lanes& q) {
+    constexpr uint64_t kBias = 64;  // Keeps k positive.
+    constexpr uint64_t kBitsOfTwoTo52 = uint64_t{1023 + 52} << 52;
+    const auto q_bits = reinterpret_cast<LaneBits>(q);
+    const LaneBits biased = (reinterpret_cast<LaneBits>(p) - q_bits + ((2 * kBias + 1) << 51)) >> 52;
+    const auto near = reinterpret_cast<Lanes>(q_bits + ((biased - kBias) << 52));
+    s = (p - near) / (p + near);
+    k = reinterpret_cast<Lanes>(biased | kBitsOfTwoTo52) - (0x1p52 + kBias);
+  }
+
+  [[gnu::always_inline]] void add_to(Lanes& sum, const Lanes& weight) const {
+    const Lanes s2 = s * s;
+    const Lanes s4 = s2 * s2;
+    const Lanes even = 2 + s4 * (2. / 5 + s4 * (2. / 9 + s4 * (2. / 13 + s4 * (2. / 17))));
+    const Lanes odd = 2. / 3 + s4 * (2. / 7 + s4 * (2. / 11 + s4 * (2. / 15)));
+    sum += weight * (k * std::numbers::ln2 + s * (even + s2 * odd));
+  }
+};
+
+/// In two loops, since one would have too long a chain for the CPU to overlap its turns.
 FUSEWRIGHT_EVERY_WIDTH void add_entropy(const Piece<double>& piece, Scaling mine, Scaling golden, Entropy& entropy) {
+  struct Term {
+    Lanes p;
+    LogOfRatio logarithm;
+  };
+  std::array<Term, 2 * kWidenedPiece / kLanes> reduced;
   Lanes ps{}, qs{}, terms{};
   int64_t i = 0;
   for (; i + kLanes <= piece.count; i += kLanes) {
-    Lanes p, q, logarithm;
+    Lanes p, q;
     std::memcpy(&p, &piece.mine[i], sizeof p);
     std::memcpy(&q, &piece.golden[i], sizeof q);
     mine.apply(p);
     golden.apply(q);
-    log_of_ratio(p, q, logarithm);
     ps += p;
     qs += q;
-    terms += p * logarithm;
+    reduced[i / kLanes].p = p;
+    reduced[i / kLanes].logarithm.reduce(p, q);
   }
+  for (int64_t index = 0; index < i / kLanes; ++index) reduced[index].logarithm.add_to(terms, reduced[index].p);
   for (int lane = 0; lane < kLanes; ++lane) entropy += {ps[lane], qs[lane], terms[lane]};
   for (; i < piece.count; ++i) {
     double p = piece.mine[i];

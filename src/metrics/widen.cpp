@@ -1,5 +1,9 @@
 #include "metrics/widen.h"
 
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -82,7 +86,20 @@ FUSEWRIGHT_EVERY_WIDTH bool decode_in_lanes(DType type, const std::byte* bytes, 
   }
 }
 
+#ifdef __x86_64__
+/// Compilers do not find this instruction by themselves. The count is a multiple of four.
+[[gnu::target("avx2,f16c")]] void convert_float16(const std::byte* bytes, int64_t count, double* numbers) {
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; i += 4)
+    _mm256_storeu_pd(numbers + i, _mm256_cvtps_pd(_mm_cvtph_ps(_mm_loadu_si64(bytes + 2 * i))));
+}
+#endif
+
 void decode_doubles(DType type, const std::byte* bytes, int64_t count, double* numbers) {
+#ifdef __x86_64__
+  if (type == DType::Float16 && count % 4 == 0 && __builtin_cpu_supports("x86-64-v3"))
+    return convert_float16(bytes, count, numbers);
+#endif
   if (decode_in_lanes(type, bytes, count, numbers)) return;
   if (size_of(type) > 1) return prim::load_elements<double>(type, bytes, 1, {numbers, numbers + count});
   decode_all<uint8_t>(bytes, count, numbers, [&values = byte_values(type)](uint8_t code) { return values[code]; });
