@@ -69,6 +69,8 @@ Value add_in_place(Value sum, Value term) {
   return {call, sum.type()};
 }
 
+Value is_same(Address a, Address b) { return {builder().CreateICmpEQ(a.raw(), b.raw()), DType::Bool}; }
+
 bool loads_by_vectors(int64_t stride) { return stride == -1 || (stride > 1 && stride <= kMostNearStride); }
 
 bool stores_by_vectors(const Target& target, int64_t stride) {

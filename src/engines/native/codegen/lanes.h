@@ -12,6 +12,8 @@ Value pick_lanes(std::span<const Value> vectors, int lanes, const std::function<
 /// between registers, and spill.
 Value add_in_place(Value sum, Value term);
 
+Value is_same(Address a, Address b);
+
 /// The lanes of a step along an axis. If `active` is set, only so many of the first are touched.
 struct Step {
   int lanes;

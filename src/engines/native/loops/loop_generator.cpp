@@ -337,13 +337,27 @@ class LoopGenerator final : NestArithmetic, LoopWalk {
     for (const int target : targets) store(target);
   }
 
+  /// Such a line is in cache already, and a store past it would stall the loads beside it.
+  Value overwrites_a_load(int store) const {
+    Value any = ir::constant(DType::Bool, 0);
+    for (size_t index = 0; index < nest_.ops.size(); ++index) {
+      const Op& op = nest_.ops[index];
+      if (op.kind == Kind::Load && op.is_streamed && op.type == nest_.ops[store].type)
+        any = any | ir::is_same(scope_.addresses[index], scope_.addresses[store]);
+    }
+    return any;
+  }
+
   void store(int index) {
     const Op& op = nest_.ops[index];
     const bool varies = op.strides.back() != 0;
     const Value stored = value(op.operands[0]);
     if (op.is_streamed && !scope_.mask && scope_.lanes * bytes_of(op.type) >= kCacheLine) {
       const Value lanes = ir::spread(stored, scope_.lanes);
-      ir::store_past_cache(scope_.addresses[index], op.type == DType::Bool ? lanes : ir::to_bits(lanes, op.type));
+      const Value bits = op.type == DType::Bool ? lanes : ir::to_bits(lanes, op.type);
+      const Address address = scope_.addresses[index];
+      ir::choose(
+          overwrites_a_load(index), [&] { ir::store(address, bits); }, [&] { ir::store_past_cache(address, bits); });
       return;
     }
     if (has_near_stride(op)) {
