@@ -37,7 +37,9 @@ def read_ratios(page: str) -> dict[str, Ratios]:
         "Tolerance 1e-3": ratios("1e-3", "Ratio"),
         "Tolerance 1e-2": ratios("1e-2", "Ratio"),
         "fp32, plain AVX-512": ratios("fp32", "`avx512`"),
-        "fp32, held to AVX2": ratios("fp32", "`avx2`"),
+        "AVX2: fp32": ratios("fp32 on Zen 3", "Ratio"),
+        "AVX2: tolerance 1e-3": ratios("1e-3 on Zen 3", "Ratio"),
+        "AVX2: tolerance 1e-2": ratios("1e-2 on Zen 3", "Ratio"),
     }
 
 
