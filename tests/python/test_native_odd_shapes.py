@@ -116,3 +116,12 @@ def test_windows_are_added_back_into_an_image(seed):
         padded[(..., *met)] += columns.reshape(2, 3, -1, *counts)[:, :, index]
     expected = padded[(..., *map(slice, before, before + image))]
     np.testing.assert_allclose(compile_for(BEST, model).run(feed)[0], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int32])
+@pytest.mark.parametrize(("left", "right"), [((3, 5), (5, 9)), ((2, 11, 7), (7, 37)), ((1, 7, 4), (3, 4, 21))])
+def test_rows_share_the_right_operand_in_types_without_tiles(dtype, left, right):
+    a, b = ((9 * normal(*shape)).round().astype(dtype) for shape in (left, right))
+    model, feed = single_node("MatMul", [a, b])
+    for instruction_set in fusewright.runnable_instruction_sets():
+        np.testing.assert_array_equal(compile_for(instruction_set, model, threads=3).run(feed)[0], a @ b)
