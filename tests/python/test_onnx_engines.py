@@ -81,7 +81,7 @@ def test_node(case, engine):
     ],
     ids=["openvino", "onnxruntime", "mix", "pieces"],
 )
-@pytest.mark.parametrize("seed", range(0, 400, STRIDE))
+@pytest.mark.parametrize("seed", sorted({7, *range(0, 400, STRIDE)}))  # OpenVINO's fused attention fails on 7.
 def test_agrees_with_the_reference(seed, options):
     graph = random_graph(seed)
     model = graph.to_onnx()

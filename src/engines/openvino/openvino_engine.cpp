@@ -145,6 +145,10 @@ class OpenVinoEngine final : public OnnxEngine {
     set("PERFORMANCE_HINT", "LATENCY");
     set("EXECUTION_MODE_HINT", "ACCURACY");  // Else it may quantise activations.
     if (byte_products_saturate()) set("LP_TRANSFORMS_MODE", "NO");
+#ifdef __x86_64__
+    // With AVX2, its fused attention can give zeros when a further matmul follows.
+    if (!__builtin_cpu_supports("avx512f")) set("SNIPPETS_MODE", "DISABLE");
+#endif
     set("INFERENCE_NUM_THREADS", std::to_string(threads));
     set("ENABLE_HYPER_THREADING", "YES");  // Else it may use fewer threads.
     set("ENABLE_CPU_PINNING", "NO");
