@@ -76,6 +76,8 @@ struct OnnxCluster {
   /// and what calibration has seen of its input, if anything.
   std::map<std::string, InputStatistics> statistics;
   std::shared_ptr<ClusterCache> cache;
+  /// Those that were taken. The model may have more, which compute sizes and constants.
+  std::vector<NodeInfo> nodes;
 };
 
 /// An engine throws this for what it finds that it cannot do after all. The next engine then gets the nodes, or, if

@@ -81,7 +81,7 @@ def test_node(case, engine):
     ],
     ids=["openvino", "onnxruntime", "mix", "pieces"],
 )
-@pytest.mark.parametrize("seed", sorted({7, *range(0, 400, STRIDE)}))  # OpenVINO's fused attention fails on 7.
+@pytest.mark.parametrize("seed", range(0, 400, STRIDE))
 def test_agrees_with_the_reference(seed, options):
     graph = random_graph(seed)
     model = graph.to_onnx()
@@ -89,6 +89,20 @@ def test_agrees_with_the_reference(seed, options):
     for feed in map(graph.feed, graph.runs):
         for value, *results in zip(graph.outputs, compiled.run(feed), reference.run(feed), strict=True):
             assert difference(value, *results) is None, value.name
+
+
+def test_openvino_keeps_an_operand_for_its_other_readers(monkeypatch):
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+    run_python("""
+        from test_onnx_engines import alone, assert_like_reference, build, random_floats
+
+        feed = {"x": random_floats(1, 4, 64, 64), "r": random_floats(1, 4, 64, 1, seed=1)}
+        for operand in ["s = Sub(x, r)", "s = LogSoftmax(x)", "a = MatMul(x, x) b = Add(a, r) s = Softmax(b)"]:
+            for test in ["IsNaN", "IsInf"]:
+                nodes = f"{operand} i = {test}(s) t = Where(i, r, s) y = MatMul(t, x)"
+                model = build(f"(float[1, 4, 64, 64] x, float[1, 4, 64, 1] r) => (y) {{ {nodes} }}")
+                assert_like_reference(alone(model, "openvino"), model, feed)
+    """)
 
 
 @each_engine

@@ -20,6 +20,7 @@ namespace {
 
 constexpr auto kDevice = "CPU";
 constexpr auto kPrecisionHint = "INFERENCE_PRECISION_HINT";
+constexpr auto kFusedLoops = "SNIPPETS_MODE";
 constexpr auto kCacheKey = "compiled model";
 
 /// Its threads do not survive a fork, and it would wait for them.
@@ -140,15 +141,13 @@ class OpenVinoCluster final : public CompiledCluster {
 class OpenVinoEngine final : public OnnxEngine {
  public:
   OpenVinoEngine(const std::string& path, int threads, const std::map<std::string, std::string>& properties)
-      : library_(path), core_(library_.make(library_.free_core, library_.create_core)) {
+      : library_(path),
+        core_(library_.make(library_.free_core, library_.create_core)),
+        chooses_fusion_(!properties.contains(kFusedLoops)) {
     // They are set on the core, since a model from the cache takes them from there.
     set("PERFORMANCE_HINT", "LATENCY");
     set("EXECUTION_MODE_HINT", "ACCURACY");  // Else it may quantise activations.
     if (byte_products_saturate()) set("LP_TRANSFORMS_MODE", "NO");
-#ifdef __x86_64__
-    // With AVX2, its fused attention can give zeros when a further matmul follows.
-    if (!__builtin_cpu_supports("avx512f")) set("SNIPPETS_MODE", "DISABLE");
-#endif
     set("INFERENCE_NUM_THREADS", std::to_string(threads));
     set("ENABLE_HYPER_THREADING", "YES");  // Else it may use fewer threads.
     set("ENABLE_CPU_PINNING", "NO");
@@ -177,6 +176,7 @@ class OpenVinoEngine final : public OnnxEngine {
       return layer.second == Precision::BFloat16;
     });
     set(kPrecisionHint, is_short ? "bf16" : "f32");
+    if (chooses_fusion_) set(kFusedLoops, may_fuse_loops(cluster.nodes) ? "ENABLE" : "DISABLE");
     LoadedModel model = from_cache(*cluster.cache);
     if (!model.compiled) {
       model = {nullptr, from_onnx(*cluster.onnx)};
@@ -219,6 +219,7 @@ class OpenVinoEngine final : public OnnxEngine {
 
   Library library_;
   Owned<Core> core_;
+  bool chooses_fusion_;
   std::string version_;
   std::vector<Precision> precisions_;
 };

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "base/numbers.h"
 #include "base/scans.h"
@@ -76,6 +77,9 @@ bool has_no_negative_pads(const NodeInfo& node) {
 
 std::optional<std::string> form_refusal(const NodeInfo& node) {
   if (node.op == "Not" && node.inputs[0]->type != DType::Bool) return "it takes an integer for a truth";
+#ifdef __x86_64__
+  if (node.op == "Softsign" && !__builtin_cpu_supports("avx2")) return "its code for SSE is wrong";
+#endif
   if (node.op == "GridSample" && node.inputs[0]->type == DType::Bool) return "it interpolates no truths";
   if (node.op == "Pad" && !has_no_negative_pads(node)) return "it crashes if a pad is negative";
   if (node.op == "Conv" && node.inputs[0]->shape.size() > 4) return "it gets the padding of some volumes wrong";
@@ -107,6 +111,15 @@ std::optional<std::string> refusal(const NodeInfo& node) {
       return "it casts NaN and large floats otherwise";
   }
   return form_refusal(node);
+}
+
+bool may_fuse_loops(std::span<const NodeInfo> nodes) {
+  // Attention tests its softmax for NaN, and that operand comes from memory.
+  std::set<std::string_view> stored;
+  return std::ranges::all_of(nodes, [&](const NodeInfo& node) {
+    if (node.op == "Softmax") stored.insert(node.outputs[0]->name);
+    return (node.op != "IsNaN" && node.op != "IsInf") || stored.contains(node.inputs[0]->name);
+  });
 }
 
 void require_exact_integers(const Tensor& input, std::string_view name) {

@@ -191,6 +191,7 @@ std::unique_ptr<Executable> compile_onnx(const Candidate& candidate, const Stage
   const std::vector<Precision> available = candidate.lower_precisions();
   PrecisionByLayer layers;
   for (const int step : cut.steps) {
+    cluster.nodes.push_back(graph.describe_node(step));
     const Node& node = *graph.step(step).node;
     const std::string& label = whole.nodes.emplace_back(node.label());
     if (!is_layer(node)) continue;
