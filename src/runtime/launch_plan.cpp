@@ -57,7 +57,7 @@ class LaunchPlan final : public Plan {
         }
       }
     }
-    temporary_bytes_ = pack_lifetimes(lifetimes_);
+    temporary_bytes_ = threads_ > 1 ? pack_for_threads(lifetimes_) : pack_lifetimes(lifetimes_);
     thread_bytes_ = table_bytes_ + round_up(scratch_bytes, kCacheLine);
   }
 

@@ -14,14 +14,14 @@ namespace {
 
 using testing::ElementsAre;
 
-TEST(Packing, KeepsLiveBuffersApartAndAligned) {
+void expect_live_buffers_apart_and_aligned(int64_t (*pack)(std::span<Lifetime>)) {
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the same case on every run.
   std::vector<Lifetime> lifetimes(300);
   for (Lifetime& lifetime : lifetimes) {
     const auto first = static_cast<int>(random() % 100);
     lifetime = {static_cast<int64_t>(1 + random() % 5000), first, first + static_cast<int>(random() % 12)};
   }
-  const int64_t total = pack_lifetimes(lifetimes);
+  const int64_t total = pack(lifetimes);
   for (const Lifetime& a : lifetimes) {
     EXPECT_EQ(a.offset % kCacheLine, 0);
     EXPECT_LE(a.offset + a.bytes, total);
@@ -30,6 +30,21 @@ TEST(Packing, KeepsLiveBuffersApartAndAligned) {
     };
     EXPECT_EQ(std::ranges::count_if(lifetimes, overlaps), 1);
   }
+}
+
+TEST(Packing, KeepsLiveBuffersApartAndAligned) {
+  expect_live_buffers_apart_and_aligned(pack_lifetimes);
+  expect_live_buffers_apart_and_aligned(pack_for_threads);
+}
+
+TEST(Packing, CentresBuffersForThreadsUnlessThatWastesRoom) {
+  std::array<Lifetime, 2> nested{{{1024, 0, 0}, {256, 1, 1}}};
+  EXPECT_EQ(pack_for_threads(nested), 1024);
+  EXPECT_EQ(nested[1].offset, 384);
+
+  constexpr int64_t kLarge = 64 << 20;
+  std::array<Lifetime, 3> wasteful{{{2 * kLarge, 0, 0}, {kLarge, 1, 1}, {kLarge, 1, 1}}};
+  EXPECT_EQ(pack_for_threads(wasteful), 2 * kLarge);
 }
 
 TEST(Packing, APipelineNeedsTwoBuffers) {
