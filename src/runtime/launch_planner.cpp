@@ -13,7 +13,7 @@ namespace fusewright::runtime {
 namespace {
 
 /// Tasks beyond one a thread let a fast thread help a slow one, but each must be worth its start.
-constexpr double kCyclesPerTask = 60'000;
+constexpr double kCyclesPerTask = 150'000;
 constexpr int64_t kMaxTasksPerThread = 8;
 /// The parts of a core's second-level cache that a band's activations, and weights that stay there, may fill.
 constexpr int64_t kBandBytes = 256 << 10;
@@ -22,11 +22,12 @@ constexpr int64_t kResidentWeightBytes = 512 << 10;
 constexpr int64_t kRowsToStreamWeights = 48;
 /// Fewer rows than this leave register tiles part empty.
 constexpr int64_t kMinBandRows = 24;
+constexpr int64_t kMinWideRows = 12;
 /// Fetching ahead pays for buffers too large for the last cache, as long as a second band fits the core's own.
 constexpr int64_t kBytesWorthLookahead = 8 << 20;
 constexpr int64_t kLookaheadBytes = 512 << 10;
 /// A thread's share of a window's buffer that is smaller than this stays in cache anyway.
-constexpr int64_t kBytesWorthFeeding = 384 << 10;
+constexpr int64_t kBytesWorthFeeding = 192 << 10;
 
 /// The most parts, up to `wanted`, in which `units` divide well among the threads; one if there is no such number.
 int64_t even_parts(int64_t units, int64_t wanted, int threads) {
@@ -76,22 +77,22 @@ void cut_grid(Launch& launch, int threads) {
 /// The fewest rows of a band that pay for the weights of some steps.
 class LeastBand {
  public:
-  LeastBand() = default;
-  explicit LeastBand(const Launch& launch) {
-    for (const Launch::Step& step : launch.steps) add(*step.bound);
-  }
-
-  void add(const BoundKernel& kernel) {
+  /// `bytes` are those that the kernel touches by rows.
+  void add(const BoundKernel& kernel, int64_t bytes) {
     shared_bytes_ += kernel.shared_bytes;
     sharing_rows_ = std::max(sharing_rows_, kernel.sharing_rows);
+    row_bytes_ = std::max(row_bytes_, bytes / kernel.rows);
   }
   int64_t rows() const {
-    return std::min(sharing_rows_, shared_bytes_ > kResidentWeightBytes ? kRowsToStreamWeights : kMinBandRows);
+    const int64_t usual = shared_bytes_ > kResidentWeightBytes ? kRowsToStreamWeights : kMinBandRows;
+    // Wide rows, such as Winograd's, cost more to pass between the cores than the weights cost to fetch again.
+    return std::min(sharing_rows_, std::clamp(shared_bytes_ / (3 * row_bytes_), kMinWideRows, usual));
   }
 
  private:
   int64_t shared_bytes_ = 0;
   int64_t sharing_rows_ = 1;
+  int64_t row_bytes_ = 1;
 };
 
 class LaunchPlanner {
@@ -112,10 +113,22 @@ class LaunchPlanner {
  private:
   int64_t bytes_of(BufferId id) const { return graph_.buffers[id].bytes(sizes_); }
 
+  int64_t bytes_by_rows(const Launch::Step& step) const {
+    int64_t bytes = 0;
+    step.kernel->for_each_use([&](const Use& use) { bytes += use.by_rows ? bytes_of(use.buffer) : 0; });
+    return bytes;
+  }
+
+  LeastBand least_band(const Launch& launch) const {
+    LeastBand band;
+    for (const Launch::Step& step : launch.steps) band.add(*step.bound, bytes_by_rows(step));
+    return band;
+  }
+
   bool has_rows_for_bands(const Launch& launch, const LeastBand& band) const {
     return launch.first_after_feeder().rows >= band.rows() * threads_;
   }
-  bool has_rows_for_bands(const Launch& launch) const { return has_rows_for_bands(launch, LeastBand(launch)); }
+  bool has_rows_for_bands(const Launch& launch) const { return has_rows_for_bands(launch, least_band(launch)); }
 
   /// Keeps together as many steps as have enough rows to pay for their weights on every thread.
   void split(const Chain& chain) {
@@ -124,11 +137,11 @@ class LaunchPlanner {
     for (const Kernel* kernel : chain) {
       Launch::Step step{kernel, kernel->bind(sizes_)};
       if (step.bound->rows == 0 || step.bound->columns == 0) continue;
-      band.add(*step.bound);
+      band.add(*step.bound, bytes_by_rows(step));
       if (launches_.size() == first || !has_rows_for_bands(launches_.back(), band)) {
         launches_.emplace_back();
         band = {};
-        band.add(*step.bound);
+        band.add(*step.bound, bytes_by_rows(step));
       }
       launches_.back().steps.push_back(std::move(step));
     }
@@ -175,12 +188,10 @@ class LaunchPlanner {
     int64_t most_bytes = 1;
     for (const Launch::Step& step : launch.steps) {
       launch.operations += step.bound->operations;
-      int64_t bytes = 0;
-      step.kernel->for_each_use([&](const Use& use) { bytes += use.by_rows ? bytes_of(use.buffer) : 0; });
-      most_bytes = std::max(most_bytes, bytes);
+      most_bytes = std::max(most_bytes, bytes_by_rows(step));
     }
     const int64_t most_bands =
-        std::max<int64_t>(launch.first_after_feeder().rows / LeastBand(launch).rows() / threads_, 1) * threads_;
+        std::max<int64_t>(launch.first_after_feeder().rows / least_band(launch).rows() / threads_, 1) * threads_;
     const int64_t bands_to_fit = ceil_div(most_bytes, kBandBytes);
     const int64_t tasks = task_count(launch.cycles(), threads_);
     const int64_t bands = std::min(most_bands, bands_to_fit > tasks ? round_up(bands_to_fit, threads_) : tasks);

@@ -58,10 +58,12 @@ void transpose(const std::byte* from, int64_t from_pitch, std::byte* to, int64_t
     }
     return;
   }
-  for (int64_t band = 0; band < rows; band += kBlock) {
+  // Where the result's rows lie far apart, each gets several cache lines at one visit.
+  const int64_t height = to_pitch >= from_pitch ? 4 * kBlock : kBlock;
+  for (int64_t band = 0; band < rows; band += height) {
     for (int64_t across = 0; across < columns; across += kSide) {
       const int64_t column = std::min(across, columns - kSide);
-      for (int64_t down = band; down < std::min(band + kBlock, rows); down += kSide) {
+      for (int64_t down = band; down < std::min(band + height, rows); down += kSide) {
         const int64_t row = std::min(down, rows - kSide);
         Square<Element>::transpose(source(row, column), from_pitch * kSize, destination(row, column), to_pitch * kSize);
       }
