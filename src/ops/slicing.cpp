@@ -89,19 +89,33 @@ Value pad_by_index(Value x, int axis, Dim before, Dim after, PadMode mode) {
   return take(x, mode == PadMode::Wrap ? phase : minimum(phase, period - phase), axis);
 }
 
-/// Pads with the data's own elements, by amounts that are not negative.
-Value pad_from_data(Value x, int axis, Dim before, Dim after, PadMode mode) {
-  if (before == 0 && after == 0) return x;
+struct AxisPadding {
+  int axis;
+  Dim before;
+  Dim after;
+};
+
+/// Pads with the data's own elements, by amounts that are not negative. Each margin is padded on its own along the
+/// later axes, so that every element is copied once.
+Value pad_from_data(Value x, std::span<const AxisPadding> paddings, PadMode mode) {
+  constexpr size_t kMostAxesAtOnce = 2;  // The pieces triple with each.
+  if (paddings.empty()) return x;
+  if (paddings.size() > kMostAxesAtOnce)
+    return pad_from_data(pad_from_data(x, paddings.first(1), mode), paddings.subspan(1), mode);
+  const auto [axis, before, after] = paddings.front();
+  const auto along_the_rest = [&](Value part) { return pad_from_data(part, paddings.subspan(1), mode); };
   const Dim size = x.dim(axis);
   if (guard_equal(size, 0)) fail("axis {} is empty, so it has no elements to pad with", axis);
-  if (mode == PadMode::Edge || guard_equal(size, 1)) {
-    const auto edge = [&](Dim position, Dim times) { return repeat_each(slice(x, axis, position, 1), axis, times); };
-    return prim::concat({edge(0, before), x, edge(size - 1, after)}, axis);
-  }
-  if (!guard_less(before, size) || !guard_less(after, size)) return pad_by_index(x, axis, before, after, mode);
-  if (mode == PadMode::Wrap)
-    return prim::concat({slice(x, axis, size - before, before), x, slice(x, axis, 0, after)}, axis);
-  return prim::concat({slice(x, axis, before, before, -1), x, slice(x, axis, size - 2, after, -1)}, axis);
+  const bool repeats = mode == PadMode::Edge || guard_equal(size, 1);
+  if (!repeats && (!guard_less(before, size) || !guard_less(after, size)))
+    return along_the_rest(pad_by_index(x, axis, before, after, mode));
+  const auto margin = [&](Dim count, bool is_first) {
+    if (repeats) return repeat_each(slice(x, axis, is_first ? 0 : size - 1, 1), axis, count);
+    if (mode == PadMode::Wrap) return slice(x, axis, is_first ? size - count : 0, count);
+    return slice(x, axis, is_first ? count : size - 2, count, -1);
+  };
+  const Value middle = along_the_rest(x);
+  return prim::concat({along_the_rest(margin(before, true)), middle, along_the_rest(margin(after, false))}, axis);
 }
 
 Outputs lower_pad(Call& call) {
@@ -124,11 +138,13 @@ Outputs lower_pad(Call& call) {
   const Value fill = given && product(given.shape()) != 0 ? call.scalar(2) : like(x, call.real("value", 0));
   if (mode == PadMode::Constant) return pad(x, before, after, fill);
   const auto crop = [](Dim amount) { return guard_less(amount, 0) ? amount : 0; };
+  std::vector<AxisPadding> paddings;
   for (const int axis : axes) {
     x = pad_axis(x, axis, crop(before[axis]), crop(after[axis]), fill);
-    x = pad_from_data(x, axis, before[axis] - crop(before[axis]), after[axis] - crop(after[axis]), mode);
+    const AxisPadding padding{axis, before[axis] - crop(before[axis]), after[axis] - crop(after[axis])};
+    if (padding.before != 0 || padding.after != 0) paddings.push_back(padding);
   }
-  return x;
+  return pad_from_data(x, paddings, mode);
 }
 
 Outputs lower_center_crop_pad(Call& call) {

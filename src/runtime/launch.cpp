@@ -38,7 +38,8 @@ double Launch::cycles() const {
 void Launch::run_task(int64_t task, std::byte** buffers, std::byte* scratch, double* step_seconds,
                       const AfterStep* after_step) const {
   using Clock = std::chrono::steady_clock;
-  const auto [column_part, row_part] = std::div(task, row_parts);
+  const int64_t row_part = goes_along_rows ? task / column_parts : task % row_parts;
+  const int64_t column_part = goes_along_rows ? task % column_parts : task / row_parts;
   Range held;
   for (int64_t index = row_part * bands_per_task; index < (row_part + 1) * bands_per_task; ++index) {
     const Range rows = band(index);

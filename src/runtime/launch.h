@@ -34,6 +34,7 @@ struct Launch {
   size_t feeder_steps = 0;
   int64_t row_parts = 1;
   int64_t column_parts = 1;
+  bool goes_along_rows = false;  ///< Whether successive tasks share their rows, rather than their columns.
   int64_t bands_per_task = 1;
   std::vector<LocalBuffer> locals;  ///< Sorted by buffer.
   int64_t local_bytes = 0;

@@ -4,6 +4,7 @@
 #include <iterator>
 #include <limits>
 #include <map>
+#include <numeric>
 #include <set>
 #include <utility>
 
@@ -65,7 +66,14 @@ void cut_grid(Launch& launch, int threads) {
   const int64_t bands = kernel.rows / std::min(band, kernel.sharing_rows) / threads * threads;
   const int64_t row_parts = bands == 0 ? 1 : even_parts(kernel.rows, std::min(tasks, bands), threads);
   const int64_t column_parts = even_parts(kernel.columns, tasks, threads);
-  if (column_parts > 1 && (kernel.prefers_column_cuts || row_parts == 1)) {
+  // Few long rows are cut so that each thread has one stretch of memory, as it has in the launches around this one.
+  const int64_t pieces = threads / std::gcd<int64_t>(kernel.rows, threads);
+  if (row_parts == 1 && column_parts >= threads && kernel.rows > 1 && kernel.shared_bytes == 0 &&
+      !kernel.prefers_column_cuts && kernel.rows * pieces <= kMaxTasksPerThread * threads) {
+    launch.row_parts = kernel.rows;
+    launch.column_parts = pieces;
+    launch.goes_along_rows = true;
+  } else if (column_parts > 1 && (kernel.prefers_column_cuts || row_parts == 1)) {
     launch.column_parts = column_parts;
   } else if (row_parts > 1) {
     launch.row_parts = row_parts;

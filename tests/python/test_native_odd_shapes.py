@@ -36,7 +36,7 @@ LAYERS = {
     "few columns": (matmul((2, 33, 131), (2, 131, 7)), "reduce-add"),
     "large pooling windows": (single_node("MaxPool", [normal(2, 3, 9, 21)], kernel_shape=[5, 9], pads=[2] * 4), "max"),
     "one index for all channels": (
-        single_node("Resize", [normal(2, 19, 5, 7), None, floats([1, 1, 2, 3])], constant=(2,), mode="linear"),
+        single_node("Resize", [normal(2, 19, 5, 7), None, floats([1, 1, 2, 2])], constant=(2,), mode="linear"),
         "transpose",
     ),
 }
@@ -80,6 +80,37 @@ def test_channels_move_first_and_back(dtype, count):
         z = np.ascontiguousarray(x.T)
         for actual, expected in zip(native.run({"x": x, "z": z}), (z, x, z[:, ::-1]), strict=True):
             np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+@pytest.mark.parametrize("most_step", [1, 2, 3, 4, 40])
+def test_indices_that_rise_in_steps_are_gathered(dtype, most_step):
+    indices = np.random.default_rng(most_step).integers(0, most_step + 1, 203).cumsum()
+    x = (99 * normal(3, indices[-1] + 1)).astype(dtype)
+    for order in (indices, indices[::-1].copy(), np.roll(indices, 5) - x.shape[1]):
+        for constant in ((), (1,)):
+            model, feed = single_node("Gather", [x, order], constant=constant, axis=1)
+            for instruction_set in fusewright.runnable_instruction_sets():
+                np.testing.assert_array_equal(compile_for(instruction_set, model).run(feed)[0], x[:, order])
+
+
+@pytest.mark.parametrize("mode", ["edge", "reflect", "wrap"])
+@pytest.mark.parametrize("widths", [[0, 2, 3, 0, 1, 4], [1, 2, 0, 2, 0, 1], [0, 9, 1, 0, 0, 2]])
+def test_padding_from_the_data_along_several_axes(mode, widths):
+    x = normal(3, 7, 2500)
+    model, feed = single_node("Pad", [x, integers(*widths)], constant=(1,), mode=mode)
+    expected = np.pad(x, np.reshape(widths, (2, 3)).T, mode)
+    for threads in (1, 2, 5):
+        np.testing.assert_array_equal(compile_for(BEST, model, threads).run(feed)[0], expected)
+
+
+def test_a_concatenation_of_concatenations_copies_each_part_once():
+    model = build("""(float[n, 5] a, float[n, 9] b, float[3, 14] c) => (y) {
+        upper = Concat<axis = 1>(a, b)  lower = Concat<axis = 1>(b, a)  y = Concat<axis = 0>(upper, c, lower) }""")
+    a, b, c = normal(4, 5), normal(4, 9), normal(3, 14)
+    (y,) = compile_for(BEST, model).run({"a": a, "b": b, "c": c})
+    np.testing.assert_array_equal(y, np.block([[a, b], [c], [b, a]]))
+    assert " ".join(launches(model)).count("loop") <= 5
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.int32, np.uint32])

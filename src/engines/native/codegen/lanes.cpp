@@ -97,4 +97,28 @@ void store_strided(Address first, DType type, Value value, int64_t stride, Step 
   }
 }
 
+Value gather_words(Address start, DType type, Value offsets, Value mask) {
+  const int lanes = target().lanes;
+  std::vector<Value> parts;
+  for (int first = 0; first < offsets.lanes(); first += lanes) {
+    const Value own = take_lanes(offsets, first, lanes);
+    const Value lowest = take_lanes(own, 0, 1);
+    const Value steps = convert(own - lowest, DType::UInt32);
+    const Value reach = take_lanes(steps, lanes - 1, 1);
+    const auto shuffled = [&](int skipped) {
+      const Value covering = load(start + (convert(lowest, DType::Int64) + skipped) * kWord, type, lanes,
+                                  lane_numbers(DType::UInt32, lanes) + skipped <= reach);
+      const char* const shuffle = lanes == 16 ? "x86.avx512.permvar.si.512" : "x86.avx2.permd";
+      return reinterpret(target_intrinsic(shuffle, DType::Int32, {{covering, steps}}), type);
+    };
+    const Variable part(spread(constant(type, 0), lanes));
+    choose(
+        any_lane(steps > min(reach, kMostNearGatherStep * lanes - 1)),
+        [&] { part.set(load(start + own * kWord, type, lanes, mask ? take_lanes(mask, first, lanes) : mask)); },
+        [&] { part.set(select(steps < lanes, shuffled(0), shuffled(lanes))); });
+    parts.push_back(part.get());
+  }
+  return pick_lanes(parts, offsets.lanes(), [](int lane) { return lane; });
+}
+
 }  // namespace fusewright::native::ir

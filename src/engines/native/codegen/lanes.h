@@ -29,4 +29,12 @@ Value load_strided(Address first, DType type, int64_t stride, Step step);
 /// As `store_element`, to every `stride`-th element.
 void store_strided(Address first, DType type, Value value, int64_t stride, Step step);
 
+/// Whether `gather_words` is quick where a vector's offsets rise by up to `kMostNearGatherStep` from lane to lane.
+inline bool gathers_by_vectors(const Target& target, DType type) {
+  return target.has_variable_shuffle() && size_of(type) == kWord;
+}
+constexpr int kMostNearGatherStep = 2;
+/// The elements at these int32 offsets, which fill whole vectors. What lies between them may be read too.
+Value gather_words(Address start, DType type, Value offsets, Value mask);
+
 }  // namespace fusewright::native::ir

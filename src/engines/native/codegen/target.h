@@ -24,6 +24,7 @@ struct Target {
   /// Vectors that element-wise code works on together, to hide their latency.
   int interleave() const { return registers / 8; }
   bool has_masks_for_all_types() const { return lanes == 16; }
+  bool has_variable_shuffle() const { return lanes >= 8; }
   bool has_scale_by_power_of_two() const { return lanes == 16; }
 };
 

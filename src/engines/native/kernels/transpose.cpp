@@ -84,7 +84,7 @@ class BoundTranspose final : public runtime::BoundKernel {
     rows = from_.count() * ceil_div(source_rows_.extent, kBlock);
     columns = ceil_div(source_columns_.extent, kBlock);
     cycles = static_cast<double>(from_.count() * source_rows_.extent * source_columns_.extent);
-    prefers_column_cuts = source_columns_.extent > source_rows_.extent;
+    prefers_column_cuts = from_.count() == 1 && source_columns_.extent > source_rows_.extent;
   }
 
   void run(const runtime::Frame& frame, Range bands, Range cells) const override {

@@ -308,6 +308,10 @@ class LoopGenerator final : NestArithmetic, LoopWalk {
     for (size_t axis = 0; axis < op.indexed.size(); ++axis) {
       chosen = chosen + ir::convert(checked_index(index, axis), type) * size(op.indexed[axis].stride);
     }
+    if (chosen.lanes() > 1 && type == DType::Int32 && op.strides.back() == 0 && op.indexed.back().stride == 1 &&
+        op.indexed.size() == 1 && ir::gathers_by_vectors(ir::target(), op.type)) {
+      return ir::gather_words(scope_.addresses[index], op.type, chosen, scope_.mask);
+    }
     const Value where = offset(index, !op.touches_memory() || chosen.lanes() > 1) + chosen;
     if (!op.touches_memory()) return where;
     if (!varies || (where.lanes() == 1 && op.strides.back() == 0)) {

@@ -44,6 +44,8 @@ class Backend {
 
   /// Whether a loop is quick with operands that lie along another axis than its result.
   virtual bool walks_crosswise() const { return false; }
+  /// Whether a loop is quick to gather elements of this type that lie near each other.
+  virtual bool gathers_by_vectors(DType /*type*/) const { return false; }
   /// Whether a loop that reduces to this layout should go on to a further pass that uses the results.
   virtual bool stitches(const Layout& /*reduction*/) const { return true; }
   /// Whether loops over the same operands are merged, and cheap values are computed again in the loops that use them.

@@ -30,6 +30,21 @@ std::map<prim::ValueId, ConcatGrowth> find_concat_growth(const prim::Program& pr
   }
   for (auto entry = growth.rbegin(); entry != growth.rend(); ++entry)
     entry->second.last = growth[entry->second.last].last;
+
+  std::vector<int> uses(program.instructions.size());
+  for (const prim::ValueId output : program.outputs) ++uses[output];
+  for (const prim::Instruction& instruction : program.instructions) {
+    for (const prim::ValueId operand : instruction.operands) ++uses[operand];
+  }
+  const auto is_alone = [&](prim::ValueId id) {
+    const auto found = growth.find(id);
+    return found != growth.end() && found->second.last == id && found->second.parts_in_place == 0;
+  };
+  for (const auto& [id, unused] : growth) {
+    for (const prim::ValueId part : program[id].operands) {
+      if (is_alone(id) && is_alone(part) && uses[part] == 1) growth[part].outer = id;
+    }
+  }
   return growth;
 }
 

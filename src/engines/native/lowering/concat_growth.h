@@ -11,6 +11,8 @@ namespace fusewright::native {
 struct ConcatGrowth {
   prim::ValueId last;
   size_t parts_in_place = 0;  ///< Its leading operands that are already there.
+  /// A concatenation that is its only user, and in whose buffer it is made.
+  std::optional<prim::ValueId> outer;
 };
 
 /// For every Concat of the program; most are a series of one.

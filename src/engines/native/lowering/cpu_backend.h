@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engines/native/codegen/code_library.h"
+#include "engines/native/codegen/lanes.h"
 #include "engines/native/loops/long_reductions.h"
 #include "engines/native/lowering/lower_layers.h"
 
@@ -30,6 +31,7 @@ class CpuBackend final : public Backend {
     return split_long_reduction(std::move(nest), buffers);
   }
   bool stitches(const Layout& reduction) const override { return !is_too_long_to_stitch(reduction); }
+  bool gathers_by_vectors(DType type) const override { return ir::gathers_by_vectors(code.target(), type); }
   bool regroups_loops() const override { return true; }
   bool needs_unsigned_codes() const override { return code.target().has_integer_dot; }
 

@@ -3,14 +3,19 @@
 #include <algorithm>
 
 #include "base/check.h"
+#include "engines/native/codegen/lanes.h"
 #include "engines/native/lowering/backend.h"
 #include "engines/native/lowering/concat_growth.h"
+#include "primitives/elements.h"
 #include "primitives/signs.h"
 
 namespace fusewright::native {
 namespace {
 
 using runtime::Buffer;
+
+/// Fewer elements along an axis leave most lanes idle.
+constexpr int64_t kLongAxis = 16;
 
 class Lowering {
  public:
@@ -160,22 +165,34 @@ class Lowering {
     return builder_.reduce(reduce.op, operands_, reduce.axes, operands_[0].order());
   }
 
-  Strided lower(const prim::Concat& concat) {
-    const auto [last, parts_in_place] = concat_growth_.at(id_);
-    if (parts_in_place == 0) {
-      AxisOrder order = builder_.leading_order(operands_);
-      const Dims& shape = program_[last].shape;
-      // An output must end up row-major, which is free unless the innermost axis changes.
-      if (is_output_[last] && innermost_axis(shape, order) == innermost_axis(shape, row_major(shape.size()))) {
-        order = row_major(shape.size());
-      }
-      concat_buffers_.emplace(last, builder_.temporary(type_, shape, order));
+  /// Where a concatenation is made. The one being lowered decides the order of a new buffer.
+  Strided room_for(prim::ValueId id) {
+    const auto [last, parts_in_place, outer] = concat_growth_.at(id);
+    if (const auto known = concat_buffers_.find(last); known != concat_buffers_.end()) return known->second;
+    const Dims& shape = program_[last].shape;
+    if (outer) {
+      const int axis = program_[*outer].as<prim::Concat>()->axis;
+      Dim start = 0;
+      for (auto part = program_[*outer].operands.begin(); *part != id; ++part)
+        start = start + program_[*part].shape[axis];
+      return part_of(room_for(*outer), axis, start, shape[axis]);
     }
-    const Strided& whole = concat_buffers_.at(last);
+    AxisOrder order = builder_.leading_order(operands_);
+    // An output must end up row-major, which is free unless the innermost axis changes.
+    if (is_output_[last] && innermost_axis(shape, order) == innermost_axis(shape, row_major(shape.size()))) {
+      order = row_major(shape.size());
+    }
+    return concat_buffers_[last] = builder_.temporary(type_, shape, order);
+  }
+
+  Strided lower(const prim::Concat& concat) {
+    const Strided whole = room_for(id_);
     Dim start = 0;
     for (size_t index = 0; index < operands_.size(); ++index) {
       const Dim count = operands_[index].shape[concat.axis];
-      if (index >= parts_in_place) builder_.copy(operands_[index], part_of(whole, concat.axis, start, count));
+      const Strided place = part_of(whole, concat.axis, start, count);
+      if (index >= concat_growth_.at(id_).parts_in_place && operands_[index] != place)
+        builder_.copy(operands_[index], place);
       start = start + count;
     }
     return part_of(whole, concat.axis, 0, start);
@@ -195,9 +212,8 @@ class Lowering {
   /// Where each index serves a whole axis of a gather's data, such as an image's channels, a copy with that axis
   /// innermost turns the gathers into plain loads.
   Strided with_shared_axis_innermost(const Strided& data) {
-    constexpr int64_t kLeastShared = 16;
     const auto is_shared = [&](int axis) {
-      return axis < std::ssize(shape_) && data.moves(axis) && data.shape[axis].hint() >= kLeastShared &&
+      return axis < std::ssize(shape_) && data.moves(axis) && data.shape[axis].hint() >= kLongAxis &&
              std::none_of(operands_.begin() + 1, operands_.end(), [&](const Strided& x) { return x.moves(axis); });
     };
     const Strided distinct = compacted(data);
@@ -212,6 +228,24 @@ class Lowering {
     return last_gathered_->second;
   }
 
+  /// Whether constant indices go along the data's innermost axis in small steps, as when an image is resized.
+  bool gathers_nearby(const Strided& data) const {
+    const Strided& index = operands_[1];
+    const Constant* const table = builder_.static_constant(index);
+    if (operands_.size() != 2 || table == nullptr || index.moving_axes() != 1 || data.strides.back() != 1 ||
+        !backend_.gathers_by_vectors(data.type)) {
+      return false;
+    }
+    const Access walk = compacted(index).access(row_major(index.rank()));
+    const auto [count, stride] = walk.layout[0];
+    const auto at = [&](int64_t place) {
+      return prim::load_element<int64_t>(table->tensor, walk.offset.hint() + place * stride.hint());
+    };
+    bool rises = count.hint() >= kLongAxis;
+    for (int64_t place = 1; rises && place < count.hint(); ++place) rises = at(place - 1) <= at(place);
+    return rises && at(0) >= 0 && at(count.hint() - 1) - at(0) <= ir::kMostNearGatherStep * count.hint();
+  }
+
   Strided lower(const prim::Gather& /*gather*/) {
     Stage stage{.kind = Stage::Kind::Gather, .count = product(shape_)};
     Strided& data = operands_[0];
@@ -220,7 +254,7 @@ class Lowering {
       AxisOrder order = row_major(data.rank());
       std::ranges::rotate(order, order.begin() + std::ssize(shape_));
       data = builder_.reordered(data, order);
-    } else if (!backend_.walks_crosswise()) {
+    } else if (!backend_.walks_crosswise() && !gathers_nearby(data)) {
       data = with_shared_axis_innermost(data);
     }
     for (size_t axis = shape_.size(); axis < data.rank(); ++axis)

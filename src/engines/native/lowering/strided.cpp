@@ -4,6 +4,8 @@
 #include <numeric>
 #include <ranges>
 
+#include "engines/native/codegen/lanes.h"
+
 namespace fusewright::native {
 
 int Strided::moving_axes() const {
@@ -111,7 +113,10 @@ AxisOrder order_for_reshape(const Strided& x, const Dims& shape) {
   Dim count = 1;
   for (int axis = 0; axis < std::ssize(x.shape); ++axis) {
     groups.back().axes.push_back(axis);
-    if (x.moves(axis)) groups.back().finest = std::min(groups.back().finest, std::abs(x.strides[axis].hint()));
+    // Lanes gain more from a long axis with small gaps than from a very short one without.
+    const bool is_short = x.shape[axis].is_static() && x.shape[axis].hint() <= ir::kMostNearStride;
+    const int64_t stride = std::abs(x.strides[axis].hint()) * (is_short ? ir::kMostNearStride + 1 : 1);
+    if (x.moves(axis)) groups.back().finest = std::min(groups.back().finest, stride);
     count = count * x.shape[axis];
     if (std::ranges::find(ends, count) != ends.end()) groups.emplace_back();
   }
