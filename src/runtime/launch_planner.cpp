@@ -114,7 +114,13 @@ class LaunchPlanner {
     for (const Chain& chain : chains) split(chain);
     for (size_t index = 1; index < launches_.size(); ++index) move_feeder(launches_[index - 1], launches_[index]);
     std::erase_if(launches_, [](const Launch& launch) { return launch.steps.empty(); });
-    for (Launch& launch : launches_) cut(launch);
+    for (Launch& launch : launches_) {
+      follow_producers(launch.steps[0]);
+      cut(launch);
+      if (launch.column_parts == 1 || launch.row_parts > 1) continue;
+      for (const Use& write : launch.steps[0].kernel->writes)
+        cut_columns_[write.buffer] = launch.steps[0].bound->columns;
+    }
     return std::move(launches_);
   }
 
@@ -180,6 +186,13 @@ class LaunchPlanner {
     launch.feeder_steps = before.steps.end() - feeder;
     launch.steps.insert(launch.steps.begin(), std::move_iterator(feeder), std::move_iterator(before.steps.end()));
     before.steps.erase(feeder, before.steps.end());
+  }
+
+  /// What threads have made by columns, they go on with by columns, rather than exchange it.
+  void follow_producers(const Launch::Step& step) const {
+    const auto is_cut_alike = [&](const Use& read) { return cut_columns_[read.buffer] == step.bound->columns; };
+    if (step.bound->shared_bytes == 0 && std::ranges::any_of(step.kernel->reads, is_cut_alike))
+      step.bound->prefers_column_cuts = true;
   }
 
   void cut(Launch& launch) const {
@@ -266,6 +279,8 @@ class LaunchPlanner {
   const SizeValues& sizes_;
   int threads_;
   std::vector<int> uses_;  // By buffer.
+  /// By buffer: the columns of the kernel that wrote it, if that was cut between them.
+  std::vector<int64_t> cut_columns_ = std::vector<int64_t>(graph_.buffers.size());
   std::vector<Launch> launches_;
 };
 

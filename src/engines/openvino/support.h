@@ -8,7 +8,8 @@ namespace fusewright::openvino {
 /// Why it must not have the node; nothing if it may.
 std::optional<std::string> refusal(const NodeInfo& node);
 
-/// In its fused loops, without AVX-512, IsNaN and IsInf overwrite their operand, which its other readers then get wrong.
+/// In its fused loops, without AVX-512, IsNaN and IsInf overwrite their operand, which its other readers then get
+/// wrong.
 bool may_fuse_loops(std::span<const NodeInfo> nodes);
 
 /// It holds wide integers in 32 bits, and compares them as floats. Throws `Declined` for one that this would change.
