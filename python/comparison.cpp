@@ -7,7 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "arrays.h"
-#include "compare/interpreter.h"
+#include "compare/python_services.h"
 #include "compare/stored_tensor.h"
 #include "interrupts.h"
 #include "metrics/metrics.h"
@@ -25,7 +25,7 @@ Tensor copy_of(nb::handle array) {
 }
 
 /// Calls the functions of fusewright/_comparison.py.
-class ThisInterpreter final : public compare::Interpreter {
+class ThisInterpreter final : public compare::PythonServices {
  public:
   std::pair<std::string, std::string> run_metric(const fs::path& script, const Tensor& mine, const Tensor& golden,
                                                  const std::map<std::string, std::string>& arguments) override {
@@ -112,8 +112,8 @@ nb::dict metrics_of(nb::handle mine, nb::handle golden) {
 }  // namespace
 
 void bind_comparison(nb::module_& module) {
-  static ThisInterpreter interpreter;
-  compare::set_interpreter(interpreter);
+  static ThisInterpreter services;
+  compare::set_python_services(services);
   module.def("metrics", metrics_of, "mine"_a, "golden"_a,
              "The metrics of `fusewright compare`, for two arrays of one shape.");
 }

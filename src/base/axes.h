@@ -21,4 +21,10 @@ std::vector<Axis> axis_range(std::type_identity_t<Axis> first, std::type_identit
 
 inline std::vector<int> row_major(size_t rank) { return axis_range(0, static_cast<int>(rank)); }
 
+template <class Item>
+std::vector<Item> joined(std::vector<Item> front, const std::vector<Item>& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
 }  // namespace fusewright

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "compare/interpreter.h"
 #include "compare/layouts.h"
+#include "compare/python_services.h"
 
 namespace fusewright::compare {
 namespace {
@@ -98,7 +98,7 @@ class Converter {
       folder_.write(fmt::format("{}.{}.{}.{}.bin", stem, fmt::join(sizes, "_"), stored.type_name, stored.layout),
                     {static_cast<const char*>(tensor.data()), tensor.bytes()});
     } else if (type == "pt") {
-      Interpreter& python = interpreter();
+      PythonServices& python = python_services();
       with_status(Status::CannotWrite, [&] { python.save_for_torch(folder_.file(stem + ".pt"), numpy_copy(tensor)); });
     } else if (type == "msnpy") {
       folder_.write_npy(fmt::format("{}.{}.npy", stem_of(short_name(file, dump), slot), stored.layout),

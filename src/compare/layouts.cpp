@@ -5,8 +5,8 @@
 #include <numeric>
 #include <set>
 
-#include "compare/interpreter.h"
 #include "compare/output.h"
+#include "compare/python_services.h"
 #include "primitives/elements.h"
 
 namespace fusewright::compare {
@@ -159,7 +159,7 @@ View to_layout(const StoredTensor& stored, std::string_view layout, const Shape&
   if (from == layout) return view;
   if (const std::optional<fs::path> script = find_converter(scripts, from, layout)) {
     const auto groups = layout == "FRACTAL_Z" ? std::optional(std::max<int64_t>(stored.groups, 1)) : std::nullopt;
-    Interpreter& python = interpreter();
+    PythonServices& python = python_services();
     return with_status(Status::BadConverter,
                        [&] { return python.run_converter(*script, numpy_copy(stored.tensor), target, groups); });
   }

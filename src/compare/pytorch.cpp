@@ -2,9 +2,9 @@
 #include <set>
 
 #include "base/text.h"
-#include "compare/interpreter.h"
 #include "compare/output.h"
 #include "compare/pairing.h"
+#include "compare/python_services.h"
 
 namespace fusewright::compare {
 namespace {
@@ -21,7 +21,7 @@ struct Call {
 struct TorchFile {
   explicit TorchFile(fs::path path) : path(std::move(path)) {
     std::map<std::pair<int64_t, std::string>, Call> ordered;
-    for (Dataset& dataset : interpreter().list_datasets(this->path)) {
+    for (Dataset& dataset : python_services().list_datasets(this->path)) {
       const std::vector<std::string_view> parts = split(dataset.path, "/");
       const std::optional<int64_t> order = parts.size() >= 5 ? to_number(parts[2]) : std::nullopt;
       if (!order || dataset.kind != 0) continue;
@@ -37,7 +37,7 @@ struct TorchFile {
 
   /// Storage that the CPU or a GPU dumped is read through its strides, if they stay inside it.
   View read(const Dataset& dataset) const {
-    View view(interpreter().read_dataset(path, dataset.path));
+    View view(python_services().read_dataset(path, dataset.path));
     std::vector<View::Axis> axes = view.axes();
     if (dataset.device == kNpu || dataset.strides.size() != axes.size()) return view;
     double last = 0;

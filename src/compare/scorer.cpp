@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "base/text.h"
-#include "compare/interpreter.h"
 #include "compare/output.h"
+#include "compare/python_services.h"
 #include "compare/stored_tensor.h"
 
 namespace fusewright::compare {
@@ -124,7 +124,7 @@ Scorer::Scorer(const CompareOptions& options)
     }
   }
   if (names_.empty()) refuse(Status::BadMetric, "--algorithm names no metric; give numbers from 0 to 9, or names");
-  if (!scripts_.empty()) interpreter();
+  if (!scripts_.empty()) python_services();
   measuring_ = {.limit = options.element_limit, .divergence = std::ranges::count(names_, kDivergence) > 0};
 }
 
@@ -139,7 +139,7 @@ std::pair<std::string, std::string> Scorer::run_script(const std::string& name, 
   arguments["my_output_dump_file"] = row.mine.path;
   arguments["ground_truth_dump_file"] = row.golden.path;
   arguments["shape_type"] = mine.elements() == 1 ? "Scalar" : "Tensor";
-  return interpreter().run_metric(scripts_.at(name), flat(mine), flat(golden), arguments);
+  return python_services().run_metric(scripts_.at(name), flat(mine), flat(golden), arguments);
 } catch (const Error& error) {
   return {kAbsent, fmt::format("{} failed: {}", name, error.what())};
 }

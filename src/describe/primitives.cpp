@@ -12,11 +12,6 @@ using prim::ScalarOp;
 
 int64_t place_of(int axis, const AxisOrder& order) { return std::ranges::find(order, axis) - order.begin(); }
 
-AxisOrder joined(AxisOrder first, const AxisOrder& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 class Translation {
  public:
   Translation(Terms& terms, const prim::Instruction& instruction, const std::vector<Operand>& operands,

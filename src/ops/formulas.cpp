@@ -43,11 +43,6 @@ Value clamped_index(Value x, Dim size) {
 
 Dims sizes_of(Value x, int first, int end) { return {x.shape().begin() + first, x.shape().begin() + end}; }
 
-Dims joined(Dims first, const Dims& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 Shape pin_all(const Dims& dims) {
   Shape values(dims.size());
   std::ranges::transform(dims, values.begin(), pin);

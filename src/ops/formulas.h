@@ -58,7 +58,6 @@ Value clamped_index(Value x, Dim size);
 
 /// x's sizes on the axes in [first, end).
 Dims sizes_of(Value x, int first, int end);
-Dims joined(Dims first, const Dims& second);
 Shape pin_all(const Dims& dims);
 
 /// Lays a vector along one axis of a tensor of that rank, whose other sizes are one.

@@ -22,8 +22,7 @@ Value WindowAxis::padded_positions(prim::Builder& builder, Dim windows) const {
   return unsqueeze(multiples(windows, stride), {1}) + multiples(size, dilation);
 }
 
-Value WindowAxis::split_phases(Value x, int over_window) const {
-  const int at = over_window;
+Value WindowAxis::split_phases(Value x, int at) const {
   const Value zero = like(x, 0);
   if (dilation != phase_dilation()) {
     const Value spread = pad_axis(unsqueeze(x, {at + 1}), at + 1, 0, dilation - 1, zero);

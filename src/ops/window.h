@@ -20,9 +20,9 @@ struct WindowAxis {
   Dim count(Dim input, bool ceil_mode) const;
   /// As int64 [windows, size], where each element of each window lies in the padded input.
   Value padded_positions(prim::Builder& builder, Dim windows) const;
-  /// Splits an axis that runs over the window into [taps, stride]: for each phase of the input, the taps that meet it.
-  /// Dilation is written out as zeros, unless there is only one phase.
-  Value split_phases(Value x, int over_window) const;
+  /// Splits the axis `at`, which runs over the window, into [taps, stride]: for each phase of the input, the taps that
+  /// meet it. Dilation is written out as zeros, unless there is only one phase.
+  Value split_phases(Value x, int at) const;
   /// The windows from one tap of a phase to the next.
   int64_t phase_dilation() const { return stride == 1 ? dilation : 1; }
 };

@@ -32,11 +32,6 @@ Shape select_axes(const Shape& items, const Axes& axes) {
   return selected;
 }
 
-Shape joined(Shape front, const Shape& back) {
-  front.insert(front.end(), back.begin(), back.end());
-  return front;
-}
-
 std::string array_of(const Shape& numbers) {
   return fmt::format("array<i64{}{}>", numbers.empty() ? "" : ": ", fmt::join(numbers, ", "));
 }

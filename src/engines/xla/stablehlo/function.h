@@ -14,7 +14,6 @@ namespace fusewright::xla {
 using Axes = Shape;
 /// The items at these positions.
 Shape select_axes(const Shape& items, const Axes& axes);
-Shape joined(Shape front, const Shape& back);
 /// As an attribute, such as "array<i64: 1, 2>".
 std::string array_of(const Shape& numbers);
 /// As an attribute of one row for each axis.

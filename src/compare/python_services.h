@@ -16,9 +16,9 @@ struct Dataset {
 };
 
 /// What only Python can do: run users' scripts, and use h5py and PyTorch. Each call throws `Error` if it fails.
-class Interpreter {
+class PythonServices {
  public:
-  virtual ~Interpreter() = default;
+  virtual ~PythonServices() = default;
 
   /// Gives the cell and the reason.
   virtual std::pair<std::string, std::string> run_metric(const fs::path& script, const Tensor& mine,
@@ -32,8 +32,8 @@ class Interpreter {
 };
 
 /// The Python module calls this as it is imported.
-void set_interpreter(Interpreter& python);
+void set_python_services(PythonServices& python);
 /// Throws `Failure` outside Python.
-Interpreter& interpreter();
+PythonServices& python_services();
 
 }  // namespace fusewright::compare

@@ -1,15 +1,15 @@
-#include "compare/interpreter.h"
+#include "compare/python_services.h"
 
 namespace fusewright::compare {
 namespace {
 
-Interpreter* registered = nullptr;
+PythonServices* registered = nullptr;
 
 }  // namespace
 
-void set_interpreter(Interpreter& python) { registered = &python; }
+void set_python_services(PythonServices& python) { registered = &python; }
 
-Interpreter& interpreter() {
+PythonServices& python_services() {
   if (registered == nullptr) {
     refuse(Status::BadArgument, "scripts, .h5 files and .pt files need the command of the Python package");
   }
