@@ -68,7 +68,7 @@ void cut_grid(Launch& launch, int threads) {
   const int64_t column_parts = even_parts(kernel.columns, tasks, threads);
   // Few long rows are cut so that each thread has one stretch of memory, as it has in the launches around this one.
   const int64_t pieces = threads / std::gcd<int64_t>(kernel.rows, threads);
-  if (row_parts == 1 && column_parts >= threads && kernel.rows > 1 && kernel.shared_bytes == 0 &&
+  if (threads > 1 && row_parts == 1 && column_parts >= threads && kernel.rows > 1 && kernel.shared_bytes == 0 &&
       !kernel.prefers_column_cuts && kernel.rows * pieces <= kMaxTasksPerThread * threads) {
     launch.row_parts = kernel.rows;
     launch.column_parts = pieces;

@@ -4,6 +4,31 @@
 #include <utility>
 
 namespace fusewright::native {
+namespace {
+
+/// One level deep, and only between concatenations that are in no series.
+void nest(const prim::Program& program, std::map<prim::ValueId, ConcatGrowth>& growth) {
+  std::vector<int> uses(program.instructions.size());
+  for (const prim::ValueId output : program.outputs) ++uses[output];
+  for (const prim::Instruction& instruction : program.instructions) {
+    for (const prim::ValueId operand : instruction.operands) ++uses[operand];
+  }
+  std::vector<bool> may_move(program.instructions.size());
+  for (const auto& [id, own] : growth) {
+    if (own.last != id || own.parts_in_place > 0) continue;
+    may_move[id] = uses[id] == 1;
+    Dim start = 0;
+    for (const prim::ValueId part : program[id].operands) {
+      if (may_move[part]) {
+        growth[part] = {.last = part, .outer = id, .start = start};
+        may_move[id] = false;
+      }
+      start = start + program[part].shape[program[id].as<prim::Concat>()->axis];
+    }
+  }
+}
+
+}  // namespace
 
 std::map<prim::ValueId, ConcatGrowth> find_concat_growth(const prim::Program& program) {
   std::map<prim::ValueId, ConcatGrowth> growth;
@@ -30,21 +55,7 @@ std::map<prim::ValueId, ConcatGrowth> find_concat_growth(const prim::Program& pr
   }
   for (auto entry = growth.rbegin(); entry != growth.rend(); ++entry)
     entry->second.last = growth[entry->second.last].last;
-
-  std::vector<int> uses(program.instructions.size());
-  for (const prim::ValueId output : program.outputs) ++uses[output];
-  for (const prim::Instruction& instruction : program.instructions) {
-    for (const prim::ValueId operand : instruction.operands) ++uses[operand];
-  }
-  const auto is_alone = [&](prim::ValueId id) {
-    const auto found = growth.find(id);
-    return found != growth.end() && found->second.last == id && found->second.parts_in_place == 0;
-  };
-  for (const auto& [id, unused] : growth) {
-    for (const prim::ValueId part : program[id].operands) {
-      if (is_alone(id) && is_alone(part) && uses[part] == 1) growth[part].outer = id;
-    }
-  }
+  nest(program, growth);
   return growth;
 }
 

@@ -11,8 +11,9 @@ namespace fusewright::native {
 struct ConcatGrowth {
   prim::ValueId last;
   size_t parts_in_place = 0;  ///< Its leading operands that are already there.
-  /// A concatenation that is its only user, and in whose buffer it is made.
+  /// A concatenation that is its only user, and in whose buffer it is made, from `start` on.
   std::optional<prim::ValueId> outer;
+  Dim start;
 };
 
 /// For every Concat of the program; most are a series of one.

@@ -167,14 +167,11 @@ class Lowering {
 
   /// Where a concatenation is made. The one being lowered decides the order of a new buffer.
   Strided room_for(prim::ValueId id) {
-    const auto [last, parts_in_place, outer] = concat_growth_.at(id);
+    const auto [last, parts_in_place, outer, start] = concat_growth_.at(id);
     if (const auto known = concat_buffers_.find(last); known != concat_buffers_.end()) return known->second;
     const Dims& shape = program_[last].shape;
     if (outer) {
       const int axis = program_[*outer].as<prim::Concat>()->axis;
-      Dim start = 0;
-      for (auto part = program_[*outer].operands.begin(); *part != id; ++part)
-        start = start + program_[*part].shape[axis];
       return part_of(room_for(*outer), axis, start, shape[axis]);
     }
     AxisOrder order = builder_.leading_order(operands_);
