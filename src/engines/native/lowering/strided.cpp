@@ -106,6 +106,7 @@ AxisOrder order_for_reshape(const Strided& x, const Dims& shape) {
   struct Group {
     AxisOrder axes;
     int64_t finest = INT64_MAX;
+    bool is_short = true;  // Whether each of its axes is.
   };
   Dims ends;
   std::partial_sum(shape.begin(), shape.end(), std::back_inserter(ends), std::multiplies<>());
@@ -113,14 +114,15 @@ AxisOrder order_for_reshape(const Strided& x, const Dims& shape) {
   Dim count = 1;
   for (int axis = 0; axis < std::ssize(x.shape); ++axis) {
     groups.back().axes.push_back(axis);
-    // Lanes gain more from a long axis with small gaps than from a very short one without.
-    const bool is_short = x.shape[axis].is_static() && x.shape[axis].hint() <= ir::kMostNearStride;
-    const int64_t stride = std::abs(x.strides[axis].hint()) * (is_short ? ir::kMostNearStride + 1 : 1);
-    if (x.moves(axis)) groups.back().finest = std::min(groups.back().finest, stride);
+    if (x.moves(axis)) groups.back().finest = std::min(groups.back().finest, std::abs(x.strides[axis].hint()));
+    groups.back().is_short &= x.shape[axis].is_static() && x.shape[axis].hint() <= ir::kMostNearStride;
     count = count * x.shape[axis];
     if (std::ranges::find(ends, count) != ends.end()) groups.emplace_back();
   }
-  std::ranges::stable_sort(groups, std::greater<>(), &Group::finest);
+  // Lanes gain more from a long axis with small gaps than from very short ones without.
+  std::ranges::stable_sort(groups, std::greater<>(), [](const Group& group) {
+    return group.is_short ? std::max(group.finest, ir::kMostNearStride + 1) : group.finest;
+  });
   AxisOrder order;
   for (const Group& group : groups) order.insert(order.end(), group.axes.begin(), group.axes.end());
   return order;
