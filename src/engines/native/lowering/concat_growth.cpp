@@ -8,11 +8,7 @@ namespace {
 
 /// One level deep, and only between concatenations that are in no series.
 void nest(const prim::Program& program, std::map<prim::ValueId, ConcatGrowth>& growth) {
-  std::vector<int> uses(program.instructions.size());
-  for (const prim::ValueId output : program.outputs) ++uses[output];
-  for (const prim::Instruction& instruction : program.instructions) {
-    for (const prim::ValueId operand : instruction.operands) ++uses[operand];
-  }
+  const std::vector<int> uses = prim::count_uses(program);
   std::vector<bool> may_move(program.instructions.size());
   for (const auto& [id, own] : growth) {
     if (own.last != id || own.parts_in_place > 0) continue;
