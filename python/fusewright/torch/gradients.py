@@ -1,7 +1,7 @@
-"""Gradients for which PyTorch has a kernel but no decomposition, written as simpler ops."""
+"""Gradients for which PyTorch has no decomposition or a slow one, written as simpler ops."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 import torch
@@ -94,15 +94,49 @@ def _replication_pad(gradient: Tensor, x: Tensor, amounts: Sequence[int]) -> Ten
     return gradient
 
 
-def _interpolation(
-    upsample: Any, gradient: Tensor, sizes: Sequence[int], shape: Sequence[int], aligned: bool, *scales: float | None
+def _reflection_pad(gradient: Tensor, x: Tensor, amounts: Sequence[int]) -> Tensor:
+    """Folds each margin back in. PyTorch's own decomposition gathers every element once for each side and corner."""
+    gradient = aten.constant_pad_nd(gradient, [max(-amount, 0) for amount in amounts])
+    for inner, (before, after) in enumerate(zip(amounts[::2], amounts[1::2], strict=True)):
+        axis = x.dim() - 1 - inner
+        if before > 0:
+            margin, edge, mirrored, rest = gradient.tensor_split([before, before + 1, 2 * before + 1], axis)
+            gradient = torch.cat([edge, mirrored + margin.flip(axis), rest], axis)
+        if after > 0:
+            size = x.shape[axis]
+            rest, mirrored, edge, margin = gradient.tensor_split([size - 1 - after, size - 1, size], axis)
+            gradient = torch.cat([rest, mirrored + margin.flip(axis), edge], axis)
+    return gradient
+
+
+def _linear_interpolation(
+    gradient: Tensor, sizes: Sequence[int], shape: Sequence[int], aligned: bool, *scales: float | None
 ) -> Tensor:
-    """Axis by axis, as a product with what the 2-D op `upsample` makes of an identity matrix."""
+    """Axis by axis, each result adds its shares to the two elements that it lay between."""
     sums = gradient.to(torch.promote_types(gradient.dtype, torch.float32))
-    for index, (old, new) in enumerate(zip(shape[2:], sizes, strict=True)):
+    for axis, (old, new, scale) in enumerate(zip_longest(shape[2:], sizes, scales), 2):
+        places = _positions(sums, axis).to(sums.dtype)
+        if aligned:
+            places = places * ((old - 1) / torch.sym_max(new - 1, 1))
+        elif old != new:
+            places = ((places + 0.5) * (1 / scale if scale else old / new) - 0.5).clamp(0, old - 1)
+        lower = places.long()
+        upper_shares = sums * (places - lower)
+        total = sums.new_zeros(*sums.shape[:axis], old, *sums.shape[axis + 1 :])
+        total = total.index_add(axis, lower.flatten(), sums - upper_shares)
+        sums = total.index_add(axis, (lower.flatten() + 1).clamp(max=old - 1), upper_shares)
+    return sums.to(gradient.dtype).contiguous()
+
+
+def _bicubic_interpolation(
+    gradient: Tensor, sizes: Sequence[int], shape: Sequence[int], aligned: bool, *scales: float | None
+) -> Tensor:
+    """Axis by axis, as a product with what the interpolation makes of an identity matrix."""
+    sums = gradient.to(torch.promote_types(gradient.dtype, torch.float32))
+    for axis, (old, new, scale) in enumerate(zip_longest(shape[2:], sizes, scales), 2):
         identity = torch.eye(old, dtype=sums.dtype, device=sums.device).view(1, old, 1, old)
-        weights = upsample(identity, [1, new], aligned, None, scales[index] if index < len(scales) else None)
-        sums = (sums.movedim(index + 2, -1) @ weights.reshape(old, new).T).movedim(-1, index + 2)
+        weights = aten.upsample_bicubic2d.default(identity, [1, new], aligned, None, scale)
+        sums = (sums.movedim(axis, -1) @ weights.reshape(old, new).T).movedim(-1, axis)
     return sums.to(gradient.dtype).contiguous()
 
 
@@ -113,10 +147,11 @@ GRADIENTS: dict[Any, Callable[..., Any]] = {
     aten.multilabel_margin_loss_backward.default: _multilabel_margin_loss,
     aten.nll_loss_backward.default: _nll_loss,
     aten.nll_loss2d_backward.default: _nll_loss,
-    aten.upsample_bicubic2d_backward.default: partial(_interpolation, aten.upsample_bicubic2d.default),
+    aten.upsample_bicubic2d_backward.default: _bicubic_interpolation,
+    **{getattr(aten, f"reflection_pad{rank}d_backward").default: _reflection_pad for rank in (1, 2, 3)},
     **{getattr(aten, f"replication_pad{rank}d_backward").default: _replication_pad for rank in (1, 2, 3)},
     **{
-        getattr(aten, f"upsample_{kind}_backward").default: partial(_interpolation, aten.upsample_bilinear2d.default)
+        getattr(aten, f"upsample_{kind}_backward").default: _linear_interpolation
         for kind in ("linear1d", "bilinear2d", "trilinear3d")
     },
 }

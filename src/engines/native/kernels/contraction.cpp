@@ -8,6 +8,7 @@
 #include "engines/native/kernels/epilogue.h"
 #include "engines/native/kernels/grouped_weights.h"
 #include "engines/native/kernels/register_tile.h"
+#include "engines/native/kernels/transpose.h"
 
 namespace fusewright::native {
 namespace {
@@ -24,6 +25,12 @@ constexpr int64_t kBlockRowsForCachedWeights = 48;
 constexpr int64_t kLeftOperandBytes = 512 << 10;
 constexpr int64_t kMinBlockRows = 132;
 constexpr int64_t kMaxBlockRows = 256;
+/// A transposed left operand is turned in slabs of this many blocks of depth, each of which serves this many strips.
+constexpr int64_t kBlocksPerSlab = 2;
+constexpr int64_t kStripsPerSlab = 12;
+constexpr int64_t kTurnedRows = 144;
+/// The rows of a slab lie an odd number of cache lines apart.
+constexpr int64_t kSlabPitch = kBlocksPerSlab * kDepthBlock + kCacheLine / kWord;
 
 using Tiles = std::array<std::array<Routine, kMaxTileRows>, kMaxTileVectors>;  // By vectors and rows, less one.
 
@@ -105,6 +112,8 @@ class BoundContraction final : public runtime::BoundKernel {
         epilogue_(kernel.epilogue.bind(sizes)) {
     if (kernel.spec.scaled) {
       adopt_blocks(*kernel.spec.scaled);
+    } else if (kernel.spec.turns_a) {
+      cut_turned_depth(BoundLayout(kernel.spec.depth, sizes));
     } else {
       cut_depth(BoundLayout(kernel.spec.depth, sizes));
     }
@@ -127,9 +136,11 @@ class BoundContraction final : public runtime::BoundKernel {
     block_rows_ = shared_bytes <= kCachedWeightBytes && !decodes_
                       ? kBlockRowsForCachedWeights
                       : std::clamp(kLeftOperandBytes / (depth_ * kWord), kMinBlockRows, kMaxBlockRows);
+    if (kernel.spec.turns_a) block_rows_ = kTurnedRows;
     const int64_t deepest =
         std::ranges::max(blocks_ | std::views::transform([](const DepthBlock& block) { return block.depth.size(); }));
-    decoded_offset_ = block_rows_ * kStripColumns * kWord;
+    slab_offset_ = (kernel.spec.turns_a ? std::min(columns, kStripsPerSlab) : 1) * strip_sum_bytes();
+    decoded_offset_ = slab_offset_ + (kernel.spec.turns_a ? block_rows_ * kSlabPitch * kWord : 0);
     epilogue_offset_ = decoded_offset_ + (decodes_ ? deepest * kStripColumns * kWord : 0);
     scratch_bytes = epilogue_offset_ + epilogue_.general.scratch_bytes();
     cycles += static_cast<double>(rows * groups_ * group_columns_) * kernel.epilogue.cycles_per_point();
@@ -141,7 +152,11 @@ class BoundContraction final : public runtime::BoundKernel {
       const Range in_batch{first, std::min(band.end, (batch + 1) * sharing_rows)};
       const int64_t blocks = ceil_div(in_batch.size(), block_rows_);
       for (int64_t block = 0; block < blocks; ++block) {
-        run_block(frame, batch, in_batch.part(block, blocks), strips, block == 0 || shared_bytes > kCachedWeightBytes);
+        std::array<const std::byte*, kMaxBlockRows> a_rows;  // NOLINT(*-member-init): filled as far as it is read.
+        const Range block_of_rows = in_batch.part(block, blocks);
+        const int64_t tiles = ceil_div(block_of_rows.size(), tile_rows_);
+        const Tiling tiling{block_of_rows, tiles, block_of_rows.size() / tiles, block_of_rows.size() % tiles, block == 0 || shared_bytes > kCachedWeightBytes, a_rows.data()};
+        kernel_.spec.turns_a ? run_turned_block(frame, batch, tiling, strips) : run_block(frame, batch, tiling, strips);
       }
       first = in_batch.end;
     }
@@ -180,6 +195,20 @@ class BoundContraction final : public runtime::BoundKernel {
     }
   }
 
+  /// The blocks lie side by side in their slab.
+  void cut_turned_depth(const BoundLayout& layout) {
+    depth_ = layout.count();
+    depth_stride_ = layout.innermost().stride;
+    const int64_t blocks = ceil_div(depth_, kDepthBlock);
+    for (int64_t block = 0; block < blocks; ++block) {
+      const Range depth = Range{0, depth_}.part(block, blocks);
+      blocks_.push_back({depth, block, 1, depth.size()});
+      run_offsets_.push_back((depth.begin - blocks_[block - block % kBlocksPerSlab].depth.begin) * kWord);
+    }
+  }
+
+  int64_t strip_sum_bytes() const { return block_rows_ * kStripColumns * kWord; }
+
   void adopt_blocks(const ScaledFormat& format) {
     depth_ = format.panel_depth();
     for (const ScaledFormat::Block& block : format.blocks) {
@@ -195,7 +224,7 @@ class BoundContraction final : public runtime::BoundKernel {
     int64_t least_height;
     int64_t taller_tiles;
     bool prefetches;
-    const std::byte* const* a_rows;
+    const std::byte** a_rows;
 
     Range band(int64_t tile) const {
       const auto start = [&](int64_t index) {
@@ -205,10 +234,9 @@ class BoundContraction final : public runtime::BoundKernel {
     }
   };
 
-  void run_block(const runtime::Frame& frame, int64_t batch, Range block, Range strips, bool prefetch) const {
-    std::array<const std::byte*, kMaxBlockRows> a_rows;  // NOLINT(*-member-init): filled as far as it is read.
-    const int64_t tiles = ceil_div(block.size(), tile_rows_);
-    const Tiling tiling{block, tiles, block.size() / tiles, block.size() % tiles, prefetch, a_rows.data()};
+  void run_block(const runtime::Frame& frame, int64_t batch, const Tiling& tiling, Range strips) const {
+    const Range block = tiling.rows;
+    const std::byte** const a_rows = tiling.a_rows;
     const auto [line_length, stride] = a_rows_.innermost();
     int64_t group = strips.begin / strips_per_group_;
     const std::byte* const a =
@@ -227,9 +255,45 @@ class BoundContraction final : public runtime::BoundKernel {
         ++group;
         column = 0;
       }
-      run_strip(frame, tiling, {batch * groups_ + group, column}, group * group_columns_ + column);
+      run_strip(frame, tiling, {batch * groups_ + group, column}, group * group_columns_ + column, {blocks_, frame.scratch});
     }
   }
+
+  /// Here the depth is outside the strips, so that a slab is used while it is in cache.
+  void run_turned_block(const runtime::Frame& frame, int64_t batch, const Tiling& tiling, Range strips) const {
+    for (int64_t row = 0; row < tiling.rows.size(); ++row)
+      tiling.a_rows[row] = frame.scratch + slab_offset_ + row * kSlabPitch * kWord;
+    const int64_t parts = ceil_div(strips.size(), kStripsPerSlab);
+    for (int64_t part = 0; part < parts; ++part) {
+      const Range served = strips.part(part, parts);
+      for (int64_t first = 0; first < std::ssize(blocks_); first += kBlocksPerSlab) {
+        const auto slab = std::span(blocks_).subspan(first, std::min(kBlocksPerSlab, std::ssize(blocks_) - first));
+        turn_slab(frame, tiling.rows, {slab.front().depth.begin, slab.back().depth.end});
+        for (int64_t strip = served.begin; strip < served.end; ++strip) {
+          const int64_t column = strip * strip_width_;
+          run_strip(frame, tiling, {batch, column}, column,
+                    {slab, frame.scratch + (strip - served.begin) * strip_sum_bytes()});
+        }
+      }
+    }
+  }
+
+  void turn_slab(const runtime::Frame& frame, Range block, Range depth) const {
+    const int64_t line_length = a_rows_.innermost().extent;
+    const std::byte* const a = frame.buffers[kernel_.spec.a.buffer] + (a_offset_ + depth.begin * depth_stride_) * kWord;
+    for (int64_t row = block.begin, end = 0; row < block.end; row = end) {
+      end = std::min(block.end, row - row % line_length + line_length);
+      transpose_words(a + a_rows_.offset(row) * kWord, depth_stride_,
+                      frame.scratch + slab_offset_ + (row - block.begin) * kSlabPitch * kWord, kSlabPitch, depth.size(),
+                      end - row);
+    }
+  }
+
+  /// The blocks of depth that a strip takes at one visit, and where its sums stay until the next.
+  struct Visit {
+    std::span<const DepthBlock> blocks;
+    std::byte* sums;
+  };
 
   /// A strip's place among the weights.
   struct Place {
@@ -237,7 +301,7 @@ class BoundContraction final : public runtime::BoundKernel {
     int64_t column;
   };
 
-  void run_strip(const runtime::Frame& frame, const Tiling& tiling, Place place, int64_t first_column) const {
+  void run_strip(const runtime::Frame& frame, const Tiling& tiling, Place place, int64_t first_column, Visit visit) const {
     const std::optional<ScaledFormat>& scaled = kernel_.spec.scaled;
     const std::byte* const weights = frame.buffers[kernel_.spec.b];
     const std::byte* const b = weights + (place.matrix * padded_columns_ + place.column) * column_bytes_;
@@ -247,9 +311,10 @@ class BoundContraction final : public runtime::BoundKernel {
     const Tiles& routines = streams_ ? kernel_.streaming_tiles : kernel_.tiles;
     const int lane_bits = std::countr_zero(static_cast<unsigned>(kernel_.spec.panels.lanes));
     TileArguments call{.c_pitch = simple != nullptr ? simple->result_pitch() : kStripColumns * kWord};
-    for (const DepthBlock& block : blocks_) {
+    for (const DepthBlock& block : visit.blocks) {
       const bool last = &block == &blocks_.back();
-      const Range next = (last ? blocks_.front() : *(&block + 1)).bytes;
+      const bool leaves_strip = &block == &visit.blocks.back() && (last || strip.end < group_columns_);
+      const Range next = (leaves_strip ? visit.blocks.front() : *(&block + 1)).bytes;
       const int64_t next_per_tile = tiling.prefetches ? next.size() / tiling.tiles : 0;
       const int64_t operations_per_row = 2 * strip.size() * (block.depth.size() - block.paired_length / 3);
       call.run_offsets = &run_offsets_[block.first_run];
@@ -273,7 +338,7 @@ class BoundContraction final : public runtime::BoundKernel {
       }
       int64_t unfinished = tiling.rows.begin;
       const auto sums = [&](int64_t row) {
-        return frame.scratch + (row - (blocks_.size() > 1 ? tiling.rows.begin : unfinished)) * call.c_pitch;
+        return visit.sums + (row - (blocks_.size() > 1 ? tiling.rows.begin : unfinished)) * call.c_pitch;
       };
       for (int64_t tile = 0; tile < tiling.tiles; ++tile) {
         const Range band = tiling.band(tile);
@@ -285,7 +350,7 @@ class BoundContraction final : public runtime::BoundKernel {
           const std::byte* const panel = b + column * column_bytes_;
           call.b = decodes_ ? decoded(column) : panel + block.bytes.begin * panel_width;
           call.prefetch =
-              panel + (last ? width * column_bytes_ : 0) + (next.begin + tile * next_per_tile) * panel_width;
+              panel + (leaves_strip ? width * column_bytes_ : 0) + (next.begin + tile * next_per_tile) * panel_width;
           call.c = c + column * kWord;
           if (scaled) {
             call.column_terms =
@@ -321,10 +386,12 @@ class BoundContraction final : public runtime::BoundKernel {
   int64_t element_bytes_;
   BoundEpilogue epilogue_;
   int64_t depth_ = 0;  // In words.
+  int64_t depth_stride_ = 0;  // Of a left operand that is turned.
   int64_t column_bytes_ = 0;
   int64_t block_rows_ = 0;
   bool decodes_ = false;
   // In the scratch, after the sums:
+  int64_t slab_offset_ = 0;
   int64_t decoded_offset_ = 0;
   int64_t epilogue_offset_ = 0;
   std::vector<int64_t> run_offsets_;

@@ -27,6 +27,9 @@ struct Contraction {
   /// Whether a symbolic number of rows may well come to fit one tile, as a decoder's tokens do and an image's pixels do
   /// not.
   bool rows_may_be_few = false;
+  /// Whether A is a transposed float32 matrix, which the kernel turns piece by piece. It then has one group, one run of
+  /// depth and plain products.
+  bool turns_a = false;
 
   /// Of A's elements.
   int64_t element_bytes() const { return products.of_codes ? kWord / products.elements_per_word() : kWord; }

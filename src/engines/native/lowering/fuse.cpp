@@ -33,7 +33,13 @@ std::optional<Layout> lift(Layout layout, const Layout& reduction) {
 class Fuser {
  public:
   Fuser(StageGraph& graph, const Backend& backend, Trace& trace)
-      : graph_(graph), backend_(backend), trace_(trace), writers_(graph.buffers.size()) {}
+      : graph_(graph), backend_(backend), trace_(trace), writers_(graph.buffers.size()), readers_(graph.buffers.size()) {
+    for (int index = 0; index < std::ssize(graph.stages); ++index) {
+      for (const Access& read : graph.stages[index].reads) {
+        if (read.buffer != kOffsetsBuffer) readers_[read.buffer].push_back(index);
+      }
+    }
+  }
 
   std::vector<FusedGroup> run() {
     for (int index = 0; index < std::ssize(graph_.stages); ++index) {
@@ -64,7 +70,7 @@ class Fuser {
       // A kernel's epilogue is the cheapest place, and plain loops can follow the stage into it.
       std::ranges::stable_partition(producers, [&](int group) { return !is_plain(group); });
       for (const int group : producers) {
-        if (!grouping_.can_join(group, producers) || is_better_late(stage, group) || !try_join(group, index)) continue;
+        if (!grouping_.can_join(group, producers) || is_better_late(index, group) || !try_join(group, index)) continue;
         absorb_plain_producers(group, index, producers);
         grouping_.join(group, index, producers);
         return;
@@ -78,10 +84,32 @@ class Fuser {
     return !groups_[group].reduction && kernel_among(graph_, grouping_.items(group)) == nullptr;
   }
 
-  /// Codes that are stored in any case are widened by whatever needs them wide, not stored again that way.
-  bool is_better_late(const Stage& stage, int group) const {
-    return stage.kind == Kind::Map && stage.op == prim::ScalarOp::Cast && !grouping_.is_unread(group) &&
-           size_of(graph_.type_of(stage.reads[0].buffer)) == 1 && size_of(graph_.type_of(stage.write.buffer)) > 1;
+  /// Whether what the stage reads is stored in any case, and joining the group would only store its result as well.
+  bool is_better_late(int index, int group) const {
+    const Stage& stage = graph_.stages[index];
+    if (stage.kind != Kind::Map || grouping_.is_unread(group)) return false;
+    const bool widens_codes = stage.op == prim::ScalarOp::Cast && size_of(graph_.type_of(stage.reads[0].buffer)) == 1 &&
+                              size_of(graph_.type_of(stage.write.buffer)) > 1;
+    return widens_codes || (is_only_summed_apart(stage, group) && reads_only_stored(index, group));
+  }
+
+  /// Whether its one reader is a reduction that the group's kernel cannot take, as one down the columns is.
+  bool is_only_summed_apart(const Stage& stage, int group) const {
+    const Stage* const kernel = kernel_among(graph_, grouping_.items(group));
+    const std::vector<int>& readers = readers_[stage.write.buffer];
+    if (kernel == nullptr || readers.size() != 1) return false;
+    const Stage& reader = graph_.stages[readers[0]];
+    return reader.kind == Kind::Reduce && !reader.write.layout.empty() &&
+           reader.write.layout.back() != Run{kernel->columns, 0};
+  }
+
+  /// Whether another group has already read all that the stage takes from this one.
+  bool reads_only_stored(int index, int group) const {
+    const auto is_inside = [&](int stage) { return grouping_.group_of(stage) == group; };
+    return std::ranges::all_of(graph_.stages[index].reads, [&](const Access& read) {
+      return read.buffer == kOffsetsBuffer || std::ranges::none_of(writers_[read.buffer], is_inside) ||
+             std::ranges::any_of(readers_[read.buffer], [&](int reader) { return reader < index && !is_inside(reader); });
+    });
   }
 
   /// Leaves the stage lifted and the group updated if it succeeds.
@@ -174,6 +202,7 @@ class Fuser {
   const Backend& backend_;
   Trace& trace_;
   std::vector<std::vector<int>> writers_;  // By buffer.
+  std::vector<std::vector<int>> readers_;  // By buffer, with the stages that are still to be placed.
   runtime::Grouping grouping_;
   std::vector<FusedGroup> groups_;  // By `grouping_`'s numbers, without their stages.
 };

@@ -30,6 +30,7 @@ Strided matmul_by_tiles(StageBuilder& builder, const Strided& a, RightOperand b,
   Contraction contraction{"matmul", a.access(order),          rows_per_batch(a, b.source),
                           {1, 0},   a.access({m + 1}).layout, columns};
   contraction.rows_may_be_few = true;
+  contraction.turns_a = a.moves(m + 1) && a.strides.back() != 1;
   b.packing = {b.source.access({order.begin(), order.begin() + batches}),
                b.source.access({m}).layout,
                {columns, b.source.strides.back()}};
@@ -46,16 +47,36 @@ Strided with_depth_innermost(StageBuilder& builder, const Strided& a) {
   return a.shape.back() == 1 || a.strides.back() == 1 ? a : builder.dense(a, row_major(a.rank()));
 }
 
-/// Whether a transposed left operand is better read as it lies than copied: if it is read only once, or if its lines do
-/// not crowd into few of a cache's sets. Constant weights want rows that can be scaled.
+/// Whether the left operand is a transposed one that the kernel can turn. Constant weights want rows that can be scaled.
 bool reads_transposed(const StageBuilder& builder, const Strided& a, const Strided& b) {
-  constexpr int64_t kColumnsOfOneReading = 64;
-  constexpr int64_t kCrowdedStride = 256;
-  const Dim stride = a.strides.back();
+  const size_t m = a.rank() - 2;
+  return a.moves(m) && a.strides[m] == 1 && a.moves(m + 1) && builder.static_constant(b) == nullptr;
+}
+
+/// Into how many pieces to cut the depth of a product that is small beside its operands, as the gradient of weights is.
+/// Each thread then reads its own part of both, once.
+int64_t pieces_of_depth(const StageBuilder& builder, const Strided& a, const Strided& b) {
+  constexpr int64_t kLeastLength = 1024;
+  constexpr int64_t kMostPieces = 64;
+  constexpr int64_t kOperandsPerSum = 16;
+  const Dim depth = a.shape.back();
   const Dim columns = b.shape.back();
-  return a.strides[a.rank() - 2] == 1 && a.moves(a.rank() - 1) && stride.is_static() &&
-         builder.static_constant(b) == nullptr &&
-         (stride.hint() % kCrowdedStride != 0 || (columns.is_static() && columns.hint() <= kColumnsOfOneReading));
+  const Dim rows = a.shape[a.rank() - 2];
+  if (!depth.is_static() || !rows.is_static() || !columns.is_static() || product(a.shape) != rows * depth ||
+      builder.static_constant(b) != nullptr) {
+    return 1;
+  }
+  const int64_t length =
+      std::max(kLeastLength, kOperandsPerSum * rows.hint() * columns.hint() / (rows.hint() + columns.hint()));
+  int64_t pieces = std::clamp<int64_t>(depth.hint() / length, 1, kMostPieces);
+  while (depth.hint() % pieces != 0) --pieces;
+  return pieces;
+}
+
+/// x with a new first axis, which counts equal pieces of `axis`.
+Strided in_pieces(const Strided& x, size_t axis, int64_t pieces) {
+  const int64_t length = x.shape[axis].hint() / pieces;
+  return with_axis(part_of(x, axis, 0, length), 0, pieces, x.strides[axis] * length);
 }
 
 bool asks_for_float32(const StageBuilder& builder) {
@@ -205,8 +226,13 @@ Strided lower_matmul(StageBuilder& builder, const Strided& a, const Strided& b) 
   if (!is_tiled(builder, a, b)) return matmul_by_loop(builder, a, b);
   if (a.type != DType::Float32) return matmul_by_shared_loops(builder, a, b);
   if (const std::optional<Strided> narrow = narrow_matmul(builder, a, b)) return *narrow;
-  return matmul_by_tiles(builder, reads_transposed(builder, a, b) ? a : with_depth_innermost(builder, a), {b},
-                         DType::Float32);
+  const Strided left = reads_transposed(builder, a, b) ? a : with_depth_innermost(builder, a);
+  const int64_t pieces = pieces_of_depth(builder, a, b);
+  if (pieces == 1) return matmul_by_tiles(builder, left, {b}, DType::Float32);
+  const Strided sums = matmul_by_tiles(builder, in_pieces(left, a.rank() - 1, pieces),
+                                       {in_pieces(b, b.rank() - 2, pieces)}, DType::Float32);
+  return builder.reshape(builder.reduce(prim::ScalarOp::Add, {&sums, 1}, {{0}}, row_major(sums.rank())),
+                         {sums.shape.begin() + 1, sums.shape.end()});
 }
 
 Strided lower_conv(StageBuilder& builder, const prim::Conv& conv, Strided x, Strided weights, const Dims& shape) {
