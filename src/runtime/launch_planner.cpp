@@ -112,7 +112,13 @@ class LaunchPlanner {
 
   std::vector<Launch> plan(std::span<const Chain> chains) {
     for (const Chain& chain : chains) split(chain);
-    for (size_t index = 1; index < launches_.size(); ++index) move_feeder(launches_[index - 1], launches_[index]);
+    std::vector<Launch*> writers(graph_.buffers.size());
+    for (Launch& launch : launches_) {
+      const std::optional<BufferId> window = launch.steps[0].kernel->window;
+      if (window && writers[*window] != nullptr && !writers[*window]->steps.empty())
+        move_feeder(*writers[*window], launch);
+      for (const Use& write : launch.steps.back().kernel->writes) writers[write.buffer] = &launch;
+    }
     std::erase_if(launches_, [](const Launch& launch) { return launch.steps.empty(); });
     for (Launch& launch : launches_) {
       follow_producers(launch.steps[0]);

@@ -105,10 +105,34 @@ CASES = {
         "y = Conv(x, z)",
         ([33, 9, 7, 6], [16, 9, 5, 4]),
     ),
-    "transposed left operand, read in place": case(
-        "float[k, 150] x, float[k, 70] z",
+    "transposed left operand": case(
+        "float[k, m] x, float[k, n] z",
         "t = Transpose(x) y = MatMul(t, z)",
-        *[([k, 150], [k, 70]) for k in (700, 1, 0, 5)],
+        *[([k, m], [k, n]) for k, m, n in [(1700, 150, 70), (1, 150, 70), (0, 9, 9), (5, 1, 30), (900, 23, 830)]],
+    ),
+    "transposed left operands in a batch, with an epilogue": case(
+        "float[b, 810, 3, m] x, float[b, 1, 810, 41] z",
+        "t = Transpose<perm = [0, 2, 3, 1]>(x) p = MatMul(t, z) a = Abs(p) y = Mul(p, a)",
+        *[([b, 810, 3, m], [b, 1, 810, 41]) for b, m in [(2, 53), (1, 7)]],
+    ),
+    "deep product in pieces": case(
+        "float[6153, 29] x, float[6153, 19] z",
+        "t = Transpose(x) p = MatMul(t, z) y = Add(p, b)",
+        ([6153, 29], [6153, 19]),
+        b=weights(19),
+    ),
+    "deep product in pieces, of operands as they lie": case(
+        "float[1, 13, 4096] x, float[1, 4096, 21] z",
+        "y = MatMul(x, z)",
+        ([1, 13, 4096], [1, 4096, 21]),
+    ),
+    "a feeder with other work before its window": case(
+        "float[n, 8, 64, 64] x",
+        """a = Conv(x, up) r = Relu(a) m = ReduceMax<axes = [0, 1, 2, 3]>(x)
+           d = Conv<group = 48, pads = [1, 1, 1, 1]>(r, f) y = Mul(d, m)""",
+        [3, 8, 64, 64],
+        up=weights(48, 8, 1, 1),
+        f=weights(48, 1, 3, 3),
     ),
     "grouped strided convolution": case(
         "float[n, 100, h, w] x",

@@ -38,6 +38,31 @@ def test_training_takes_winograd_for_weights_that_vary_and_for_their_gradient():
     assert "from F(3,4)" in kernels
 
 
+def test_a_transposed_operand_is_not_copied():
+    model = build("(float[256, 256] x, float[256, 256] z) => (y) { t = Transpose(x) y = MatMul(t, z) }")
+    assert [launch for launch in launches(model) if not launch.startswith("pack")] == ["matmul 256x256x256"]
+
+
+def test_a_small_deep_product_is_cut_along_its_depth():
+    model = build("(float[8192, 24] x, float[8192, 16] z) => (y) { t = Transpose(x) y = MatMul(t, z) }")
+    assert "matmul 8*24x1024x16" in " ".join(launches(model))
+
+
+def test_a_window_is_fed_band_by_band_across_other_work():
+    body = """a = Conv(x, up) other = MatMul(z, z) d = Conv<group = 48, pads = [1, 1, 1, 1]>(a, f)
+              y = Transpose<perm = [0, 2, 3, 1]>(d)"""
+    inputs = "float[3, 8, 64, 64] x, float[99, 99] z"
+    model = build(f"({inputs}) => (y, other) {{ {body} }}", up=weights(48, 8, 1, 1), f=weights(48, 1, 3, 3))
+    assert any(re.search(r"conv [^|]+\| depthwise", launch) for launch in launches(model))
+
+
+def test_a_product_that_is_summed_down_its_columns_is_not_stored():
+    body = "p = MatMul(x, w) y = ReduceSum(p, zero) q = Mul(p, z) s = ReduceSum(q, zero)"
+    inputs = "float[500, 64] x, float[500, 96] z"
+    kernels = launches(build(f"({inputs}) => (y, s) {{ {body} }}", w=weights(64, 96), zero=integers(0)))
+    assert kernels[0] == "matmul 500x64x96"
+
+
 def test_a_residual_and_layer_norm_are_one_loop():
     body = "s = Add(x, z) y = LayerNormalization(s, w, w)"
     (launch,) = launches(build(f"(float[20, 96] x, float[20, 96] z) => (y) {{ {body} }}", w=weights(96)))

@@ -129,6 +129,15 @@ OPS = {
         ["a b 6", "a c 6"],
     ),
     "padding": (lambda x: (F.pad(x, (1, 2, -1, 0), value=3), F.pad(x, (2, 1), "reflect"), x.tril(1)), ["a b c"]),
+    "reflection": (
+        each(
+            lambda x: F.pad(x[0], (2, 1), "reflect"),
+            lambda x: F.pad(x, (-1, 2, 2, -1), "reflect"),
+            lambda x: F.pad(x, (2, 2, 0, 1, 1, 0), "reflect"),
+            lambda x: F.pad(x[..., :3], (2, 2, 1, 1), "reflect"),
+        ),
+        ["a b cd de"],
+    ),
     "replication": (lambda x: (F.pad(x, (2, 3), "replicate"), F.pad(x, (-1, 2, 1, -1), "replicate")), ["a b c"]),
     "diagonals": (lambda x: (x.diagonal(1, 2, 0) * 2, x.diag_embed(-1), x[0].trace()), ["a b c"]),
     "flat-indexing": (lambda x, i, v: (x.take(i), x.put(i, v, accumulate=True)), ["a b", "c < ab", "c"]),
@@ -201,6 +210,8 @@ OPS = {
         lambda x: (
             torch.ops.aten.upsample_linear1d(x[0], [11], True),
             torch.ops.aten.upsample_bilinear2d(x, [10, 3], False, 2.0, 0.5),
+            torch.ops.aten.upsample_bilinear2d(x, [1, 6], True),
+            torch.ops.aten.upsample_bilinear2d(x, [5, 17], False),
             torch.ops.aten.upsample_bicubic2d(x, [7, 9], False),
             torch.ops.aten.upsample_trilinear3d(x[None], [4, 2, 13], True),
         ),

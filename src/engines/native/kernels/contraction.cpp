@@ -131,7 +131,7 @@ class BoundContraction final : public runtime::BoundKernel {
     operations = 2.0 * static_cast<double>(rows * groups_ * group_columns_) * static_cast<double>(multiplications);
     const double weight_bytes_per_cycle = kernel.spec.rereads_weights ? 32 : 8;
     cycles = operations / (2 * kernel.target.lanes) + static_cast<double>(shared_bytes) / weight_bytes_per_cycle;
-    prefers_column_cuts = rows == sharing_rows && group_columns_ >= rows;
+    prefers_column_cuts = rows == sharing_rows && group_columns_ >= rows && !kernel.spec.turns_a;
     decodes_ = kernel.spec.products.is_grouped() && !streams_;
     block_rows_ = shared_bytes <= kCachedWeightBytes && !decodes_
                       ? kBlockRowsForCachedWeights
@@ -155,7 +155,12 @@ class BoundContraction final : public runtime::BoundKernel {
         std::array<const std::byte*, kMaxBlockRows> a_rows;  // NOLINT(*-member-init): filled as far as it is read.
         const Range block_of_rows = in_batch.part(block, blocks);
         const int64_t tiles = ceil_div(block_of_rows.size(), tile_rows_);
-        const Tiling tiling{block_of_rows, tiles, block_of_rows.size() / tiles, block_of_rows.size() % tiles, block == 0 || shared_bytes > kCachedWeightBytes, a_rows.data()};
+        const Tiling tiling{block_of_rows,
+                            tiles,
+                            block_of_rows.size() / tiles,
+                            block_of_rows.size() % tiles,
+                            block == 0 || shared_bytes > kCachedWeightBytes,
+                            a_rows.data()};
         kernel_.spec.turns_a ? run_turned_block(frame, batch, tiling, strips) : run_block(frame, batch, tiling, strips);
       }
       first = in_batch.end;
@@ -255,7 +260,8 @@ class BoundContraction final : public runtime::BoundKernel {
         ++group;
         column = 0;
       }
-      run_strip(frame, tiling, {batch * groups_ + group, column}, group * group_columns_ + column, {blocks_, frame.scratch});
+      run_strip(frame, tiling, {batch * groups_ + group, column}, group * group_columns_ + column,
+                {blocks_, frame.scratch});
     }
   }
 
@@ -268,22 +274,38 @@ class BoundContraction final : public runtime::BoundKernel {
       const Range served = strips.part(part, parts);
       for (int64_t first = 0; first < std::ssize(blocks_); first += kBlocksPerSlab) {
         const auto slab = std::span(blocks_).subspan(first, std::min(kBlocksPerSlab, std::ssize(blocks_) - first));
-        turn_slab(frame, tiling.rows, {slab.front().depth.begin, slab.back().depth.end});
+        const Range depth{slab.front().depth.begin, slab.back().depth.end};
+        turn_slab(frame, tiling.rows, depth);
+        runtime::Lookahead ahead = fetching_beyond(frame, tiling.rows, depth, served);
         for (int64_t strip = served.begin; strip < served.end; ++strip) {
           const int64_t column = strip * strip_width_;
-          run_strip(frame, tiling, {batch, column}, column,
+          run_strip({frame.buffers, frame.scratch, ahead}, tiling, {batch, column}, column,
                     {slab, frame.scratch + (strip - served.begin) * strip_sum_bytes()});
         }
       }
     }
   }
 
+  const std::byte* turned_element(const runtime::Frame& frame, int64_t row, int64_t k) const {
+    return frame.buffers[kernel_.spec.a.buffer] + (a_offset_ + a_rows_.offset(row) + k * depth_stride_) * kWord;
+  }
+
+  /// Fetches what follows a slab while these strips use it, if a slab is one stretch of memory.
+  runtime::Lookahead fetching_beyond(const runtime::Frame& frame, Range block, Range depth, Range strips) const {
+    const int64_t width = std::min(strips.size() * strip_width_, group_columns_);
+    runtime::Lookahead ahead(static_cast<double>(2 * block.size() * depth.size() * width));
+    if (block.size() == depth_stride_) {
+      ahead.add({turned_element(frame, block.begin, depth.end),
+                 turned_element(frame, block.begin, std::min(depth_, depth.end + depth.size()))});
+    }
+    return ahead;
+  }
+
   void turn_slab(const runtime::Frame& frame, Range block, Range depth) const {
     const int64_t line_length = a_rows_.innermost().extent;
-    const std::byte* const a = frame.buffers[kernel_.spec.a.buffer] + (a_offset_ + depth.begin * depth_stride_) * kWord;
     for (int64_t row = block.begin, end = 0; row < block.end; row = end) {
       end = std::min(block.end, row - row % line_length + line_length);
-      transpose_words(a + a_rows_.offset(row) * kWord, depth_stride_,
+      transpose_words(turned_element(frame, row, depth.begin), depth_stride_,
                       frame.scratch + slab_offset_ + (row - block.begin) * kSlabPitch * kWord, kSlabPitch, depth.size(),
                       end - row);
     }
@@ -301,7 +323,8 @@ class BoundContraction final : public runtime::BoundKernel {
     int64_t column;
   };
 
-  void run_strip(const runtime::Frame& frame, const Tiling& tiling, Place place, int64_t first_column, Visit visit) const {
+  void run_strip(const runtime::Frame& frame, const Tiling& tiling, Place place, int64_t first_column,
+                 Visit visit) const {
     const std::optional<ScaledFormat>& scaled = kernel_.spec.scaled;
     const std::byte* const weights = frame.buffers[kernel_.spec.b];
     const std::byte* const b = weights + (place.matrix * padded_columns_ + place.column) * column_bytes_;
@@ -345,6 +368,7 @@ class BoundContraction final : public runtime::BoundKernel {
         const int64_t row = band.begin - tiling.rows.begin;
         std::byte* const c = simple != nullptr ? simple->result(frame, band.begin, strip.begin) : sums(band.begin);
         call.a_rows = &tiling.a_rows[row];
+        if (last && simple == nullptr) epilogue_.prefetch(frame, band, strip);
         for (int64_t column = 0; column < width; column += panel_width_) {
           const int64_t panel_width = std::min(panel_width_, width - column);
           const std::byte* const panel = b + column * column_bytes_;
@@ -385,7 +409,7 @@ class BoundContraction final : public runtime::BoundKernel {
   int64_t strips_per_group_;
   int64_t element_bytes_;
   BoundEpilogue epilogue_;
-  int64_t depth_ = 0;  // In words.
+  int64_t depth_ = 0;         // In words.
   int64_t depth_stride_ = 0;  // Of a left operand that is turned.
   int64_t column_bytes_ = 0;
   int64_t block_rows_ = 0;

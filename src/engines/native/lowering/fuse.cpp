@@ -33,7 +33,11 @@ std::optional<Layout> lift(Layout layout, const Layout& reduction) {
 class Fuser {
  public:
   Fuser(StageGraph& graph, const Backend& backend, Trace& trace)
-      : graph_(graph), backend_(backend), trace_(trace), writers_(graph.buffers.size()), readers_(graph.buffers.size()) {
+      : graph_(graph),
+        backend_(backend),
+        trace_(trace),
+        writers_(graph.buffers.size()),
+        readers_(graph.buffers.size()) {
     for (int index = 0; index < std::ssize(graph.stages); ++index) {
       for (const Access& read : graph.stages[index].reads) {
         if (read.buffer != kOffsetsBuffer) readers_[read.buffer].push_back(index);
@@ -108,7 +112,8 @@ class Fuser {
     const auto is_inside = [&](int stage) { return grouping_.group_of(stage) == group; };
     return std::ranges::all_of(graph_.stages[index].reads, [&](const Access& read) {
       return read.buffer == kOffsetsBuffer || std::ranges::none_of(writers_[read.buffer], is_inside) ||
-             std::ranges::any_of(readers_[read.buffer], [&](int reader) { return reader < index && !is_inside(reader); });
+             std::ranges::any_of(readers_[read.buffer],
+                                 [&](int reader) { return reader < index && !is_inside(reader); });
     });
   }
 

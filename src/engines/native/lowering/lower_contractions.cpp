@@ -47,7 +47,8 @@ Strided with_depth_innermost(StageBuilder& builder, const Strided& a) {
   return a.shape.back() == 1 || a.strides.back() == 1 ? a : builder.dense(a, row_major(a.rank()));
 }
 
-/// Whether the left operand is a transposed one that the kernel can turn. Constant weights want rows that can be scaled.
+/// Whether the left operand is a transposed one that the kernel can turn. Constant weights want rows that can be
+/// scaled.
 bool reads_transposed(const StageBuilder& builder, const Strided& a, const Strided& b) {
   const size_t m = a.rank() - 2;
   return a.moves(m) && a.strides[m] == 1 && a.moves(m + 1) && builder.static_constant(b) == nullptr;
