@@ -7,6 +7,7 @@
 #include <numbers>
 #include <vector>
 
+#include "base/every_width.h"
 #include "metrics/widen.h"
 
 namespace fusewright {

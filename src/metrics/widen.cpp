@@ -10,6 +10,7 @@
 #include <cstring>
 #include <functional>
 
+#include "base/every_width.h"
 #include "primitives/elements.h"
 
 namespace fusewright {

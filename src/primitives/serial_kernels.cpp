@@ -7,6 +7,7 @@
 #include <limits>
 #include <numeric>
 
+#include "base/every_width.h"
 #include "primitives/array.h"
 #include "primitives/scalar_math.h"
 
@@ -162,6 +163,14 @@ constexpr int64_t kAbreast = 1024;
 
 int64_t elements_after(const Shape& shape, int axis) { return count_elements({shape.begin() + axis + 1, shape.end()}); }
 
+/// One step of sums of float32 that lie side by side.
+FUSEWRIGHT_EVERY_WIDTH void add_abreast(const std::byte* from, std::byte* to, double* totals, int64_t count) {
+  for (int64_t lane = 0; lane < count; ++lane) {
+    const auto total = static_cast<float>(totals[lane] += read<float>(from, lane));
+    std::memcpy(to + lane * int64_t{sizeof total}, &total, sizeof total);
+  }
+}
+
 /// `Stored` is the tensor's element as C++ has it, or void for any other. `step(a, b)` combines the total so far with
 /// the next element.
 template <class Wide, class Stored, class Step>
@@ -199,8 +208,12 @@ void scan_with(const Step& step, int axis, const Tensor& operand, const Tensor& 
     for (int64_t lane = 0; lane < strip.size(); ++lane) totals[lane] = store(first + lane, load(first + lane));
     for (int64_t done = 1; done < length; ++done) {
       first += stride;
-      for (int64_t lane = 0; lane < strip.size(); ++lane)
-        totals[lane] = store(first + lane, step(totals[lane], load(first + lane)));
+      if constexpr (std::is_same_v<Stored, float> && std::is_same_v<Step, std::plus<>>) {
+        add_abreast(from + first * sizeof(float), to + first * sizeof(float), totals.data(), strip.size());
+      } else {
+        for (int64_t lane = 0; lane < strip.size(); ++lane)
+          totals[lane] = store(first + lane, step(totals[lane], load(first + lane)));
+      }
     }
   }
 }

@@ -5,7 +5,7 @@ import pytest
 from onnx import helper
 
 import fusewright
-from native_cases import BEST, compile_for, launches, weights
+from native_cases import BEST, compile_for, each_instruction_set, launches, weights
 from onnx_cases import build, floats, integers, load
 from single_nodes import normal, single_node
 from small_models import relative_error
@@ -150,9 +150,21 @@ def test_windows_are_added_back_into_an_image(seed):
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.int32])
-@pytest.mark.parametrize(("left", "right"), [((3, 5), (5, 9)), ((2, 11, 7), (7, 37)), ((1, 7, 4), (3, 4, 21))])
+@pytest.mark.parametrize(
+    ("left", "right"), [((3, 5), (5, 9)), ((2, 11, 7), (7, 37)), ((1, 7, 4), (3, 4, 21)), ((9, 1100), (1100, 150))]
+)
 def test_rows_share_the_right_operand_in_types_without_tiles(dtype, left, right):
     a, b = ((9 * normal(*shape)).round().astype(dtype) for shape in (left, right))
     model, feed = single_node("MatMul", [a, b])
     for instruction_set in fusewright.runnable_instruction_sets():
         np.testing.assert_array_equal(compile_for(instruction_set, model, threads=3).run(feed)[0], a @ b)
+
+
+@each_instruction_set
+@pytest.mark.parametrize(("name", "dtype"), [("uint8", np.uint8), ("float16", np.float16), ("double", np.float64)])
+def test_rows_of_any_length_leave_their_neighbours_alone(instruction_set, name, dtype):
+    body = "b = Max(x, z) a = Min(x, z) y = Concat<axis = 1>(a, b)"
+    model = compile_for(instruction_set, build(f"({name}[3, n] x, {name}[3, n] z) => (y) {{ {body} }}"))
+    for length in range(35, 0, -1):
+        x, z = np.random.default_rng(length).integers(1, 200, (2, 3, length)).astype(dtype)
+        np.testing.assert_array_equal(model.run({"x": x, "z": z})[0], np.hstack([np.minimum(x, z), np.maximum(x, z)]))

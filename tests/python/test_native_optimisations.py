@@ -63,6 +63,13 @@ def test_a_product_that_is_summed_down_its_columns_is_not_stored():
     assert kernels[0] == "matmul 500x64x96"
 
 
+def test_padding_spares_the_next_reshape_its_copy():
+    body = "t = Transpose<perm = [1, 0, 2]>(x) p = Pad(t, pads) r = Reshape(p, merged) y = ReduceSum(r, zero)"
+    constants = {"pads": integers(0, 0, 0, 0, 1, 0), "merged": integers(30, 40), "zero": integers(0)}
+    kernels = " ".join(launches(build(f"(float[5, 5, 40] x) => (y) {{ {body} }}", **constants)))
+    assert kernels.count("copy") == 2  # The border and the inside.
+
+
 def test_a_residual_and_layer_norm_are_one_loop():
     body = "s = Add(x, z) y = LayerNormalization(s, w, w)"
     (launch,) = launches(build(f"(float[20, 96] x, float[20, 96] z) => (y) {{ {body} }}", w=weights(96)))

@@ -91,6 +91,22 @@ int known_lanes(Value mask) {
   return count;
 }
 
+Value count_lanes(Value mask) {
+  llvm::Value* const bits = builder().CreateBitCast(mask.raw(), builder().getIntNTy(mask.lanes()));
+  return intrinsic("ctpop", {{Value(builder().CreateZExt(bits, builder().getInt64Ty()), DType::Int64)}});
+}
+
+/// Stores fewer than all lanes, by one plain store for each bit of `count`.
+void store_first_lanes(Address address, Value value, Value count) {
+  for (int half = value.lanes() / 2; half > 0; half /= 2) {
+    const Value is_due = (count & half) > 0;
+    const Value lower = take_lanes(value, 0, half);
+    const Value done = count & (-2 * half);
+    when(is_due, [&] { store(address + done * static_cast<int64_t>(size_of(value.type())), lower); });
+    value = select(is_due, take_lanes(value, half, half), lower);
+  }
+}
+
 llvm::Align alignment_of(Address address, DType type) {
   return llvm::Align(std::max(address.alignment(), size_of(type)));
 }
@@ -323,7 +339,6 @@ void store(Address address, Value value, Value mask) {
   if (address.raw()->getType()->isVectorTy()) {
     builder().CreateMaskedScatter(value.raw(), address.raw(), alignment, mask.raw());
   } else if (const int lanes = known_lanes(mask); lanes > 0 && !target().has_masks_for_all_types()) {
-    // A masked store takes AMD's cores with AVX2 as long as ten plain ones.
     for (int done = 0, count = 0; done < lanes; done += count) {
       count = static_cast<int>(std::bit_floor(static_cast<unsigned>(lanes - done)));
       store(address + done * static_cast<int64_t>(size_of(value.type())), take_lanes(value, done, count));
@@ -332,6 +347,9 @@ void store(Address address, Value value, Value mask) {
     // LLVM 22 writes a whole wide element for a narrowing store whose mask is known to have one lane.
     store(address + (lanes - 1) * static_cast<int64_t>(size_of(value.type())), take_lanes(value, lanes - 1, 1));
     if (lanes > 1) store(address, value, lane_numbers(DType::Int32, value.lanes()) < lanes - 1);
+  } else if (mask && mask.lanes() > 1 && !target().has_masks_for_all_types()) {
+    const Value count = count_lanes(mask);
+    choose(count < mask.lanes(), [&] { store_first_lanes(address, value, count); }, [&] { store(address, value); });
   } else if (mask) {
     builder().CreateMaskedStore(value.raw(), address.raw(), alignment, mask.raw());
   } else {

@@ -124,6 +124,8 @@ Value load(Address address, DType type, int lanes = 1, Value mask = {});
 /// One 32-bit element in every lane of a vector, by the load that leaves all arithmetic pipes free.
 Value load_spread(Address address, DType type);
 Address load_address(Address address);
+/// Unless the target has masks for all types, a mask's lanes must be the first ones. They then go by plain stores,
+/// since a masked one takes AMD's cores with AVX2 as long as ten of those.
 void store(Address address, Value value, Value mask = {});
 /// Stores whole cache lines. Where the address is that of one, they go to memory without being fetched first.
 void store_past_cache(Address address, Value value);

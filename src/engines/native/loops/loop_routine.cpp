@@ -15,10 +15,29 @@ constexpr int64_t kColumnsPerCell = kWidestStep;
 /// A block of rows stays in the first-level cache from pass to pass.
 constexpr int64_t kPointsPerBlock = 1536;
 
+/// What all rows reduce stays in a core's cache up to this size.
+constexpr int64_t kMostRereadBytes = 128 << 10;
+
+/// How many columns a band of rows takes at a time: few if each row reduces the same large matrix, as in a matmul.
+int64_t strip_columns(const LoopNest& nest, const SizeValues& sizes, int64_t step) {
+  const int64_t columns = sizes(nest.columns());
+  const size_t rank = nest.axes.size();
+  if (columns <= kColumnsPerCell || rank < 3 || !nest.axes[rank - 2].reduced || !nest.is_row_axis(rank - 3))
+    return columns;
+  const auto reread = std::ranges::find_if(nest.ops, [&](const LoopNest::Op& op) {
+    return op.touches_memory() && op.strides[rank - 3] == 0 && op.strides[rank - 2] != 0 && op.strides.back() != 0;
+  });
+  if (reread == nest.ops.end()) return columns;
+  const int64_t column_bytes = sizes(nest.axes[rank - 2].extent) * static_cast<int64_t>(size_of(reread->type));
+  return std::max<int64_t>(kMostRereadBytes / std::max<int64_t>(column_bytes * step, 1), 1) * step;
+}
+
 class BoundLoopKernel final : public runtime::BoundKernel {
  public:
-  BoundLoopKernel(const LoopRoutine& routine, const SizeValues& sizes, int64_t nest_rows, int64_t points)
-      : loop_(routine.bind(sizes)), nest_columns_(sizes(routine.nest().columns())) {
+  BoundLoopKernel(const LoopRoutine& routine, const SizeValues& sizes, int64_t nest_rows, int64_t points, int64_t step)
+      : loop_(routine.bind(sizes)),
+        nest_columns_(sizes(routine.nest().columns())),
+        strip_columns_(strip_columns(routine.nest(), sizes, step)) {
     rows = points == 0 ? 0 : nest_rows;
     columns = ceil_div(nest_columns_, kColumnsPerCell);
     scratch_bytes = loop_.scratch_bytes();
@@ -31,25 +50,30 @@ class BoundLoopKernel final : public runtime::BoundKernel {
   }
 
   void run(const runtime::Frame& frame, Range band, Range cells) const override {
-    loop_.run(frame, band, {cells.begin * kColumnsPerCell, std::min(cells.end * kColumnsPerCell, nest_columns_)});
+    const int64_t end = std::min(cells.end * kColumnsPerCell, nest_columns_);
+    for (int64_t first = cells.begin * kColumnsPerCell; first < end; first += strip_columns_)
+      loop_.run(frame, band, {first, std::min(first + strip_columns_, end)});
   }
 
  private:
   BoundLoop loop_;
   int64_t nest_columns_;
+  int64_t strip_columns_;
 };
 
 class LoopKernel final : public runtime::Kernel {
  public:
   LoopKernel(LoopNest nest, std::span<const runtime::Buffer> buffers, CodeLibrary& code)
-      : routine_(std::move(nest), code), points_(routine_.nest().points()) {
+      : routine_(std::move(nest), code),
+        points_(routine_.nest().points()),
+        step_(code.target().lanes * code.target().interleave()) {
     rows = routine_.nest().rows();
     record_uses(routine_.nest(), buffers, *this);
     overwritable = find_overwritable(routine_.nest(), buffers);
   }
 
   std::unique_ptr<runtime::BoundKernel> bind(const SizeValues& sizes) const override {
-    return std::make_unique<BoundLoopKernel>(routine_, sizes, sizes(rows), sizes(points_));
+    return std::make_unique<BoundLoopKernel>(routine_, sizes, sizes(rows), sizes(points_), step_);
   }
 
   std::string describe(const SizeValues& sizes) const override { return describe_loop(routine_.nest(), sizes); }
@@ -57,6 +81,7 @@ class LoopKernel final : public runtime::Kernel {
  private:
   LoopRoutine routine_;
   Dim points_;
+  int64_t step_;  // The columns of the routine's widest step.
 };
 
 }  // namespace

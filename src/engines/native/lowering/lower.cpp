@@ -28,6 +28,9 @@ class Lowering {
         values_(program.instructions.size()),
         concat_growth_(find_concat_growth(program)) {
     for (const prim::ValueId output : program.outputs) is_output_[output] = true;
+    for (const prim::Instruction& instruction : program.instructions) {
+      if (instruction.as<prim::Reshape>() != nullptr) next_shapes_.emplace(instruction.operands[0], &instruction.shape);
+    }
   }
 
   void run() {
@@ -203,6 +206,12 @@ class Lowering {
       std::erase(order, axis);
       order.insert(std::ranges::find(order, axis - 1) + 1, axis);
     }
+    // Padding copies in any case, so it spares a reshape its own copy unless that takes a transpose.
+    const Strided planned = dense_in(operands_[0].buffer, type_, shape_, order);
+    if (const auto next = next_shapes_.find(id_); next != next_shapes_.end() && !reshaped(planned, *next->second)) {
+      const AxisOrder wanted = order_for_reshape(planned, *next->second);
+      if (innermost_axis(shape_, wanted) == innermost_axis(shape_, order)) order = wanted;
+    }
     return builder_.padded(operands_[0], pad.before, pad.after, operands_[1], order);
   }
 
@@ -298,6 +307,7 @@ class Lowering {
   std::vector<bool> is_non_negative_;
   std::vector<std::optional<Strided>> values_;
   std::map<prim::ValueId, Coded> coded_;
+  std::map<prim::ValueId, const Dims*> next_shapes_;  // What a value is first reshaped to.
   std::map<prim::ValueId, ConcatGrowth> concat_growth_;
   std::map<prim::ValueId, Strided> concat_buffers_;           // By the last of each series.
   std::optional<std::pair<Strided, Strided>> last_gathered_;  // Data and its copy, which the taps of a filter share.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engines/native/lowering/cpu_backend.h"
+
 namespace fusewright::native {
 namespace {
 
@@ -48,16 +50,17 @@ std::optional<Strided> narrow_matmul(StageBuilder& builder, const Strided& a, co
 }
 
 Strided matmul_by_shared_loops(StageBuilder& builder, const Strided& a, const Strided& b) {
-  constexpr int64_t kSharers = 3;
+  // With 16 registers, the sums of a third row of 64-bit numbers would spill.
+  const int64_t sharers = size_of(a.type) == 8 && cpu_of(builder).code.target().registers <= 16 ? 2 : 3;
   const int m = static_cast<int>(a.rank()) - 2;
   const int64_t rows = a.shape[m].hint();
-  if (!a.shape[m].is_static() || rows < kSharers || is_at_most(b.shape.back(), kMostColumns))
+  if (!a.shape[m].is_static() || rows < sharers || is_at_most(b.shape.back(), kMostColumns))
     return matmul_by_loop(builder, a, b);
   Dims shape = a.shape;
   shape.back() = b.shape.back();
   Strided result = builder.temporary(a.type, shape, row_major(shape.size()));
   for (int64_t first = 0, count = 0; first < rows; first += count) {
-    count = first < rows / kSharers * kSharers ? rows / kSharers : rows - first;
+    count = first < rows / sharers * sharers ? rows / sharers : rows - first;
     builder.copy(matmul_by_loop(builder, part_of(a, m, first, count), b), part_of(result, m, first, count));
   }
   return result;

@@ -188,9 +188,7 @@ Strided StageBuilder::dense(const Strided& x, const AxisOrder& order) {
 
 Strided StageBuilder::reshape(const Strided& x, const Dims& shape) {
   if (std::optional<Strided> view = reshaped(x, shape)) return *view;
-  const AxisOrder order = order_for_reshape(x, shape);
-  const bool order_serves = reshaped(dense_in(x.buffer, x.type, x.shape, order), shape).has_value();
-  return reshaped(dense(x, order_serves ? order : row_major(x.rank())), shape).value();
+  return reshaped(dense(x, order_for_reshape(x, shape)), shape).value();
 }
 
 Strided StageBuilder::padded(const Strided& x, const Dims& before, const Dims& after, const Strided& fill,

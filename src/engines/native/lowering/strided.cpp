@@ -125,7 +125,7 @@ AxisOrder order_for_reshape(const Strided& x, const Dims& shape) {
   });
   AxisOrder order;
   for (const Group& group : groups) order.insert(order.end(), group.axes.begin(), group.axes.end());
-  return order;
+  return reshaped(dense_in(x.buffer, x.type, x.shape, order), shape) ? order : row_major(x.rank());
 }
 
 int innermost_axis(const Dims& shape, const AxisOrder& order) {
