@@ -6,6 +6,7 @@
 #include <cstring>
 #include <limits>
 #include <numeric>
+#include <utility>
 
 #include "base/every_width.h"
 #include "primitives/array.h"
@@ -31,16 +32,28 @@ void fill(std::span<std::byte> memory, const Tensor& element) {
   }
 }
 
+void add_float(std::byte* totals, const std::byte* terms, int64_t index) {
+  const float total = read<float>(totals, index) + read<float>(terms, index);
+  std::memcpy(totals + index * sizeof total, &total, sizeof total);
+}
+
 /// Calls `visit(update, row)` for each update that goes to one of these rows, in order.
 template <class Visit>
-void for_each_update(std::span<const Tensor> indices, const Shape& shape, Range rows, const Visit& visit) {
-  const int64_t count = indices.front().elements();
+void for_each_update(std::span<const Tensor> indices, const Shape& shape, size_t batch_axes, Range rows,
+                     const Visit& visit) {
+  const int64_t batches = scatter_rows(shape, batch_axes);
+  const int64_t batch_updates = indices.front().elements() / batches;
+  const int64_t batch_rows = scatter_rows(shape, batch_axes + indices.size()) / batches;
+  const int64_t end = ceil_div(rows.end, batch_rows) * batch_updates;
   std::array<int64_t, kChunk> targets;
-  for (int64_t first = 0; first < count; first += kChunk) {
-    const std::span<int64_t> chunk(targets.data(), std::min(kChunk, count - first));
-    std::ranges::fill(chunk, 0);
+  for (int64_t first = rows.begin / batch_rows * batch_updates; first < end; first += kChunk) {
+    const std::span<int64_t> chunk(targets.data(), std::min(kChunk, end - first));
+    for (int64_t done = 0, batch = first / batch_updates; done < std::ssize(chunk); ++batch) {
+      const int64_t stop = std::min((batch + 1) * batch_updates - first, std::ssize(chunk));
+      std::fill(chunk.begin() + std::exchange(done, stop), chunk.begin() + stop, batch);
+    }
     for (size_t axis = 0; axis < indices.size(); ++axis) {
-      const int64_t size = shape[axis];
+      const int64_t size = shape[batch_axes + axis];
       const std::byte* const given = element_address(indices[axis], first);
       for (int64_t i = 0; int64_t& row : chunk) {
         const auto index = read<int64_t>(given, i++);
@@ -224,7 +237,8 @@ int64_t scatter_rows(const Shape& result, size_t indices) {
   return count_elements({result.begin(), result.begin() + static_cast<int64_t>(indices)});
 }
 
-void run_scatter(const Scatter& scatter, std::span<const Tensor> operands, const Tensor& result, Range rows) {
+void run_scatter(const Scatter& scatter, std::span<const Tensor> operands, const Tensor& result, Range rows,
+                 size_t batch_axes) {
   const std::span<const Tensor> indices = operands.subspan(2);
   const DType type = result.type();
   const int64_t length = operands[1].elements() / indices.front().elements();
@@ -232,7 +246,7 @@ void run_scatter(const Scatter& scatter, std::span<const Tensor> operands, const
   auto* const targets = static_cast<std::byte*>(result.data());
   const auto* const updates = static_cast<const std::byte*>(operands[1].data());
   const auto each = [&](const auto& apply) {
-    for_each_update(indices, result.shape(), rows,
+    for_each_update(indices, result.shape(), batch_axes, rows,
                     [&](int64_t update, int64_t row) { apply(targets + row * bytes, updates + update * bytes); });
   };
 
@@ -241,16 +255,16 @@ void run_scatter(const Scatter& scatter, std::span<const Tensor> operands, const
   } else {
     std::memcpy(targets + rows.begin * bytes, element_address(operands[0], rows.begin * length), rows.size() * bytes);
   }
+  const bool adds_floats = type == DType::Float32 && scatter.combine == ScalarOp::Add;
   if (!scatter.combine && bytes == sizeof(float)) {
     each([](std::byte* target, const std::byte* update) { std::memcpy(target, update, sizeof(float)); });
   } else if (!scatter.combine) {
     each([bytes](std::byte* target, const std::byte* update) { std::memcpy(target, update, bytes); });
-  } else if (type == DType::Float32 && scatter.combine == ScalarOp::Add) {
+  } else if (adds_floats && length == 1) {
+    each([](std::byte* target, const std::byte* update) { add_float(target, update, 0); });
+  } else if (adds_floats) {
     each([length](std::byte* target, const std::byte* update) {
-      for (int64_t index = 0; index < length; ++index) {
-        const float total = read<float>(target, index) + read<float>(update, index);
-        std::memcpy(target + index * sizeof total, &total, sizeof total);
-      }
+      for (int64_t index = 0; index < length; ++index) add_float(target, update, index);
     });
   } else {
     with_wide_type(type, [&, op = *scatter.combine]<class Wide>() {

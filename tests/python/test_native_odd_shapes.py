@@ -168,3 +168,34 @@ def test_rows_of_any_length_leave_their_neighbours_alone(instruction_set, name, 
     for length in range(35, 0, -1):
         x, z = np.random.default_rng(length).integers(1, 200, (2, 3, length)).astype(dtype)
         np.testing.assert_array_equal(model.run({"x": x, "z": z})[0], np.hstack([np.minimum(x, z), np.maximum(x, z)]))
+
+
+@pytest.mark.parametrize("is_static", [True, False])
+@pytest.mark.parametrize(
+    ("shape", "updates", "axis"),
+    [
+        ((70, 900), (70, 1100), 1),
+        ((70, 900), (61, 1100), 1),
+        ((1, 300, 5), (1, 300, 3), 2),
+        ((9, 30, 40), (9, 2, 40), 1),
+        ((3, 50, 600), (3, 49, 7), 2),
+        ((3, 200000), (3, 2), 1),
+    ],
+)
+def test_a_scatter_is_shared_out_by_its_batches(shape, updates, axis, is_static):
+    def sizes(shape, letters):
+        return ", ".join(map(str, shape if is_static else letters[: len(shape)]))
+
+    own = "".join(a if x == u else b for x, u, a, b in zip(shape, updates, "abc", "pqr", strict=False))
+    inputs = f"float[{sizes(shape, 'abc')}] x, int64[{sizes(updates, own)}] i, float[{sizes(updates, own)}] u"
+    model = build(f'({inputs}) => (y) {{ y = ScatterElements<axis = {axis}, reduction = "add">(x, i, u) }}')
+    i = np.random.default_rng(0).integers(-shape[axis], shape[axis], updates)
+    feed = {"x": normal(*shape), "i": i, "u": normal(*updates)}
+    expected, places = feed["x"].copy(), list(np.indices(updates))
+    places[axis] = i
+    np.add.at(expected, tuple(places), feed["u"])
+    for threads in (1, 2, 7):
+        np.testing.assert_array_equal(compile_for(BEST, model, threads).run(feed)[0], expected)
+    i[-1] = shape[axis]
+    with pytest.raises(fusewright.Error, match="out of range"):
+        compile_for(BEST, model).run(feed)

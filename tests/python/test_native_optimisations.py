@@ -70,6 +70,11 @@ def test_padding_spares_the_next_reshape_its_copy():
     assert kernels.count("copy") == 2  # The border and the inside.
 
 
+def test_a_scatter_along_rows_needs_no_index_of_them():
+    inputs = "float[1, 300, 50] x, int64[1, 300, 20] i, float[1, 300, 20] u"
+    assert launches(build(f"({inputs}) => (y) {{ y = ScatterElements<axis = 2>(x, i, u) }}")) == ["scatter 1x300x50"]
+
+
 def test_a_residual_and_layer_norm_are_one_loop():
     body = "s = Add(x, z) y = LayerNormalization(s, w, w)"
     (launch,) = launches(build(f"(float[20, 96] x, float[20, 96] z) => (y) {{ {body} }}", w=weights(96)))

@@ -210,8 +210,9 @@ OPS = {
         lambda x: (
             torch.ops.aten.upsample_linear1d(x[0], [11], True),
             torch.ops.aten.upsample_bilinear2d(x, [10, 3], False, 2.0, 0.5),
-            torch.ops.aten.upsample_bilinear2d(x, [1, 6], True),
-            torch.ops.aten.upsample_bilinear2d(x, [5, 17], False),
+            torch.ops.aten.upsample_linear1d(x[0], [1], True),
+            torch.ops.aten.upsample_linear1d(x[0], [15], False, 2.6),
+            torch.ops.aten.upsample_trilinear3d(x[None], [3, 2, 17], False),
             torch.ops.aten.upsample_bicubic2d(x, [7, 9], False),
             torch.ops.aten.upsample_trilinear3d(x[None], [4, 2, 13], True),
         ),

@@ -118,9 +118,9 @@ def _linear_interpolation(
         places = _positions(sums, axis).to(sums.dtype)
         if aligned:
             places = places * ((old - 1) / torch.sym_max(new - 1, 1))
-        elif old != new:
+        else:
             places = ((places + 0.5) * (1 / scale if scale else old / new) - 0.5).clamp(0, old - 1)
-        lower = places.long()
+        lower = places.long().clamp(max=old - 1)
         upper_shares = sums * (places - lower)
         total = sums.new_zeros(*sums.shape[:axis], old, *sums.shape[axis + 1 :])
         total = total.index_add(axis, lower.flatten(), sums - upper_shares)

@@ -92,7 +92,8 @@ class ContractionKernel final : public runtime::Kernel {
   std::array<Routine, kMaxTileVectors> decoders;
 };
 
-/// Loops, outermost first: blocks of rows, strips, blocks of depth, tiles of rows, panels.
+/// Loops, outermost first: blocks of rows, strips, blocks of depth, tiles of rows, panels. Where the left operand is
+/// turned, slabs of depth come before the strips.
 class BoundContraction final : public runtime::BoundKernel {
  public:
   BoundContraction(const ContractionKernel& kernel, const SizeValues& sizes)

@@ -10,8 +10,12 @@ namespace {
 
 class SerialKernel final : public runtime::Kernel {
  public:
-  SerialKernel(prim::Operation operation, std::vector<DenseOperand> operands, DenseOperand result, std::string origin)
-      : operation_(std::move(operation)), tensors_(std::move(operands)), origin_(std::move(origin)) {
+  SerialKernel(prim::Operation operation, std::vector<DenseOperand> operands, DenseOperand result, std::string origin,
+               size_t batch_axes)
+      : operation_(std::move(operation)),
+        tensors_(std::move(operands)),
+        origin_(std::move(origin)),
+        batch_axes_(batch_axes) {
     for (const DenseOperand& operand : tensors_) reads.push_back({operand.buffer});
     writes = {{result.buffer}};
     tensors_.push_back(std::move(result));
@@ -35,13 +39,15 @@ class SerialKernel final : public runtime::Kernel {
       }
       const Shape& result = places_.back().second;
       if (std::holds_alternative<prim::Scatter>(kernel.operation_)) {
-        // Every part reads all the indices, so there are only as many as the elements to move pay for.
+        // Every part of a batch reads all its indices, so there are only as many as the elements to move pay for.
         constexpr int64_t kElementsPerIndex = 16;
         const size_t indices = places_.size() - 3;
         const int64_t index_elements = count_elements(places_[2].second) * static_cast<int64_t>(indices);
         const int64_t moved = count_elements(result) + count_elements(places_[1].second);
-        result_rows_ = prim::scatter_rows(result, indices);
-        columns = std::clamp<int64_t>(moved / (index_elements * kElementsPerIndex), 1, result_rows_);
+        result_rows_ = prim::scatter_rows(result, kernel.batch_axes_ + indices);
+        const int64_t batches = prim::scatter_rows(result, kernel.batch_axes_);
+        columns =
+            batches * std::clamp<int64_t>(moved / (index_elements * kElementsPerIndex), 1, result_rows_ / batches);
         cycles = static_cast<double>(moved) / 2 + static_cast<double>(2 * index_elements);
       } else {
         const auto* const scan = std::get_if<prim::Scan>(&kernel.operation_);
@@ -64,7 +70,8 @@ class SerialKernel final : public runtime::Kernel {
       }
       const auto compute = [&] {
         if (const auto* scatter = std::get_if<prim::Scatter>(&kernel_.operation_)) {
-          prim::run_scatter(*scatter, std::span(tensors).first(tensors.size() - 1), tensors.back(), mine);
+          prim::run_scatter(*scatter, std::span(tensors).first(tensors.size() - 1), tensors.back(), mine,
+                            kernel_.batch_axes_);
         } else if (const auto* scan = std::get_if<prim::Scan>(&kernel_.operation_)) {
           prim::run_scan(*scan, tensors[0], tensors[1], mine);
         } else {
@@ -83,14 +90,15 @@ class SerialKernel final : public runtime::Kernel {
   prim::Operation operation_;
   std::vector<DenseOperand> tensors_;  // The operands, then the result.
   std::string origin_;
+  size_t batch_axes_;
 };
 
 }  // namespace
 
 std::unique_ptr<runtime::Kernel> make_serial_kernel(prim::Operation operation, std::vector<DenseOperand> operands,
-                                                    DenseOperand result, std::string origin) {
-  return std::make_unique<SerialKernel>(std::move(operation), std::move(operands), std::move(result),
-                                        std::move(origin));
+                                                    DenseOperand result, std::string origin, size_t batch_axes) {
+  return std::make_unique<SerialKernel>(std::move(operation), std::move(operands), std::move(result), std::move(origin),
+                                        batch_axes);
 }
 
 }  // namespace fusewright::native

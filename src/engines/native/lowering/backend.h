@@ -29,7 +29,8 @@ class Backend {
   virtual Strided matmul(StageBuilder& builder, const LayerOperand& a, const LayerOperand& b) = 0;
   virtual Strided conv(StageBuilder& builder, const prim::Conv& conv, const LayerOperand& x,
                        const LayerOperand& weights, const Dims& shape) = 0;
-  /// A Scatter, Scan or Sort into `result`. All are dense and row-major, but the data of a Scatter may be one element.
+  /// A Scatter, Scan or Sort into `result`. All are dense and row-major, but the data of a Scatter may be one element,
+  /// and its indices lie anyhow.
   virtual void add_ordered(StageBuilder& builder, const prim::Operation& operation, std::span<const Strided> operands,
                            const Strided& result) = 0;
 

@@ -292,9 +292,10 @@ class Lowering {
 
   Strided lower_ordered(const prim::Operation& operation) {
     // The zeros that a gradient is scattered into may be as large as a whole table of embeddings.
-    if (std::holds_alternative<prim::Scatter>(operation) && operands_[0].moving_axes() == 0)
-      operands_[0] = compacted(operands_[0]);
-    for (Strided& operand : operands_) operand = builder_.dense(operand, row_major(operand.rank()));
+    const bool scatters = std::holds_alternative<prim::Scatter>(operation);
+    if (scatters && operands_[0].moving_axes() == 0) operands_[0] = compacted(operands_[0]);
+    for (Strided& operand : std::span(operands_).first(scatters ? 2 : 1))
+      operand = builder_.dense(operand, row_major(operand.rank()));
     Strided result = builder_.temporary(type_, shape_, row_major(shape_.size()));
     backend_.add_ordered(builder_, operation, operands_, result);
     return result;
