@@ -199,3 +199,10 @@ def test_a_scatter_is_shared_out_by_its_batches(shape, updates, axis, is_static)
     i[-1] = shape[axis]
     with pytest.raises(fusewright.Error, match="out of range"):
         compile_for(BEST, model).run(feed)
+
+
+@each_instruction_set
+def test_constant_indices_that_rise_past_the_end_are_refused(instruction_set):
+    model = build("(float[3, 40] x) => (y) { y = Gather<axis = 1>(x, places) }", places=np.arange(82) // 2)
+    with pytest.raises(fusewright.Error, match="out of range"):
+        compile_for(instruction_set, model).run({"x": normal(3, 40)})

@@ -324,6 +324,7 @@ class LoopGenerator final : NestArithmetic, LoopWalk {
     const Op& op = nest_.ops[gather];
     const Value extent = size(op.indexed[axis].extent);
     Value index = value(op.operands[axis]);
+    if (nest_.ops[op.operands[axis]].type == DType::Int32) return index;
     if (scope_.mask && index.lanes() > 1) index = ir::select(scope_.mask, index, 0);
     const Value bad = (index < -extent) | (index >= extent);
     ir::when(ir::any_lane(bad), [&] {

@@ -15,7 +15,8 @@ struct LoopNest {
     Dim extent;
     bool reduced = false;
   };
-  /// An axis of a gather's data that an index value selects on.
+  /// An axis of a gather's data that an index value selects on. An int64 index is checked; an int32 one is known to be
+  /// in range, and not negative.
   struct IndexedAxis {
     Dim extent;
     Dim stride;

@@ -234,22 +234,31 @@ class Lowering {
     return last_gathered_->second;
   }
 
-  /// Whether constant indices go along the data's innermost axis in small steps, as when an image is resized.
-  bool gathers_nearby(const Strided& data) const {
+  /// Constant indices that go along the data's innermost axis in small steps, as when an image is resized. They come as
+  /// int32 if they are known to be in range. Nothing for any other indices.
+  std::optional<Strided> nearby_indices(const Strided& data) {
     const Strided& index = operands_[1];
     const Constant* const table = builder_.static_constant(index);
     if (operands_.size() != 2 || table == nullptr || index.moving_axes() != 1 || data.strides.back() != 1 ||
         !backend_.gathers_by_vectors(data.type)) {
-      return false;
+      return std::nullopt;
     }
     const Access walk = compacted(index).access(row_major(index.rank()));
-    const auto [count, stride] = walk.layout[0];
+    const int64_t count = walk.layout[0].extent.hint();
     const auto at = [&](int64_t place) {
-      return prim::load_element<int64_t>(table->tensor, walk.offset.hint() + place * stride.hint());
+      return prim::load_element<int64_t>(table->tensor, walk.offset.hint() + place * walk.layout[0].stride.hint());
     };
-    bool rises = count.hint() >= kLongAxis;
-    for (int64_t place = 1; rises && place < count.hint(); ++place) rises = at(place - 1) <= at(place);
-    return rises && at(0) >= 0 && at(count.hint() - 1) - at(0) <= ir::kMostNearGatherStep * count.hint();
+    bool rises = count >= kLongAxis;
+    for (int64_t place = 1; rises && place < count; ++place) rises = at(place - 1) <= at(place);
+    if (!rises || at(0) < 0 || at(count - 1) - at(0) > ir::kMostNearGatherStep * count) return std::nullopt;
+    const Dim extent = data.shape.back();
+    if (!extent.is_static() || at(count - 1) >= std::min<int64_t>(extent.hint(), INT32_MAX)) return index;
+    const BufferId narrow =
+        builder_.derived_constant(*table, "indices " + describe_walk(walk), DType::Int32, count, [&](std::byte* bytes) {
+          const Tensor elements(DType::Int32, {count}, bytes);
+          for (int64_t place = 0; place < count; ++place) prim::store_element(elements, place, at(place));
+        });
+    return expanded(dense_in(narrow, DType::Int32, compacted(index).shape, row_major(index.rank())), index.shape);
   }
 
   Strided lower(const prim::Gather& /*gather*/) {
@@ -260,7 +269,9 @@ class Lowering {
       AxisOrder order = row_major(data.rank());
       std::ranges::rotate(order, order.begin() + std::ssize(shape_));
       data = builder_.reordered(data, order);
-    } else if (!backend_.walks_crosswise() && !gathers_nearby(data)) {
+    } else if (const std::optional<Strided> indices = nearby_indices(data)) {
+      operands_[1] = *indices;
+    } else if (!backend_.walks_crosswise()) {
       data = with_shared_axis_innermost(data);
     }
     for (size_t axis = shape_.size(); axis < data.rank(); ++axis)
