@@ -58,9 +58,9 @@ def test_a_window_is_fed_band_by_band_across_other_work():
 
 def test_a_product_that_is_summed_down_its_columns_is_not_stored():
     body = "p = MatMul(x, w) y = ReduceSum(p, zero) q = Mul(p, z) s = ReduceSum(q, zero)"
-    inputs = "float[500, 64] x, float[500, 96] z"
-    kernels = launches(build(f"({inputs}) => (y, s) {{ {body} }}", w=weights(64, 96), zero=integers(0)))
-    assert kernels[0] == "matmul 500x64x96"
+    inputs = "float[500, 32] x, float[500, 96] z"
+    kernels = launches(build(f"({inputs}) => (y, s) {{ {body} }}", w=weights(32, 96), zero=integers(0)))
+    assert kernels[0] == "matmul 500x32x96"
 
 
 def test_padding_spares_the_next_reshape_its_copy():
