@@ -211,6 +211,8 @@ OPS = {
             torch.ops.aten.upsample_linear1d(x[0], [11], True),
             torch.ops.aten.upsample_bilinear2d(x, [10, 3], False, 2.0, 0.5),
             torch.ops.aten.upsample_linear1d(x[0], [1], True),
+            torch.ops.aten.upsample_linear1d(x[0], [6], False, 1.1),
+            torch.ops.aten.upsample_trilinear3d(x[None], [3, 10, 6], False, 1.2, 2.1, 1.1),
             torch.ops.aten.upsample_linear1d(x[0], [15], False, 2.6),
             torch.ops.aten.upsample_trilinear3d(x[None], [3, 2, 17], False),
             torch.ops.aten.upsample_bicubic2d(x, [7, 9], False),

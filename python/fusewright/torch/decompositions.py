@@ -1,14 +1,15 @@
 """The ops that AOTAutograd writes out as simpler ones, before we see a graph."""
 
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from itertools import zip_longest
 from typing import Any
 
 import torch
 from torch._decomp import core_aten_decompositions, get_decompositions
 
 from .fast_paths import FAST_PATHS
-from .gradients import GRADIENTS
+from .gradients import GRADIENTS, linear_scale
 from .ops import TRANSLATIONS
 
 aten = torch.ops.aten
@@ -39,6 +40,8 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
             if not overload._schema.is_mutable:
                 table[overload] = _unrolled(name, function)
     table[aten.full_like.default] = _full_like
+    for op in (aten.upsample_linear1d.default, aten.upsample_trilinear3d.default):
+        table[op] = partial(_interpolate, table[op])
     return table | GRADIENTS | FAST_PATHS
 
 
@@ -55,6 +58,12 @@ def _unrolled(name: str, function: Callable[..., torch.Tensor]) -> Callable[...,
         return [function(*row, **keywords) for row in rows]
 
     return rule
+
+
+def _interpolate(
+    rule: Callable[..., Any], x: torch.Tensor, sizes: Sequence[int], aligned: bool, *scales: float | None
+) -> Any:
+    return rule(x, sizes, aligned, *(linear_scale(*axis) for axis in zip_longest(x.shape[2:], sizes, scales)))
 
 
 def _norm(x: torch.Tensor, order: float = 2, dtype: torch.dtype | None = None) -> torch.Tensor:

@@ -109,6 +109,11 @@ def _reflection_pad(gradient: Tensor, x: Tensor, amounts: Sequence[int]) -> Tens
     return gradient
 
 
+def linear_scale(old: int, new: int, scale: float | None) -> float | None:
+    """Eager mode copies an axis that keeps its size, whatever its scale. PyTorch's decomposition does not."""
+    return scale if scale and old != new else None
+
+
 def _linear_interpolation(
     gradient: Tensor, sizes: Sequence[int], shape: Sequence[int], aligned: bool, *scales: float | None
 ) -> Tensor:
@@ -119,7 +124,8 @@ def _linear_interpolation(
         if aligned:
             places = places * ((old - 1) / torch.sym_max(new - 1, 1))
         else:
-            places = ((places + 0.5) * (1 / scale if scale else old / new) - 0.5).clamp(0, old - 1)
+            factor = linear_scale(old, new, scale)
+            places = ((places + 0.5) * (1 / factor if factor else old / new) - 0.5).clamp(0, old - 1)
         lower = places.long().clamp(max=old - 1)
         upper_shares = sums * (places - lower)
         total = sums.new_zeros(*sums.shape[:axis], old, *sums.shape[axis + 1 :])
