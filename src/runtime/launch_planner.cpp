@@ -116,7 +116,7 @@ class LaunchPlanner {
     for (Launch& launch : launches_) {
       const std::optional<BufferId> window = launch.steps[0].kernel->window;
       if (window && writers[*window] != nullptr && !writers[*window]->steps.empty())
-        move_feeder(*writers[*window], launch);
+        move_feeder(*writers[*window], *window, launch);
       for (const Use& write : launch.steps.back().kernel->writes) writers[write.buffer] = &launch;
     }
     std::erase_if(launches_, [](const Launch& launch) { return launch.steps.empty(); });
@@ -176,12 +176,11 @@ class LaunchPlanner {
   }
 
   /// Rows at the edges of tasks are made twice, so a feeder may leave nothing behind but the window's buffer.
-  void move_feeder(Launch& before, Launch& launch) const {
-    const std::optional<BufferId> window = launch.steps[0].kernel->window;
-    if (!window || window != private_result(before.steps.back()) || before.steps.back().kernel->window ||
+  void move_feeder(Launch& before, BufferId window, Launch& launch) const {
+    if (window != private_result(before.steps.back()) || before.steps.back().kernel->window ||
         before.steps.back().bound->shared_bytes > kResidentWeightBytes || !has_rows_for_bands(launch) ||
-        bytes_of(*window) < kBytesWorthFeeding * threads_ ||
-        bytes_of(*window) / before.steps.back().bound->rows != launch.steps[0].bound->window_row_bytes) {
+        bytes_of(window) < kBytesWorthFeeding * threads_ ||
+        bytes_of(window) / before.steps.back().bound->rows != launch.steps[0].bound->window_row_bytes) {
       return;
     }
     auto feeder = before.steps.end() - 1;

@@ -21,8 +21,8 @@ struct Target {
   bool has_integer_dot = false;   ///< AVX-512 VNNI.
   bool has_bfloat16_dot = false;  ///< AVX-512 BF16.
 
-  /// Vectors that element-wise code works on together, to hide their latency.
-  int interleave() const { return registers / 8; }
+  /// The lanes of the several vectors that element-wise code works on together, to hide their latency.
+  int wide_lanes() const { return lanes * (registers / 8); }
   bool has_masks_for_all_types() const { return lanes == 16; }
   bool has_variable_shuffle() const { return lanes >= 8; }
   bool has_scale_by_power_of_two() const { return lanes == 16; }

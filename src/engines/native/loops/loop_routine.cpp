@@ -64,9 +64,7 @@ class BoundLoopKernel final : public runtime::BoundKernel {
 class LoopKernel final : public runtime::Kernel {
  public:
   LoopKernel(LoopNest nest, std::span<const runtime::Buffer> buffers, CodeLibrary& code)
-      : routine_(std::move(nest), code),
-        points_(routine_.nest().points()),
-        step_(code.target().lanes * code.target().interleave()) {
+      : routine_(std::move(nest), code), points_(routine_.nest().points()), step_(code.target().wide_lanes()) {
     rows = routine_.nest().rows();
     record_uses(routine_.nest(), buffers, *this);
     overwritable = find_overwritable(routine_.nest(), buffers);
