@@ -60,6 +60,8 @@ class BoundKernel {
   /// Bytes that every row of a group of `sharing_rows` reads in full, so that thin bands of rows cost more.
   int64_t shared_bytes = 0;
   int64_t sharing_rows = 1;
+  /// A band of fewer rows, unless it is such a group, would repeat too much of what other bands do.
+  int64_t least_band = 1;
   /// Whether cutting between columns moves less data than cutting between rows.
   bool prefers_column_cuts = false;
 };

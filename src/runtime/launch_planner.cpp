@@ -62,7 +62,8 @@ void cut_rectangles(Launch& launch, int64_t tasks, int threads) {
 void cut_grid(Launch& launch, int threads) {
   const BoundKernel& kernel = *launch.steps[0].bound;
   const int64_t tasks = task_count(kernel.cycles, threads);
-  const int64_t band = kernel.shared_bytes > kResidentWeightBytes ? kRowsToStreamWeights : 1;
+  const int64_t band =
+      std::max(kernel.shared_bytes > kResidentWeightBytes ? kRowsToStreamWeights : 1, kernel.least_band);
   const int64_t bands = kernel.rows / std::min(band, kernel.sharing_rows) / threads * threads;
   const int64_t row_parts = bands == 0 ? 1 : even_parts(kernel.rows, std::min(tasks, bands), threads);
   const int64_t column_parts = even_parts(kernel.columns, tasks, threads);
@@ -89,17 +90,19 @@ class LeastBand {
   void add(const BoundKernel& kernel, int64_t bytes) {
     shared_bytes_ += kernel.shared_bytes;
     sharing_rows_ = std::max(sharing_rows_, kernel.sharing_rows);
+    asked_ = std::max(asked_, kernel.least_band);
     row_bytes_ = std::max(row_bytes_, bytes / kernel.rows);
   }
   int64_t rows() const {
     const int64_t usual = shared_bytes_ > kResidentWeightBytes ? kRowsToStreamWeights : kMinBandRows;
     // Wide rows, such as Winograd's, cost more to pass between the cores than the weights cost to fetch again.
-    return std::min(sharing_rows_, std::clamp(shared_bytes_ / (3 * row_bytes_), kMinWideRows, usual));
+    return std::min(sharing_rows_, std::max(asked_, std::clamp(shared_bytes_ / (3 * row_bytes_), kMinWideRows, usual)));
   }
 
  private:
   int64_t shared_bytes_ = 0;
   int64_t sharing_rows_ = 1;
+  int64_t asked_ = 1;
   int64_t row_bytes_ = 1;
 };
 

@@ -11,8 +11,6 @@ namespace {
 
 using prim::ScalarOp;
 
-Value sigmoid(Value x) { return like(x, 1) / (exp(-x) + 1); }
-
 using UnaryFunction = Value (*)(Value);
 
 UnaryFunction function_of(ScalarOp op) {

@@ -30,13 +30,22 @@ Pair ln2_like(Value x) {
 Value exp_overflows(Value x) { return like(x, 90, 711); }
 Value exp_vanishes(Value x) { return like(x, -104, -746); }
 
-/// x * 2^n, where the result may overflow or be subnormal.
+bool scales_at_once(Value x) {
+  return !is_double(x) && target().has_scale_by_power_of_two() && x.lanes() >= target().lanes;
+}
+
+/// 2^n, for an n that has the exponent's bias.
+Value as_factor(const Whole& n) { return reinterpret(n.last_bits << mantissa_bits(n.number), n.number.type()); }
+
+/// The power of two nearest to exp(x), for `scale`.
+Whole nearest_twos(Value x) { return nearest_whole(x, std::numbers::log2e, 2 * exponent_bias(x)); }
+
+/// x * 2^n, where the result may overflow or be subnormal. Each half of n gives a factor, and the least n two zeros.
 Value scale(Value x, const Whole& n) {
-  if (!is_double(x) && target().has_scale_by_power_of_two() && x.lanes() >= target().lanes) {
-    return scale_by_power_of_two(x, n.number);
-  }
-  const Value half = n.integer >> 1;
-  return x * power_of_two(half, x.type()) * power_of_two(n.integer - half, x.type());
+  if (scales_at_once(x)) return scale_by_power_of_two(x, n.number);
+  const int width = mantissa_bits(x);
+  const Value half = (n.last_bits << (width - 1)) & -(int64_t{1} << width);
+  return x * reinterpret(half, x.type()) * reinterpret((n.last_bits << width) - half, x.type());
 }
 
 /// (exp(r) - 1 - r) / r^2 in float64, for |r| <= ln(2) / 2.
@@ -46,18 +55,12 @@ Value exp_tail(Value r) {
                         0.04166666666666629, 0.1666666666666668, 0.5});
 }
 
-/// exp(x) * 2^twos.
-Value scaled_exp(Value x, int twos) {
-  const Value bounded = clamp(x, exp_vanishes(x), exp_overflows(x));
-  const Whole n = nearest_whole(bounded, std::numbers::log2e);
+/// exp(x) / 2^n, for the whole n that brings it nearest to one.
+Value exp_mantissa(Value x, Value n) {
   const Pair ln2 = ln2_like(x);
-  const Value rest = multiply_add(n.number, -ln2.low, multiply_add(n.number, -ln2.high, bounded));
-  const Value power = is_double(x)
-                          ? multiply_add(rest * rest, exp_tail(rest), rest) + 1
-                          : polynomial(rest, {0.00829030853, 0.0418979675, 0.166676372, 0.499991506, 0.999999702, 1});
-  // Masked attention scores end here, and some CPUs are very slow to underflow.
-  return scale(select(x < exp_vanishes(x), like(x, 0), power),
-               twos == 0 ? n : Whole{n.number + twos, n.integer + twos});
+  const Value rest = multiply_add(n, -ln2.low, multiply_add(n, -ln2.high, x));
+  return is_double(x) ? multiply_add(rest * rest, exp_tail(rest), rest) + 1
+                      : polynomial(rest, {0.00829030853, 0.0418979675, 0.166676372, 0.499991506, 0.999999702, 1});
 }
 
 /// For a mantissa m, log m = 2 atanh s with s = (m - 1) / (m + 1), and |s| < 0.1716.
@@ -90,7 +93,7 @@ Pair long_log(Value x, int high_bits) {
 /// Of float64, with an error of little more than its last rounding.
 Value long_exp(const Pair& x) {
   const Value bounded = clamp(x.high, exp_vanishes(x.high), exp_overflows(x.high));
-  const Whole n = nearest_whole(bounded, std::numbers::log2e);
+  const Whole n = nearest_twos(bounded);
   const Pair ln2 = ln2_like(bounded);
   const Pair rest = exact_sum(multiply_add(n.number, -ln2.high, bounded),
                               multiply_add(n.number, -ln2.low, select(equal(bounded, x.high), x.low, 0)));
@@ -116,10 +119,10 @@ Value float32_power(Value base, Value exponent) {
       s * s, {0.3407383849665711, 0.4116722153293198, 0.577083594539391, 0.9617966732835123, 2.885390081790142});
   const Value log2 = multiply_add(s, series, convert(parts.exponent, DType::Float64));
   const Value twos = clamp(log2 * convert(exponent, DType::Float64), -kOutOfRange, kOutOfRange);
-  const Whole n = nearest_whole(twos);
+  const Whole n = nearest_whole(twos, 1, exponent_bias(twos));
   const Value power = polynomial(twos - n.number, {0.0001535051652826424, 0.0013398059399171624, 0.009618445287252779,
                                                    0.05550335325306507, 0.24022647880382744, 0.6931472006205676, 1});
-  return convert(power * power_of_two(n.integer, DType::Float64), DType::Float32);
+  return convert(power * as_factor(n), DType::Float32);
 }
 
 // NOLINTEND(modernize-use-std-numbers)
@@ -128,8 +131,26 @@ Value is_whole(Value x) { return equal(round_magnitude(abs(x)), abs(x)); }
 
 }  // namespace
 
-Value exp(Value x) { return scaled_exp(x, 0); }
-Value half_exp(Value x) { return scaled_exp(x, -1); }
+// Masked attention scores end at the lower bound. Some CPUs are very slow to underflow, so they are multiplied by zero.
+Value exp(Value x) {
+  const Value bounded = clamp(x, like(x, -2 * exponent_bias(x) * std::numbers::ln2), exp_overflows(x));
+  const Whole n = nearest_twos(bounded);
+  const Value mantissa = exp_mantissa(bounded, n.number);
+  return scale(scales_at_once(x) ? select(x < exp_vanishes(x), like(x, 0), mantissa) : mantissa, n);
+}
+
+Value half_exp(Value x) {
+  const Value bounded = clamp(x, exp_vanishes(x), exp_overflows(x));
+  const Whole n = nearest_twos(bounded);
+  return scale(exp_mantissa(bounded, n.number) * 0.5, n);
+}
+
+// Within these bounds one factor will do: the sum rounds to one at the first, and the factor is infinite at the second.
+Value sigmoid(Value x) {
+  const Value bounded = clamp(-x, -40, like(x, (exponent_bias(x) + 1) * std::numbers::ln2));
+  const Whole n = nearest_whole(bounded, std::numbers::log2e, exponent_bias(x));
+  return like(x, 1) / multiply_add(exp_mantissa(bounded, n.number), as_factor(n), 1);
+}
 
 Value expm1(Value x) {
   const Value series =

@@ -15,10 +15,10 @@ Value polynomial(Value x, Coefficients in_float32, Coefficients in_float64) {
   return polynomial(x, is_double(x) ? in_float64 : in_float32);
 }
 
-Whole nearest_whole(Value x, double factor) {
-  const Value rounder = like(x, std::ldexp(1.5, mantissa_bits(x)));
+Whole nearest_whole(Value x, double factor, int bias) {
+  const Value rounder = like(x, std::ldexp(1.5, mantissa_bits(x)) + bias);
   const Value shifted = multiply_add(x, factor, rounder);
-  return {shifted - rounder, bits_in(shifted) - bits_in(rounder)};
+  return {shifted - rounder, bits_in(shifted)};
 }
 
 Value round_magnitude(Value x) {

@@ -37,13 +37,14 @@ using Coefficients = std::initializer_list<double>;
 Value polynomial(Value x, Coefficients coefficients);
 Value polynomial(Value x, Coefficients in_float32, Coefficients in_float64);
 
-/// A whole number, as a float and as a signed integer of the same width.
+/// A whole number, as a float and in the last bits of an integer of the same width. Its other bits mean nothing.
 struct Whole {
   Value number;
-  Value integer;
+  Value last_bits;
 };
-/// The nearest to x * factor, which is under a quarter of the first power of two whose neighbours are whole.
-Whole nearest_whole(Value x, double factor = 1);
+/// The nearest to x * factor, which is under a quarter of the first power of two whose neighbours are whole. `bias` is
+/// added to its bits, at no cost.
+Whole nearest_whole(Value x, double factor = 1, int bias = 0);
 /// The nearest whole number to any that is not negative.
 Value round_magnitude(Value x);
 /// For an integer of the type's width, within its normal exponents.

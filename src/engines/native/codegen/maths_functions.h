@@ -8,6 +8,8 @@ namespace fusewright::native::ir {
 // In maths_exponential.cpp.
 Value exp(Value x);
 Value expm1(Value x);
+/// May give zero for a subnormal result.
+Value sigmoid(Value x);
 Value log(Value x);
 Value log1p(Value x);
 /// log(exp(a) + exp(b)).

@@ -26,7 +26,7 @@ Angle reduce_moderate(Value x, DType type) {
   const Coefficients four_parts{0x1.921fb54p0, 0x1.10b46118p-30, 0x1.313198ap-61, 0x1.701b839a25205p-92};
   const Whole quarters = nearest_whole(x, 2 / kPi);
   for (const double part : type == DType::Float64 ? four_parts : two_parts) x = multiply_add(quarters.number, -part, x);
-  return {quarters.integer, x};
+  return {quarters.last_bits, x};
 }
 
 constexpr int kDigitBits = 24;
@@ -71,7 +71,7 @@ Angle reduce_huge(Value x, DType type) {
     for (size_t index = 0; index < digits.size(); ++index) sum = multiply_add(digits[index], factors[index].get(), sum);
     sum = multiply_add(sum, select(unfinished() & (weight.get() <= 1), weight.get(), 0), fraction.get());
     const Whole whole = nearest_whole(sum);
-    quarters.set(quarters.get() + whole.integer);
+    quarters.set(quarters.get() + whole.last_bits);
     fraction.set(sum - whole.number);
     weight.set(select(unfinished(), weight.get() * (1 / kBase), 0));
     column.set(column.get() + 1);

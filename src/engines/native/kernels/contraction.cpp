@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <ranges>
 
+#include "engines/native/kernels/block_packer.h"
 #include "engines/native/kernels/epilogue.h"
 #include "engines/native/kernels/grouped_weights.h"
 #include "engines/native/kernels/register_tile.h"
-#include "engines/native/kernels/transpose.h"
+#include "engines/native/kernels/turned_operand.h"
 
 namespace fusewright::native {
 namespace {
@@ -16,21 +16,17 @@ namespace {
 /// A strip is as many panels as fit this width: the unit of the grid's columns and of a call to the epilogue.
 constexpr int64_t kStripColumns = 64;
 
-/// The depth summed in registers before it is added to the result. It bounds the weights in use, and the rounding.
-constexpr int64_t kDepthBlock = 256;
 /// Rows that pass over one block of weights. Weights that stay in cache need few, which keeps the output's lines whole.
 constexpr int64_t kCachedWeightBytes = 256 << 10;
 constexpr int64_t kBlockRowsForCachedWeights = 48;
 /// Other weights are fetched for each block, which is then as many rows as stay in cache, within these bounds.
 constexpr int64_t kLeftOperandBytes = 512 << 10;
 constexpr int64_t kMinBlockRows = 132;
-constexpr int64_t kMaxBlockRows = 256;
-/// A transposed left operand is turned in slabs of this many blocks of depth, each of which serves this many strips.
-constexpr int64_t kBlocksPerSlab = 2;
-constexpr int64_t kStripsPerSlab = 12;
+/// Weights that the kernel packs are packed again for each block, so threads share them out by columns sooner.
+constexpr int64_t kRowsWorthPacking = 128;
+/// Each slab of a left operand that is turned has so many rows, and serves so many strips.
 constexpr int64_t kTurnedRows = 144;
-/// The rows of a slab lie an odd number of cache lines apart.
-constexpr int64_t kSlabPitch = kBlocksPerSlab * kDepthBlock + kCacheLine / kWord;
+constexpr int64_t kStripsPerSlab = 12;
 
 using Tiles = std::array<std::array<Routine, kMaxTileRows>, kMaxTileVectors>;  // By vectors and rows, less one.
 
@@ -54,7 +50,7 @@ class ContractionKernel final : public runtime::Kernel {
     const int64_t most_rows = any_rows ? tile_rows : std::min(spec.rows_per_batch.hint(), tile_rows);
     const Dim weights = buffers[spec.b].elements;
     const bool from_memory =
-        !spec.rereads_weights && weights.is_static() && weights.hint() * kWord > kCachedWeightBytes;
+        !spec.rereads_weights && !spec.packs_b && weights.is_static() && weights.hint() * kWord > kCachedWeightBytes;
     may_stream = (from_memory || spec.products.is_grouped()) &&
                  (spec.rows_per_batch.hint() <= tile_rows || (any_rows && spec.rows_may_be_few));
     for (int vectors = 1; vectors <= widest; ++vectors) {
@@ -110,39 +106,26 @@ class BoundContraction final : public runtime::BoundKernel {
         strip_width_(streams_ ? panel_width_ : kStripColumns / panel_width_ * panel_width_),
         strips_per_group_(ceil_div(group_columns_, strip_width_)),
         element_bytes_(kernel.spec.element_bytes()),
-        epilogue_(kernel.epilogue.bind(sizes)) {
-    if (kernel.spec.scaled) {
-      adopt_blocks(*kernel.spec.scaled);
-    } else if (kernel.spec.turns_a) {
-      cut_turned_depth(BoundLayout(kernel.spec.depth, sizes));
-    } else {
-      cut_depth(BoundLayout(kernel.spec.depth, sizes));
-    }
-    column_bytes_ = kernel.spec.products.weight_bytes(depth_);
-    for (DepthBlock& block : blocks_) {
-      block.bytes = {kernel.spec.products.weight_bytes(block.depth.begin),
-                     kernel.spec.products.weight_bytes(block.depth.end)};
-    }
+        epilogue_(kernel.epilogue.bind(sizes)),
+        depth_(kernel.spec, sizes),
+        column_bytes_(kernel.spec.products.weight_bytes(depth_.words)),
+        decodes_(kernel.spec.products.is_grouped() && !streams_) {
+    if (kernel.spec.turns_a) turned_.emplace(kernel.spec, sizes);
+    if (kernel.spec.packs_b) packer_.emplace(*kernel.spec.packs_b, sizes);
     rows = a_rows_.count();
     columns = groups_ * strips_per_group_;
     sharing_rows = sizes(kernel.spec.rows_per_batch);
     shared_bytes = groups_ * padded_columns_ * column_bytes_;
-    int64_t multiplications = depth_;
-    for (const DepthBlock& block : blocks_) multiplications -= block.paired_length / 3;
-    operations = 2.0 * static_cast<double>(rows * groups_ * group_columns_) * static_cast<double>(multiplications);
+    least_band = packer_ ? kRowsWorthPacking : 1;
+    operations =
+        2.0 * static_cast<double>(rows * groups_ * group_columns_) * static_cast<double>(depth_.multiplications);
     const double weight_bytes_per_cycle = kernel.spec.rereads_weights ? 32 : 8;
     cycles = operations / (2 * kernel.target.lanes) + static_cast<double>(shared_bytes) / weight_bytes_per_cycle;
-    prefers_column_cuts = rows == sharing_rows && group_columns_ >= rows && !kernel.spec.turns_a;
-    decodes_ = kernel.spec.products.is_grouped() && !streams_;
-    block_rows_ = shared_bytes <= kCachedWeightBytes && !decodes_
-                      ? kBlockRowsForCachedWeights
-                      : std::clamp(kLeftOperandBytes / (depth_ * kWord), kMinBlockRows, kMaxBlockRows);
-    if (kernel.spec.turns_a) block_rows_ = kTurnedRows;
-    const int64_t deepest =
-        std::ranges::max(blocks_ | std::views::transform([](const DepthBlock& block) { return block.depth.size(); }));
-    slab_offset_ = (kernel.spec.turns_a ? std::min(columns, kStripsPerSlab) : 1) * strip_sum_bytes();
-    decoded_offset_ = slab_offset_ + (kernel.spec.turns_a ? block_rows_ * kSlabPitch * kWord : 0);
-    epilogue_offset_ = decoded_offset_ + (decodes_ ? deepest * kStripColumns * kWord : 0);
+    prefers_column_cuts = rows == sharing_rows && group_columns_ >= rows && !turned_;
+    block_rows_ = choose_block_rows();
+    slab_offset_ = (turned_ ? std::min(strips_per_group_, kStripsPerSlab) : 1) * strip_sum_bytes();
+    block_offset_ = slab_offset_ + (turned_ ? block_rows_ * TurnedOperand::kPitch : 0);
+    epilogue_offset_ = block_offset_ + (decodes_ || packer_ ? depth_.longest * kStripColumns * kWord : 0);
     scratch_bytes = epilogue_offset_ + epilogue_.general.scratch_bytes();
     cycles += static_cast<double>(rows * groups_ * group_columns_) * kernel.epilogue.cycles_per_point();
   }
@@ -162,66 +145,21 @@ class BoundContraction final : public runtime::BoundKernel {
                             block_of_rows.size() % tiles,
                             block == 0 || shared_bytes > kCachedWeightBytes,
                             a_rows.data()};
-        kernel_.spec.turns_a ? run_turned_block(frame, batch, tiling, strips) : run_block(frame, batch, tiling, strips);
+        turned_ ? run_turned_block(frame, batch, tiling, strips) : run_block(frame, batch, tiling, strips);
       }
       first = in_batch.end;
     }
   }
 
  private:
-  struct DepthBlock {
-    Range depth;
-    int64_t first_run;  // In `run_offsets_`.
-    int64_t run_count;
-    int64_t run_length;
-    int64_t paired_length = 0;
-    Range bytes;  // In a column of B.
-  };
-
-  /// Long runs of adjacent elements are split, and short ones gathered, into blocks of about equal depth.
-  void cut_depth(const BoundLayout& layout) {
-    const int64_t elements = layout.innermost().stride == 1 ? layout.innermost().extent : 1;
-    const int64_t runs = layout.count() / elements;
-    const int64_t length = ceil_div(elements * element_bytes_, kWord);
-    depth_ = runs * length;
-    const int64_t pieces = ceil_div(length, kDepthBlock);
-    const int64_t blocks = pieces > 1 ? runs * pieces : std::min(runs, ceil_div(depth_, kDepthBlock));
-    for (int64_t run = 0; run < runs; ++run) {
-      for (int64_t piece = 0; piece < pieces; ++piece) {
-        run_offsets_.push_back(layout.offset(run * elements) * element_bytes_ +
-                               Range{0, length}.part(piece, pieces).begin * kWord);
-      }
-    }
-    int64_t k = 0;
-    for (int64_t block = 0; block < blocks; ++block) {
-      const Range members = Range{0, runs * pieces}.part(block, blocks);
-      const int64_t run_length = Range{0, length}.part(block % pieces, pieces).size();
-      blocks_.push_back({{k, k + members.size() * run_length}, members.begin, members.size(), run_length});
-      k = blocks_.back().depth.end;
-    }
-  }
-
-  /// The blocks lie side by side in their slab.
-  void cut_turned_depth(const BoundLayout& layout) {
-    depth_ = layout.count();
-    depth_stride_ = layout.innermost().stride;
-    const int64_t blocks = ceil_div(depth_, kDepthBlock);
-    for (int64_t block = 0; block < blocks; ++block) {
-      const Range depth = Range{0, depth_}.part(block, blocks);
-      blocks_.push_back({depth, block, 1, depth.size()});
-      run_offsets_.push_back((depth.begin - blocks_[block - block % kBlocksPerSlab].depth.begin) * kWord);
-    }
+  int64_t choose_block_rows() const {
+    if (turned_) return kTurnedRows;
+    if (packer_) return kMaxBlockRows;
+    if (shared_bytes <= kCachedWeightBytes && !decodes_) return kBlockRowsForCachedWeights;
+    return std::clamp(kLeftOperandBytes / (depth_.words * kWord), kMinBlockRows, kMaxBlockRows);
   }
 
   int64_t strip_sum_bytes() const { return block_rows_ * kStripColumns * kWord; }
-
-  void adopt_blocks(const ScaledFormat& format) {
-    depth_ = format.panel_depth();
-    for (const ScaledFormat::Block& block : format.blocks) {
-      blocks_.push_back({block.words, std::ssize(run_offsets_), 1, block.words.size(), block.paired_words});
-      run_offsets_.push_back(block.row_offset * kWord);
-    }
-  }
 
   /// A block of rows, cut into tiles whose heights differ by at most one.
   struct Tiling {
@@ -262,53 +200,38 @@ class BoundContraction final : public runtime::BoundKernel {
         column = 0;
       }
       run_strip(frame, tiling, {batch * groups_ + group, column}, group * group_columns_ + column,
-                {blocks_, frame.scratch});
+                {depth_.blocks, frame.scratch});
+    }
+  }
+
+  void run_turned_block(const runtime::Frame& frame, int64_t batch, const Tiling& tiling, Range strips) const {
+    for (int64_t row = 0; row < tiling.rows.size(); ++row)
+      tiling.a_rows[row] = frame.scratch + slab_offset_ + row * TurnedOperand::kPitch;
+    for (int64_t group = strips.begin / strips_per_group_; group * strips_per_group_ < strips.end; ++group) {
+      const int64_t first = group * strips_per_group_;
+      const Range in_group{std::max<int64_t>(strips.begin - first, 0), std::min(strips.end - first, strips_per_group_)};
+      const int64_t parts = ceil_div(in_group.size(), kStripsPerSlab);
+      for (int64_t part = 0; part < parts; ++part) run_slabs(frame, batch, group, tiling, in_group.part(part, parts));
     }
   }
 
   /// Here the depth is outside the strips, so that a slab is used while it is in cache.
-  void run_turned_block(const runtime::Frame& frame, int64_t batch, const Tiling& tiling, Range strips) const {
-    for (int64_t row = 0; row < tiling.rows.size(); ++row)
-      tiling.a_rows[row] = frame.scratch + slab_offset_ + row * kSlabPitch * kWord;
-    const int64_t parts = ceil_div(strips.size(), kStripsPerSlab);
-    for (int64_t part = 0; part < parts; ++part) {
-      const Range served = strips.part(part, parts);
-      for (int64_t first = 0; first < std::ssize(blocks_); first += kBlocksPerSlab) {
-        const auto slab = std::span(blocks_).subspan(first, std::min(kBlocksPerSlab, std::ssize(blocks_) - first));
-        const Range depth{slab.front().depth.begin, slab.back().depth.end};
-        turn_slab(frame, tiling.rows, depth);
-        runtime::Lookahead ahead = fetching_beyond(frame, tiling.rows, depth, served);
-        for (int64_t strip = served.begin; strip < served.end; ++strip) {
-          const int64_t column = strip * strip_width_;
-          run_strip({frame.buffers, frame.scratch, ahead}, tiling, {batch, column}, column,
-                    {slab, frame.scratch + (strip - served.begin) * strip_sum_bytes()});
-        }
-      }
-    }
-  }
-
-  const std::byte* turned_element(const runtime::Frame& frame, int64_t row, int64_t k) const {
-    return frame.buffers[kernel_.spec.a.buffer] + (a_offset_ + a_rows_.offset(row) + k * depth_stride_) * kWord;
-  }
-
-  /// Fetches what follows a slab while these strips use it, if a slab is one stretch of memory.
-  runtime::Lookahead fetching_beyond(const runtime::Frame& frame, Range block, Range depth, Range strips) const {
+  void run_slabs(const runtime::Frame& frame, int64_t batch, int64_t group, const Tiling& tiling, Range strips) const {
     const int64_t width = std::min(strips.size() * strip_width_, group_columns_);
-    runtime::Lookahead ahead(static_cast<double>(2 * block.size() * depth.size() * width));
-    if (block.size() == depth_stride_) {
-      ahead.add({turned_element(frame, block.begin, depth.end),
-                 turned_element(frame, block.begin, std::min(depth_, depth.end + depth.size()))});
-    }
-    return ahead;
-  }
-
-  void turn_slab(const runtime::Frame& frame, Range block, Range depth) const {
-    const int64_t line_length = a_rows_.innermost().extent;
-    for (int64_t row = block.begin, end = 0; row < block.end; row = end) {
-      end = std::min(block.end, row - row % line_length + line_length);
-      transpose_words(turned_element(frame, row, depth.begin), depth_stride_,
-                      frame.scratch + slab_offset_ + (row - block.begin) * kSlabPitch * kWord, kSlabPitch, depth.size(),
-                      end - row);
+    for (std::span rest(depth_.blocks); !rest.empty();) {
+      const auto blocks = rest.first(std::min(kBlocksPerSlab, std::ssize(rest)));
+      rest = rest.subspan(blocks.size());
+      const Range depth{blocks.front().depth.begin, blocks.back().depth.end};
+      turned_->turn(frame, {group, tiling.rows, depth}, frame.scratch + slab_offset_);
+      runtime::Lookahead ahead(static_cast<double>(2 * tiling.rows.size() * depth.size() * width));
+      ahead.add(
+          turned_->source(frame, {group, tiling.rows, {depth.end, std::min(depth_.words, depth.end + depth.size())}}));
+      for (int64_t strip = strips.begin; strip < strips.end; ++strip) {
+        const int64_t column = strip * strip_width_;
+        run_strip({frame.buffers, frame.scratch, ahead}, tiling, {batch * groups_ + group, column},
+                  group * group_columns_ + column,
+                  {blocks, frame.scratch + (strip - strips.begin) * strip_sum_bytes()});
+      }
     }
   }
 
@@ -324,6 +247,20 @@ class BoundContraction final : public runtime::BoundKernel {
     int64_t column;
   };
 
+  /// Where a panel lies of a block that is decoded or packed here.
+  std::byte* made_panel(const runtime::Frame& frame, const DepthBlock& block, int64_t column) const {
+    return frame.scratch + block_offset_ + column * block.depth.size() * kWord;
+  }
+
+  void decode(const runtime::Frame& frame, const DepthBlock& block, const std::byte* strip, int64_t width) const {
+    for (int64_t column = 0; column < width; column += panel_width_) {
+      const int64_t panel_width = std::min(panel_width_, width - column);
+      kernel_.decoders[panel_width / kernel_.spec.panels.lanes - 1](
+          BlockDecodingCall{strip + column * column_bytes_ + block.bytes.begin * panel_width,
+                            made_panel(frame, block, column), block.depth.size(), block.paired_length});
+    }
+  }
+
   void run_strip(const runtime::Frame& frame, const Tiling& tiling, Place place, int64_t first_column,
                  Visit visit) const {
     const std::optional<ScaledFormat>& scaled = kernel_.spec.scaled;
@@ -336,12 +273,12 @@ class BoundContraction final : public runtime::BoundKernel {
     const int lane_bits = std::countr_zero(static_cast<unsigned>(kernel_.spec.panels.lanes));
     TileArguments call{.c_pitch = simple != nullptr ? simple->result_pitch() : kStripColumns * kWord};
     for (const DepthBlock& block : visit.blocks) {
-      const bool last = &block == &blocks_.back();
+      const bool last = &block == &depth_.blocks.back();
       const bool leaves_strip = &block == &visit.blocks.back() && (last || strip.end < group_columns_);
       const Range next = (leaves_strip ? visit.blocks.front() : *(&block + 1)).bytes;
       const int64_t next_per_tile = tiling.prefetches ? next.size() / tiling.tiles : 0;
       const int64_t operations_per_row = 2 * strip.size() * (block.depth.size() - block.paired_length / 3);
-      call.run_offsets = &run_offsets_[block.first_run];
+      call.run_offsets = &depth_.run_offsets[block.first_run];
       call.run_count = block.run_count;
       call.run_length = block.run_length;
       call.paired_length = block.paired_length;
@@ -351,18 +288,13 @@ class BoundContraction final : public runtime::BoundKernel {
           tiling.prefetches
               ? prefetch_step(next.size(), tiling.tiles * (decodes_ ? block.depth.size() * kWord : block.bytes.size()))
               : 0;
-      const auto decoded = [&](int64_t column) {
-        return frame.scratch + decoded_offset_ + column * block.depth.size() * kWord;
-      };
-      for (int64_t column = 0; decodes_ && column < width; column += panel_width_) {
-        const int64_t panel_width = std::min(panel_width_, width - column);
-        kernel_.decoders[(panel_width >> lane_bits) - 1](
-            BlockDecodingCall{b + column * column_bytes_ + block.bytes.begin * panel_width, decoded(column),
-                              block.depth.size(), block.paired_length});
-      }
+      if (decodes_) decode(frame, block, b, width);
+      const Packer::Block unpacked{place.matrix, {place.column, place.column + strip.size()}, block.depth};
+      if (packer_) packer_->pack(frame, unpacked, made_panel(frame, block, 0));
+      int64_t calls = 0;
       int64_t unfinished = tiling.rows.begin;
       const auto sums = [&](int64_t row) {
-        return visit.sums + (row - (blocks_.size() > 1 ? tiling.rows.begin : unfinished)) * call.c_pitch;
+        return visit.sums + (row - (depth_.blocks.size() > 1 ? tiling.rows.begin : unfinished)) * call.c_pitch;
       };
       for (int64_t tile = 0; tile < tiling.tiles; ++tile) {
         const Range band = tiling.band(tile);
@@ -373,9 +305,11 @@ class BoundContraction final : public runtime::BoundKernel {
         for (int64_t column = 0; column < width; column += panel_width_) {
           const int64_t panel_width = std::min(panel_width_, width - column);
           const std::byte* const panel = b + column * column_bytes_;
-          call.b = decodes_ ? decoded(column) : panel + block.bytes.begin * panel_width;
+          call.b = decodes_ || packer_ ? made_panel(frame, block, column) : panel + block.bytes.begin * panel_width;
           call.prefetch =
               panel + (leaves_strip ? width * column_bytes_ : 0) + (next.begin + tile * next_per_tile) * panel_width;
+          if (packer_)
+            packer_->aim_prefetch(frame, unpacked, calls++, tiling.tiles * ceil_div(width, panel_width_), call);
           call.c = c + column * kWord;
           if (scaled) {
             call.column_terms =
@@ -410,17 +344,16 @@ class BoundContraction final : public runtime::BoundKernel {
   int64_t strips_per_group_;
   int64_t element_bytes_;
   BoundEpilogue epilogue_;
-  int64_t depth_ = 0;         // In words.
-  int64_t depth_stride_ = 0;  // Of a left operand that is turned.
-  int64_t column_bytes_ = 0;
+  DepthBlocks depth_;
+  int64_t column_bytes_;
+  bool decodes_;
+  std::optional<TurnedOperand> turned_;
+  std::optional<BlockPacker> packer_;
   int64_t block_rows_ = 0;
-  bool decodes_ = false;
   // In the scratch, after the sums:
   int64_t slab_offset_ = 0;
-  int64_t decoded_offset_ = 0;
+  int64_t block_offset_ = 0;
   int64_t epilogue_offset_ = 0;
-  std::vector<int64_t> run_offsets_;
-  std::vector<DepthBlock> blocks_;
 };
 
 std::unique_ptr<runtime::BoundKernel> ContractionKernel::bind(const SizeValues& sizes) const {

@@ -94,31 +94,47 @@ void Packer::pack_codes(const std::byte* start, int64_t count, int64_t pitch, fl
 }
 
 void Packer::pack(const std::byte* buffer, int64_t matrix, int64_t panel, float* packed) const {
-  const int64_t first = panel * shape_.width();
   const int64_t pitch = width(panel);
-  const int64_t count = std::min(pitch, columns_ - first);
-  const std::byte* const start =
-      buffer + (offset_ + matrices_.offset(matrix) + first * column_stride_) * element_bytes_;
-  const auto [length, stride] = depth_.innermost();
-  if (count < pitch) std::fill_n(packed, depth() * pitch, 0.0F);
-  if (element_bytes_ < kWord) {
-    element_bytes_ == 1 ? pack_codes<uint8_t>(start, count, pitch, packed)
-                        : pack_codes<uint16_t>(start, count, pitch, packed);
+  const Range columns{panel * shape_.width(), std::min((panel + 1) * shape_.width(), columns_)};
+  if (element_bytes_ == kWord) {
+    pack(buffer, {matrix, columns, {0, depth()}}, packed);
     return;
   }
-  for (int64_t run = 0; run < depth(); run += length) {
-    const std::byte* const from = start + depth_.offset(run) * kWord;
-    float* const to = packed + run * pitch;
-    if (column_stride_ == 1) {
-      for (int64_t k = 0; k < length; ++k) std::memcpy(to + k * pitch, from + k * stride * kWord, count * kWord);
-    } else if (stride == 1) {
-      transpose_words(from, column_stride_, reinterpret_cast<std::byte*>(to), pitch, count, length);
-    } else {
-      for (int64_t column = 0; column < count; ++column) {
-        for (int64_t k = 0; k < length; ++k) {
-          std::memcpy(to + k * pitch + column, from + (column * column_stride_ + k * stride) * kWord, kWord);
-        }
-      }
+  const std::byte* const start = element(buffer, matrix, columns.begin);
+  if (columns.size() < pitch) std::fill_n(packed, depth() * pitch, 0.0F);
+  element_bytes_ == 1 ? pack_codes<uint8_t>(start, columns.size(), pitch, packed)
+                      : pack_codes<uint16_t>(start, columns.size(), pitch, packed);
+}
+
+void Packer::pack(const std::byte* buffer, const Block& block, float* packed) const {
+  const auto [matrix, columns, depth] = block;
+  const int64_t length = depth_.innermost().extent;
+  for (int64_t first = columns.begin; first < columns.end; first += shape_.width()) {
+    const int64_t pitch = width(first / shape_.width());
+    const int64_t count = std::min(pitch, columns.end - first);
+    const std::byte* const start = element(buffer, matrix, first);
+    if (count < pitch) std::fill_n(packed, depth.size() * pitch, 0.0F);
+    for (int64_t k = depth.begin, end = 0; k < depth.end; k = end) {
+      end = std::min(depth.end, k - k % length + length);
+      pack_lines(start + depth_.offset(k) * kWord, count, end - k, packed + (k - depth.begin) * pitch, pitch);
+    }
+    packed += depth.size() * pitch;
+  }
+}
+
+/// Each of the `lines` is `count` columns at one depth, within the depth's innermost run.
+void Packer::pack_lines(const std::byte* from, int64_t count, int64_t lines, float* to, int64_t pitch) const {
+  const int64_t stride = depth_.innermost().stride;
+  if (column_stride_ == 1) {
+    copy_lines(from, stride * kWord, reinterpret_cast<std::byte*>(to), pitch * kWord, lines, count * kWord);
+  } else if (stride == 1) {
+    transpose_words(from, column_stride_, reinterpret_cast<std::byte*>(to), pitch, count, lines);
+  } else {
+    const int64_t step = column_stride_;
+    for (int64_t k = 0; k < lines; ++k) {
+#pragma GCC unroll 4
+      for (int64_t column = 0; column < count; ++column)
+        std::memcpy(to + k * pitch + column, from + (column * step + k * stride) * kWord, kWord);
     }
   }
 }

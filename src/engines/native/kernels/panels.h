@@ -51,7 +51,20 @@ class Packer {
   /// `buffer` need not be aligned.
   void pack(const std::byte* buffer, int64_t matrix, int64_t panel, float* packed) const;
 
+  /// Some of the depth of some whole panels, of a float32 matrix.
+  struct Block {
+    int64_t matrix;
+    Range columns;
+    Range depth;
+  };
+  /// As if the block were all of its matrix.
+  void pack(const std::byte* buffer, const Block& block, float* packed) const;
+  const std::byte* element(const std::byte* buffer, int64_t matrix, int64_t column) const {
+    return buffer + (offset_ + matrices_.offset(matrix) + column * column_stride_) * element_bytes_;
+  }
+
  private:
+  void pack_lines(const std::byte* from, int64_t count, int64_t lines, float* to, int64_t pitch) const;
   template <class Code>
   void pack_codes(const std::byte* start, int64_t count, int64_t pitch, float* packed) const;
 

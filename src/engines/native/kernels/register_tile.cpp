@@ -15,8 +15,6 @@ using ir::Address;
 using ir::Value;
 using ir::Variable;
 
-/// The tile issues one prefetch for this many bytes of B.
-constexpr int64_t kBytesPerPrefetch = 128;
 constexpr int64_t kStreamingDistance = 6 << 10;
 
 class TileGenerator {

@@ -20,7 +20,7 @@ struct TileArguments {
   int64_t accumulate;  ///< Whether to add to C. The sum over this call's depth always starts from zero.
   /// Weights that a later call will need, which the tile prefetches while it works.
   const std::byte* prefetch;
-  int64_t prefetch_step;  ///< From the function of that name; zero for none.
+  int64_t prefetch_step;  ///< Bytes from each to the next; zero for none.
   // For scaled products, whose depth is one run:
   int64_t paired_length;      ///< The part of it that is paired.
   int64_t row_terms;          ///< Bytes from each row to its correction and scale.
@@ -31,6 +31,8 @@ struct TileArguments {
 
 constexpr int kMaxTileRows = 8;
 constexpr int kMaxTileVectors = 4;
+/// The tile issues one prefetch for this many bytes of B.
+constexpr int64_t kBytesPerPrefetch = 128;
 
 /// The most rows whose sums fit the registers.
 int max_tile_rows(const Target& target, Products products, int vectors);

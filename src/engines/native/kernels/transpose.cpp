@@ -1,9 +1,11 @@
 #include "engines/native/kernels/transpose.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <utility>
 
+#include "base/every_width.h"
 #include "engines/native/codegen/target.h"
 
 namespace fusewright::native {
@@ -29,44 +31,87 @@ struct Square {
       Row row;
     };
     std::array<Held, kSide> rows;  // NOLINT(*-member-init): filled at once.
+#pragma GCC unroll 16
     for (int64_t index = 0; index < kSide; ++index) std::memcpy(&rows[index], from + index * from_pitch, sizeof(Row));
 #pragma GCC unroll 4
     for (int64_t round = 1; round < kSide; round *= 2) {
       const std::array before = rows;
+#pragma GCC unroll 8
       for (int64_t index = 0; index < kSide / 2; ++index) {
         rows[2 * index].row = interleave<0>(before[index].row, before[index + kSide / 2].row, kLanes);
         rows[2 * index + 1].row = interleave<kSide / 2>(before[index].row, before[index + kSide / 2].row, kLanes);
       }
     }
+#pragma GCC unroll 16
     for (int64_t index = 0; index < kSide; ++index) std::memcpy(to + index * to_pitch, &rows[index], sizeof(Row));
   }
 };
 
-/// Pitches count elements. The last square of each side overlaps the one before it.
+/// Goes along the source's rows, eight or more at a time. Pitches count bytes. The last square of each side overlaps
+/// the one before it.
+template <class Element>
+void transpose_along(const std::byte* from, int64_t from_pitch, std::byte* to, int64_t to_pitch, int64_t rows,
+                     int64_t columns) {
+  constexpr int64_t kSide = Square<Element>::kSide;
+  constexpr int64_t kSize = sizeof(Element);
+  constexpr int64_t kHeight = std::max<int64_t>(kSide, 8);
+  for (int64_t band = 0; band < rows; band += kHeight) {
+    for (int64_t across = 0; across < columns; across += kSide) {
+      const int64_t column = std::min(across, columns - kSide);
+#pragma GCC unroll 2
+      for (int64_t down = 0; down < kHeight; down += kSide) {
+        const int64_t row = std::min(band + down, rows - kSide);
+        Square<Element>::transpose(from + row * from_pitch + column * kSize, from_pitch,
+                                   to + column * to_pitch + row * kSize, to_pitch);
+      }
+    }
+  }
+}
+
+/// For a result whose rows would push each other out of the cache before their lines are full.
+template <class Element>
+void transpose_by_tiles(const std::byte* from, int64_t from_pitch, std::byte* to, int64_t to_pitch, int64_t rows,
+                        int64_t columns) {
+  constexpr int64_t kSide = Square<Element>::kSide;
+  constexpr int64_t kSize = sizeof(Element);
+  constexpr int64_t kTilePitch = 4 * kCacheLine;
+  constexpr int64_t kWidth = 64;
+  alignas(kCacheLine) std::array<std::byte, kWidth * kTilePitch> tile;  // NOLINT(*-member-init): written first.
+  for (int64_t down = 0; down < rows; down += kTilePitch / kSize) {
+    const int64_t row = std::min(down, rows - kSide);
+    const int64_t height = std::min(kTilePitch / kSize, rows - row);
+    for (int64_t across = 0; across < columns; across += kWidth) {
+      const int64_t column = std::min(across, columns - kSide);
+      const int64_t width = std::min(kWidth, columns - column);
+      transpose_along<Element>(from + row * from_pitch + column * kSize, from_pitch, tile.data(), kTilePitch, height,
+                               width);
+      copy_lines(tile.data(), kTilePitch, to + column * to_pitch + row * kSize, to_pitch, width, height * kSize);
+    }
+  }
+}
+
+/// Pitches count elements.
 template <class Element>
 void transpose(const std::byte* from, int64_t from_pitch, std::byte* to, int64_t to_pitch, int64_t rows,
                int64_t columns) {
-  constexpr int64_t kSide = Square<Element>::kSide;
   constexpr int64_t kSize = sizeof(Element);
-  const auto source = [&](int64_t row, int64_t column) { return from + (row * from_pitch + column) * kSize; };
-  const auto destination = [&](int64_t row, int64_t column) { return to + (column * to_pitch + row) * kSize; };
-  if (rows < kSide || columns < kSide) {
+  constexpr int64_t kCrowdingPitch = 8 * kCacheLine;
+  constexpr int64_t kWidth = 256;
+  from_pitch *= kSize;
+  to_pitch *= kSize;
+  if (std::min(rows, columns) < Square<Element>::kSide) {
     for (int64_t row = 0; row < rows; ++row) {
 #pragma GCC unroll 4
       for (int64_t column = 0; column < columns; ++column)
-        std::memcpy(destination(row, column), source(row, column), kSize);
+        std::memcpy(to + column * to_pitch + row * kSize, from + row * from_pitch + column * kSize, kSize);
     }
-    return;
-  }
-  // Where the result's rows lie far apart, each gets several cache lines at one visit.
-  const int64_t height = to_pitch >= from_pitch ? 4 * kBlock : kBlock;
-  for (int64_t band = 0; band < rows; band += height) {
-    for (int64_t across = 0; across < columns; across += kSide) {
-      const int64_t column = std::min(across, columns - kSide);
-      for (int64_t down = band; down < std::min(band + height, rows); down += kSide) {
-        const int64_t row = std::min(down, rows - kSide);
-        Square<Element>::transpose(source(row, column), from_pitch * kSize, destination(row, column), to_pitch * kSize);
-      }
+  } else if (to_pitch % kCrowdingPitch == 0) {
+    transpose_by_tiles<Element>(from, from_pitch, to, to_pitch, rows, columns);
+  } else {
+    for (int64_t part = 0, parts = ceil_div(columns, kWidth); part < parts; ++part) {
+      const Range strip = Range{0, columns}.part(part, parts);
+      transpose_along<Element>(from + strip.begin * kSize, from_pitch, to + strip.begin * to_pitch, to_pitch, rows,
+                               strip.size());
     }
   }
 }
@@ -136,6 +181,19 @@ class TransposeKernel final : public runtime::Kernel {
 };
 
 }  // namespace
+
+FUSEWRIGHT_EVERY_WIDTH void copy_lines(const std::byte* from, int64_t from_pitch, std::byte* to, int64_t to_pitch,
+                                       int64_t lines, int64_t bytes) {
+  constexpr int64_t kStep = 32;
+  for (int64_t line = 0; line < lines; ++line, from += from_pitch, to += to_pitch) {
+    if (bytes < kStep) {
+      std::memcpy(to, from, bytes);
+      continue;
+    }
+    for (int64_t done = 0; done + kStep < bytes; done += kStep) std::memcpy(to + done, from + done, kStep);
+    std::memcpy(to + bytes - kStep, from + bytes - kStep, kStep);
+  }
+}
 
 void transpose_words(const std::byte* from, int64_t from_pitch, std::byte* to, int64_t to_pitch, int64_t rows,
                      int64_t columns) {

@@ -4,6 +4,10 @@
 
 namespace fusewright::native {
 
+/// For lines too short to pay for a call of `memcpy` each. Pitches count bytes.
+void copy_lines(const std::byte* from, int64_t from_pitch, std::byte* to, int64_t to_pitch, int64_t lines,
+                int64_t bytes);
+
 /// to[j][i] = from[i][j] for four-byte elements, which need not be aligned. Pitches count elements.
 void transpose_words(const std::byte* from, int64_t from_pitch, std::byte* to, int64_t to_pitch, int64_t rows,
                      int64_t columns);

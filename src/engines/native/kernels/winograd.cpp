@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "engines/native/kernels/transpose.h"
 #include "engines/native/kernels/winograd_matrices.h"
 #include "engines/native/kernels/winograd_transforms.h"
 
@@ -123,24 +124,34 @@ class FilterKernel final : public runtime::Kernel {
   class Bound final : public BoundTiles {
    public:
     Bound(const FilterKernel& kernel, const SizeValues& sizes)
-        : BoundTiles(kernel.spec_, sizes, kernel.spec_.image.channels), kernel_(kernel) {}
+        : BoundTiles(kernel.spec_, sizes, kernel.spec_.image.channels), kernel_(kernel) {
+      scratch_bytes = kernel.spec_.positions() * pitch();
+    }
 
     void run(const runtime::Frame& frame, Range tiles, Range /*columns*/) const override {
       const int64_t padded = round_up(channels_, kernel_.panels_.lanes);
       const int64_t width = kernel_.panels_.width();
-      Pixels pixels{};
-      for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
-        find_pixels(frame, tile, m_, kernel_.zeros_, pixels);
+      std::array<Pixels, kTilesTogether> pixels;  // NOLINT(*-member-init): filled as far as it is read.
+      for (int64_t first = tiles.begin; first < tiles.end; first += kTilesTogether) {
+        const int64_t count = std::min(kTilesTogether, tiles.end - first);
+        for (int64_t tile = 0; tile < count; ++tile) find_pixels(frame, first + tile, m_, kernel_.zeros_, pixels[tile]);
         for (int64_t column = 0; column < channels_; column += width) {
-          const int64_t place = column * rows + tile * std::min(width, padded - column);
-          (column + width < channels_ ? kernel_.whole_panel_ : kernel_.last_panel_)(
-              FilterTransformCall{pixels.data(), column * kWord,
-                                  frame.buffers[kernel_.writes[0].buffer] + place * kWord, padded * rows * kWord});
+          const Routine& transform = column + width < channels_ ? kernel_.whole_panel_ : kernel_.last_panel_;
+          const int64_t line = std::min(width, padded - column) * kWord;
+          for (int64_t tile = 0; tile < count; ++tile)
+            transform(FilterTransformCall{pixels[tile].data(), column * kWord, frame.scratch + tile * line, pitch()});
+          copy_lines(frame.scratch, pitch(),
+                     frame.buffers[kernel_.writes[0].buffer] + column * rows * kWord + first * line,
+                     padded * rows * kWord, kernel_.spec_.positions(), count * line);
         }
       }
     }
 
    private:
+    /// The positions' matrices share cache sets, so their lines are gathered in scratch and written in stretches.
+    static constexpr int64_t kTilesTogether = 8;
+    int64_t pitch() const { return kTilesTogether * kernel_.panels_.width() * kWord + kCacheLine; }
+
     const FilterKernel& kernel_;
   };
 

@@ -157,6 +157,20 @@ bool scale_operands(StageBuilder& builder, Contraction& contraction, const Right
   return true;
 }
 
+/// Whether so few rows use each block of weights that vary that a packed copy of them all would not pay. Small
+/// matrices, such as attention's, are left to chains, whose bands are thinner than that.
+bool is_packed_by_kernel(const StageBuilder& builder, const Contraction& contraction, const RightOperand& b) {
+  constexpr int64_t kLeastElements = 64 << 10;
+  const auto& [matrices, depth, columns, panels, element_bytes, run] = b.packing;
+  if (b.filters || b.coded != nullptr || element_bytes != kWord || constant_weights(builder, b) != nullptr ||
+      depth.size() != 1 || (depth[0].stride != 1 && columns.stride != 1)) {
+    return false;
+  }
+  const Dim elements = depth[0].extent * columns.extent;
+  return (contraction.turns_a || (elements.is_static() && elements.hint() >= kLeastElements)) &&
+         guard_less_equal(contraction.rows_per_batch, kMaxBlockRows);
+}
+
 }  // namespace
 
 BufferId pack(StageBuilder& builder, const RightOperand& b) {
@@ -196,7 +210,10 @@ void add_contraction(StageBuilder& builder, Contraction contraction, RightOperan
       products.paired || products.is_grouped()
           ? PanelShape{code.target().lanes, kNarrowVectors}
           : PanelShape::for_columns(code.target(), contraction.columns, most_vectors);
-  if (!products.is_scaled()) {
+  if (is_packed_by_kernel(builder, contraction, b)) {
+    contraction.b = b.source.buffer;
+    contraction.packs_b = b.packing;
+  } else if (!products.is_scaled()) {
     contraction.b = pack(builder, b);
   } else if (!scale_operands(builder, contraction, b)) {
     if (products.precision != Precision::Float32) contraction.b = pack(builder, b);

@@ -60,11 +60,12 @@ int64_t pieces_of_depth(const StageBuilder& builder, const Strided& a, const Str
   constexpr int64_t kLeastLength = 1024;
   constexpr int64_t kMostPieces = 64;
   constexpr int64_t kOperandsPerSum = 16;
+  constexpr int64_t kMostColumns = 512;  // Threads can share more than these out among them.
   const Dim depth = a.shape.back();
   const Dim columns = b.shape.back();
   const Dim rows = a.shape[a.rank() - 2];
   if (!depth.is_static() || !rows.is_static() || !columns.is_static() || product(a.shape) != rows * depth ||
-      builder.static_constant(b) != nullptr) {
+      builder.static_constant(b) != nullptr || columns.hint() > kMostColumns) {
     return 1;
   }
   const int64_t length =

@@ -130,10 +130,10 @@ class WinogradLowering {
   /// The products for each position, and their transform into the result.
   Strided multiply(const Winograd& spec, Access rows, int64_t position_stride, Layout depth, RightOperand b) {
     const Strided products = tile_rows(spec, results());
-    add_contraction(
-        builder_,
-        {"products", std::move(rows), spec.tiles(), {spec.positions(), position_stride}, std::move(depth), results()},
-        std::move(b), products, {0, 1});
+    Contraction contraction{"products",       std::move(rows), spec.tiles(), {spec.positions(), position_stride},
+                            std::move(depth), results()};
+    contraction.turns_a = contraction.depth.size() == 1 && contraction.depth[0].stride != 1;
+    add_contraction(builder_, contraction, std::move(b), products, {0, 1});
     const AxisOrder order = channels_last(shape_.size());
     Strided result = builder_.temporary(DType::Float32, shape_, order);
     builder_.add_tiles(result, order, results(), {products.buffer},
