@@ -35,6 +35,11 @@ Step = Callable[[], torch.Tensor]
 """Gives the loss, or in inference the logits."""
 
 
+def _tiny() -> Case:
+    """Shows what a back end costs whatever the model."""
+    return nn.Linear(16, 16), torch.randn(16, 16), torch.randint(16, (16,))
+
+
 def _mlp() -> Case:
     layers = [nn.Linear(784, 1024), nn.GELU(), nn.Linear(1024, 1024), nn.GELU(), nn.Linear(1024, 10)]
     return nn.Sequential(*layers), torch.randn(128, 784), torch.randint(10, (128,))
@@ -59,6 +64,7 @@ def _gpt2() -> Case:
 
 
 CASES: dict[str, Callable[[], Case]] = {
+    "tiny": _tiny,
     "mlp": _mlp,
     "resnet18": lambda: _convnet("resnet18"),
     "mobilenetv2": lambda: _convnet("mobilenet_v2"),

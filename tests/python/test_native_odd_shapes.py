@@ -149,6 +149,21 @@ def test_windows_are_added_back_into_an_image(seed):
     np.testing.assert_allclose(compile_for(BEST, model).run(feed)[0], expected, atol=1e-5)
 
 
+@each_instruction_set
+@pytest.mark.parametrize("turns_left", [False, True])
+@pytest.mark.parametrize("turns_right", [False, True])
+@pytest.mark.parametrize(("depth", "columns"), [(1031, 67), (65, 1013), (1024, 256)])
+def test_weights_that_vary_serve_any_number_of_rows(instruction_set, turns_left, turns_right, depth, columns):
+    left, right = f"{depth}, n" if turns_left else f"n, {depth}", [depth, columns][:: -1 if turns_right else 1]
+    body = f"p = Gemm<transA = {turns_left:d}, transB = {turns_right:d}>(x, w, b) y = Tanh(p)"
+    model = build(f"(float[{left}] x, float{right} w) => (y) {{ {body} }}", b=weights(columns))
+    native, w = compile_for(instruction_set, model, threads=3), weights(depth, columns)
+    for rows in (37, 7, 256, 1, 300):
+        x = normal(rows, depth)
+        feed = {"x": x.T.copy() if turns_left else x, "w": w.T.copy() if turns_right else w}
+        assert relative_error(native.run(feed)[0], np.tanh(x.astype(float) @ w + weights(columns))) < 2e-6
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.int32])
 @pytest.mark.parametrize(
     ("left", "right"), [((3, 5), (5, 9)), ((2, 11, 7), (7, 37)), ((1, 7, 4), (3, 4, 21)), ((9, 1100), (1100, 150))]

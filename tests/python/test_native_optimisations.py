@@ -43,6 +43,14 @@ def test_a_transposed_operand_is_not_copied():
     assert [launch for launch in launches(model) if not launch.startswith("pack")] == ["matmul 256x256x256"]
 
 
+def test_weights_that_vary_get_a_packed_copy_only_for_many_rows():
+    def has_copy(rows):
+        model = build(f"(float[{rows}, 300] x, float[300, 400] w) => (y) {{ y = MatMul(x, w) }}")
+        return "pack" in " ".join(launches(model))
+
+    assert [has_copy(rows) for rows in (20, 256, 257)] == [False, False, True]
+
+
 def test_a_small_deep_product_is_cut_along_its_depth():
     model = build("(float[8192, 24] x, float[8192, 16] z) => (y) { t = Transpose(x) y = MatMul(t, z) }")
     assert "matmul 8*24x1024x16" in " ".join(launches(model))

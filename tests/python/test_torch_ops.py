@@ -4,7 +4,7 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from torch_cases import OPS, assert_near, check_op, compiled  # noqa: E402
+from torch_cases import OPS, assert_near, check_op, compiled, results_and_gradients  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
@@ -15,6 +15,24 @@ def fresh_compiler():
 @pytest.mark.parametrize("name", OPS)
 def test_results_and_gradients_with_fixed_and_then_free_sizes(name):
     check_op(name, "cpu", seeds=(0, 1, 2))
+
+
+@pytest.mark.parametrize(
+    ("is_causal", "mask_shape", "more_keys"),
+    [(True, None, 0), (True, None, 9), (False, None, 0), (False, "qk", 9), (False, "b1qk", 0), (False, "b11k", 9)],
+)
+def test_attention_that_is_long_enough_for_blocks_and_then_shorter(is_causal, mask_shape, more_keys):
+    def function(q, k, v, hidden=None):
+        mask = None if hidden is None else hidden > 0
+        return torch.nn.functional.scaled_dot_product_attention(q, k, v, mask, is_causal=is_causal, enable_gqa=True)
+
+    fast = compiled(function)
+    for length in (531, 520, 300, 17, 3):
+        sizes = {"b": 2, "1": 1, "q": length, "k": length + more_keys}
+        inputs = [torch.randn(2, 6, length, 8), torch.randn(2, 3, sizes["k"], 8), torch.randn(2, 3, sizes["k"], 8)]
+        if mask_shape:
+            inputs.append(torch.randint(3, [sizes[axis] for axis in mask_shape]))
+        assert_near(results_and_gradients(fast, inputs), results_and_gradients(function, inputs))
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16, torch.float16, torch.int32, torch.uint8, torch.bool])

@@ -94,6 +94,20 @@ def test_dropout_masks_change_match_in_backward_and_follow_the_seed():
     check_dropout("cpu")
 
 
+def test_stochastic_depth_drops_whole_items_by_the_seed():
+    fast = compiled(lambda x: x * x.new_empty(len(x), 1).bernoulli_(0.8))
+    x = torch.ones(2000, 3, requires_grad=True)
+    torch.manual_seed(1)
+    y, later = fast(x), fast(x)
+    y.sum().backward()
+    assert y.equal(x.grad)
+    assert y.unique(dim=0).tolist() == [[0] * 3, [1] * 3]
+    assert 0.76 < y.mean() < 0.84
+    assert not later.equal(y)
+    torch.manual_seed(1)
+    assert fast(x).equal(y)
+
+
 def test_a_checkpointed_dropout_has_the_same_mask_in_backward():
     fast = compiled(lambda x: checkpoint(nn.functional.dropout, x * 2, 0.5, use_reentrant=False), strict=False)
     x = torch.ones(500, requires_grad=True)
@@ -123,11 +137,12 @@ def test_autocast():
     assert_near((results[0].float(), gradients), exact, 3e-2)
 
 
-def test_pytorch_reads_what_a_compiled_convolution_saved():
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_pytorch_reads_what_a_compiled_convolution_saved(rank):
     def function(x, w):
-        return nn.functional.conv2d(x, w).flatten(1).lgamma().clamp(max=3)
+        return getattr(nn.functional, f"conv{rank}d")(x, w).flatten(1).lgamma().clamp(max=3)
 
-    inputs = [torch.rand(2, 9, 6, 6), torch.rand(8, 9, 3, 3) / 9]
+    inputs = [torch.rand(2, 9, *[6] * rank), torch.rand(8, 9, *[3] * rank) / 3**rank]
     assert_near(
         results_and_gradients(compiled(function, strict=False), inputs), results_and_gradients(function, inputs)
     )

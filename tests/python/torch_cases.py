@@ -220,6 +220,7 @@ OPS = {
         ),
         ["a 3 5 6"],
     ),
+    "strided-copy": (lambda i: torch.ops.prims.copy_strided(i, (1, len(i))) * 2, ["a b < 9"]),
     "causal-attention": (
         lambda q, k, v: F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True),
         ["a 4 bc 8", "a 2 bc 8", "a 2 bc 8"],

@@ -180,8 +180,8 @@ class Builder:
             return self._constant(sizes, torch.int64)
         return self.op("Concat", *(self.value(size, torch.int64).unsqueeze(0) for size in sizes), axis=0)
 
-    def iota(self, count: Size) -> Value:
-        return self.op("Range", self.value(0, torch.int64), count, 1)
+    def iota(self, count: Size, start: Size = 0, dtype: torch.dtype = torch.int64) -> Value:
+        return self.op("Range", self.value(start, dtype), start + count, 1)
 
     def random(self, distribution: str, dtype: torch.dtype, shape: Sequence[Size]) -> Value:
         """New "Uniform" or "Normal" numbers."""

@@ -7,7 +7,7 @@ from .layouts import is_dense, memory_order
 from .partition import Partition
 from .translation import is_view, op_name, tensors_of
 
-_CHANNELS_LAST = (0, 2, 3, 1)
+_IMAGE_RANKS = (3, 4, 5)
 _SAVED = "fusewright_saved_for_backward"
 
 
@@ -30,7 +30,7 @@ def is_only_saved(partition: Partition, node: Node) -> bool:
 def traced_order(node: Node) -> tuple[int, ...] | None:
     """For an input that a forward graph may have left channels last, the order that PyTorch's views rely on."""
     tensors = tensors_of(node)
-    is_image = len(tensors) == 1 and tensors[0].dim() == len(_CHANNELS_LAST) and tensors[0].layout == torch.strided
+    is_image = len(tensors) == 1 and tensors[0].dim() in _IMAGE_RANKS and tensors[0].layout == torch.strided
     return memory_order(tensors[0]) if is_image and is_dense(tensors[0]) else None
 
 
@@ -39,7 +39,7 @@ def follow_convolutions(graph: torch.fx.Graph) -> set[Node]:
     images: set[Node] = set()
     for node in graph.nodes:
         follows = op_name(node).startswith("aten.convolution") or not images.isdisjoint(node.all_input_nodes)
-        if follows and not is_view(node) and any(tensor.dim() == len(_CHANNELS_LAST) for tensor in tensors_of(node)):
+        if follows and not is_view(node) and any(tensor.dim() in _IMAGE_RANKS for tensor in tensors_of(node)):
             images.add(node)
     return images
 
@@ -49,4 +49,5 @@ def output_order(partition: Partition, node: Node, images: set[Node]) -> tuple[i
     stays_ours = all(
         partition.is_compiled(user) or (user.op == "output" and _SAVED in node.meta) for user in node.users
     )
-    return _CHANNELS_LAST if node in images and stays_ours else memory_order(node.meta["val"])
+    tensor = node.meta["val"]
+    return (0, *range(2, tensor.dim()), 1) if node in images and stays_ours else memory_order(tensor)

@@ -57,6 +57,10 @@ def hint(value: Any) -> int:
     return int(formula.xreplace(dict.fromkeys(formula.free_symbols, sympy.Integer(_GUESSED_SIZE))))
 
 
+def floor_div(size: Any, divisor: int) -> Size:
+    return size_of(functions.FloorDiv(size_of(size), divisor))
+
+
 def is_real(size: Size) -> bool:
     return isinstance(size, sympy.Expr) and not size.is_integer
 

@@ -44,6 +44,14 @@ def randn(call: Call, _shape: object) -> Value:
     return call.builder.random("Normal", call.result.dtype, call.shape)
 
 
+@translates("bernoulli.p")
+def bernoulli(call: Call, _shape: Value, chance: Size = 0.5) -> Value:
+    (chance,) = static([chance], "probability")
+    if not 0 <= chance <= 1:
+        raise Unsupported("its probability is out of range")
+    return call.builder.random("Uniform", torch.float32, call.shape) < float(chance)
+
+
 @translates("native_dropout")
 def dropout(call: Call, x: Value, chance: Size, train: bool | None) -> list[Value]:
     if train is False:

@@ -6,6 +6,7 @@ import torch
 from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
 
 from ..builder import Operand, Value
+from ..layouts import is_dense
 from .table import Call, Unsupported, translates, widened, working_type
 
 
@@ -74,6 +75,13 @@ def convert(call: Call, x: Value, _dtype: torch.dtype | None = None) -> Value:
 @translates("copy")
 def copy(call: Call, _destination: Value, source: Operand, _non_blocking: bool = False) -> Value:
     return (convert(call, source) if isinstance(source, Value) else call.promoted(source)).expand(call.shape)
+
+
+@translates("prims.copy_strided")
+def copy_strided(call: Call, x: Value, _strides: object) -> Value:
+    if not is_dense(call.result):
+        raise Unsupported("its result has gaps or overlaps")
+    return x
 
 
 @translates("add.Tensor", "add.Scalar")
