@@ -18,7 +18,7 @@ using Kind = Op::Kind;
 }  // namespace
 
 LoopWalk::LoopWalk(const LoopNest& nest, const LoopSignature& signature)
-    : nest_(nest), wide_(getenv("WIDE") ? atoi(getenv("WIDE")) : ir::target().wide_lanes()), signature_(signature) {
+    : nest_(nest), wide_(ir::target().wide_lanes()), signature_(signature) {
   scope_.indices.resize(nest.axes.size());
   const Address parameters = address_argument(offsetof(LoopArguments, parameters));
   for (int64_t index = 0; index < std::ssize(signature.parameters()); ++index) {
