@@ -212,6 +212,27 @@ Value overlap_add(Value x, int at, const WindowAxis& axis, Dim size) {
   return slice(fit_axis(x, at, axis.before + size + axis.after, zero), at, axis.before, size);
 }
 
+/// The same. Where every tap of a window meets another window, their shifted lines are summed where they lie, so that
+/// only the two ends of the axis are padded.
+Value overlap_add_in_place(Value x, int at, const WindowAxis& axis, Dim size) {
+  constexpr int64_t kMostTaps = 7;
+  const int64_t rim = axis.span() - 1;
+  const Dim count = x.dim(at + 1);
+  if (axis.stride != 1 || axis.size == 1 || axis.size > kMostTaps || !count.is_static() || count.hint() < 4 * rim)
+    return overlap_add(x, at, axis, size);
+  WindowAxis unpadded = axis;
+  unpadded.before = unpadded.after = 0;
+  const auto end = [&](Dim first_window, int64_t start) {
+    return slice(overlap_add(slice(x, at + 1, first_window, rim), at, unpadded, 2 * rim), at, start, rim);
+  };
+  const auto line = [&](int64_t tap) {
+    return slice(element_at(x, at, tap), at, rim - tap * axis.dilation, count - rim);
+  };
+  Value middle = line(0);
+  for (int64_t tap = 1; tap < axis.size; ++tap) middle = middle + line(tap);
+  return slice(prim::concat({end(0, 0), middle, end(count - rim, rim)}, at), at, axis.before, size);
+}
+
 Outputs lower_col2im(Call& call) {
   const Value x = call.input(0);
   require_rank(x, 3, "the input");
@@ -226,7 +247,8 @@ Outputs lower_col2im(Call& call) {
   for (int i = 0; i < spatial; ++i) shape.push_back(window.axes[i].count(image[i], /*ceil_mode=*/false));
   const bool has_no_sums = !is_float(x.type()) && (x.type() == DType::Bool || is_storage_type(x.type()));
   Value y = reshape(has_no_sums ? cast(x, DType::Int32) : widen(x), shape);
-  for (int i = 0; i < spatial; ++i) y = overlap_add(move_axis(y, 2 + spatial, 3 + i), 2 + i, window.axes[i], image[i]);
+  for (int i = 0; i < spatial; ++i)
+    y = overlap_add_in_place(move_axis(y, 2 + spatial, 3 + i), 2 + i, window.axes[i], image[i]);
   return cast(y, x.type());
 }
 

@@ -34,6 +34,12 @@ LAYERS = {
     "taps that never meet": (conv((1, 64, 5, 4), (20, 64, 3, 3), dilations=[9, 9], pads=[9] * 4), "20x64x20"),
     "few rows": (matmul((2, 5, 131), (2, 131, 70)), "reduce-add"),
     "few columns": (matmul((2, 33, 131), (2, 131, 7)), "reduce-add"),
+    "points": (matmul((2, 131, 3), (3, 3)), "reduce-add"),
+    "short rows, each with its own matrix": (matmul((2, 77, 13), (2, 13, 4)), "reduce-add"),
+    "phases of three colours": (
+        single_node("ConvTranspose", [normal(2, 9, 19, 37), weights(9, 3, 3, 3)], constant=(1,), strides=[2, 2]),
+        "transpose",
+    ),
     "large pooling windows": (single_node("MaxPool", [normal(2, 3, 9, 21)], kernel_shape=[5, 9], pads=[2] * 4), "max"),
     "one index for all channels": (
         single_node("Resize", [normal(2, 19, 5, 7), None, floats([1, 1, 2, 2])], constant=(2,), mode="linear"),
@@ -130,12 +136,14 @@ def test_a_last_lone_lane_of_an_interleaved_store_leaves_its_neighbours_alone(co
     assert compile_for(BEST, model).run(feed)[0].tobytes() == load(model).run(feed)[0].tobytes()
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(30))
 def test_windows_are_added_back_into_an_image(seed):
     random = np.random.default_rng(seed)
     rank = 1 + seed % 3
     block, strides, dilations, before, after = random.integers([[1], [1], [1], [0], [0]], 4, (5, rank))
     image = random.integers(7, 12, rank)
+    if seed >= 15:  # Long enough for a middle that every tap meets.
+        strides[:], image = 1, image + 14
     counts = (before + image + after - dilations * (block - 1) - 1) // strides + 1
     columns = normal(2, 3 * block.prod(), counts.prod())
     columns[0, 0, 0] = np.nan
@@ -166,7 +174,15 @@ def test_weights_that_vary_serve_any_number_of_rows(instruction_set, turns_left,
 
 @pytest.mark.parametrize("dtype", [np.float64, np.int32])
 @pytest.mark.parametrize(
-    ("left", "right"), [((3, 5), (5, 9)), ((2, 11, 7), (7, 37)), ((1, 7, 4), (3, 4, 21)), ((9, 1100), (1100, 150))]
+    ("left", "right"),
+    [
+        ((3, 5), (5, 9)),
+        ((2, 11, 7), (7, 37)),
+        ((1, 7, 4), (3, 4, 21)),
+        ((9, 1100), (1100, 150)),
+        ((2, 203, 9), (9, 37)),
+        ((2, 203, 9), (2, 9, 64)),
+    ],
 )
 def test_rows_share_the_right_operand_in_types_without_tiles(dtype, left, right):
     a, b = ((9 * normal(*shape)).round().astype(dtype) for shape in (left, right))

@@ -28,6 +28,9 @@ constexpr int64_t kRowsWorthPacking = 128;
 constexpr int64_t kTurnedRows = 144;
 constexpr int64_t kStripsPerSlab = 12;
 
+/// What a row of a strip costs however shallow it is.
+constexpr double kLeastCyclesPerRow = 12;
+
 using Tiles = std::array<std::array<Routine, kMaxTileRows>, kMaxTileVectors>;  // By vectors and rows, less one.
 
 class ContractionKernel final : public runtime::Kernel {
@@ -120,7 +123,11 @@ class BoundContraction final : public runtime::BoundKernel {
     operations =
         2.0 * static_cast<double>(rows * groups_ * group_columns_) * static_cast<double>(depth_.multiplications);
     const double weight_bytes_per_cycle = kernel.spec.rereads_weights ? 32 : 8;
-    cycles = operations / (2 * kernel.target.lanes) + static_cast<double>(shared_bytes) / weight_bytes_per_cycle;
+    const double empty_lanes =
+        static_cast<double>(padded_columns_) / static_cast<double>(std::max<int64_t>(group_columns_, 1));
+    cycles = std::max(operations * empty_lanes / (2 * kernel.target.lanes),
+                      kLeastCyclesPerRow * static_cast<double>(rows * columns)) +
+             static_cast<double>(shared_bytes) / weight_bytes_per_cycle;
     prefers_column_cuts = rows == sharing_rows && group_columns_ >= rows && !turned_;
     block_rows_ = choose_block_rows();
     slab_offset_ = (turned_ ? std::min(strips_per_group_, kStripsPerSlab) : 1) * strip_sum_bytes();

@@ -5,6 +5,7 @@
 
 #include "engines/native/loops/loop_generator.h"
 #include "engines/native/loops/loop_passes.h"
+#include "engines/native/loops/loop_walk.h"
 #include "engines/native/loops/streams.h"
 
 namespace fusewright::native {
@@ -64,7 +65,9 @@ class BoundLoopKernel final : public runtime::BoundKernel {
 class LoopKernel final : public runtime::Kernel {
  public:
   LoopKernel(LoopNest nest, std::span<const runtime::Buffer> buffers, CodeLibrary& code)
-      : routine_(std::move(nest), code), points_(routine_.nest().points()), step_(code.target().wide_lanes()) {
+      : routine_(std::move(nest), code),
+        points_(routine_.nest().points()),
+        step_(wide_step(routine_.nest(), code.target())) {
     rows = routine_.nest().rows();
     record_uses(routine_.nest(), buffers, *this);
     overwritable = find_overwritable(routine_.nest(), buffers);

@@ -1,5 +1,6 @@
 #include "engines/native/loops/loop_walk.h"
 
+#include <algorithm>
 #include <set>
 
 #include "engines/native/codegen/maths_formats.h"
@@ -17,8 +18,15 @@ using Kind = Op::Kind;
 
 }  // namespace
 
+int wide_step(const LoopNest& nest, const Target& target) {
+  const auto long_sums =
+      std::ranges::count_if(nest.ops, [](const Op& op) { return op.kind == Kind::Reduce && size_of(op.type) == 8; });
+  const int64_t registers = long_sums * 2 * target.wide_lanes() / target.lanes;
+  return 2 * registers > target.registers ? target.wide_lanes() / 2 : target.wide_lanes();
+}
+
 LoopWalk::LoopWalk(const LoopNest& nest, const LoopSignature& signature)
-    : nest_(nest), wide_(ir::target().wide_lanes()), signature_(signature) {
+    : nest_(nest), wide_(wide_step(nest, ir::target())), signature_(signature) {
   scope_.indices.resize(nest.axes.size());
   const Address parameters = address_argument(offsetof(LoopArguments, parameters));
   for (int64_t index = 0; index < std::ssize(signature.parameters()); ++index) {

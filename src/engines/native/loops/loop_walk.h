@@ -5,6 +5,9 @@
 
 namespace fusewright::native {
 
+/// The lanes of the widest step along the innermost axis: fewer where 64-bit sums would crowd the registers.
+int wide_step(const LoopNest& nest, const Target& target);
+
 /// Emits the loops over a nest's axes on a CPU, and keeps track of where each op then is.
 class LoopWalk {
  protected:

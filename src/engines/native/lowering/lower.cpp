@@ -14,9 +14,6 @@ namespace {
 
 using runtime::Buffer;
 
-/// Fewer elements along an axis leave most lanes idle.
-constexpr int64_t kLongAxis = 16;
-
 class Lowering {
  public:
   Lowering(const prim::Program& program, StageGraph& graph, Compilation& compilation)

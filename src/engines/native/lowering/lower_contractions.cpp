@@ -228,6 +228,7 @@ Strided lower_matmul(StageBuilder& builder, const Strided& a, const Strided& b) 
   if (!is_tiled(builder, a, b)) return matmul_by_loop(builder, a, b);
   if (a.type != DType::Float32) return matmul_by_shared_loops(builder, a, b);
   if (const std::optional<Strided> narrow = narrow_matmul(builder, a, b)) return *narrow;
+  if (const auto shallow = asks_for_float32(builder) ? shallow_matmul(builder, a, b) : std::nullopt) return *shallow;
   const Strided left = reads_transposed(builder, a, b) ? a : with_depth_innermost(builder, a);
   const int64_t pieces = pieces_of_depth(builder, a, b);
   if (pieces == 1) return matmul_by_tiles(builder, left, {b}, DType::Float32);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engines/native/codegen/lanes.h"
 #include "engines/native/lowering/cpu_backend.h"
 
 namespace fusewright::native {
@@ -11,11 +12,14 @@ constexpr int64_t kMostRows = 6;
 constexpr int64_t kMostColumns = 8;
 /// A dot product ends by adding up its lanes, which this depth pays for.
 constexpr int64_t kLeastDotDepth = 128;
+constexpr int64_t kMostShallowDepth = 16;
+constexpr int64_t kRowsWorthCopying = 200;
 
 /// Sums the product of the factors over `depth`, walking in `order`, for each index of the short axis `few` in turn.
-/// The first factor does not move along that. The result has the factors' rank, and is row-major.
+/// The first factor does not move along that. The result has the factors' rank, and is row-major unless
+/// it `lies_as_walked`.
 Strided sum_each(StageBuilder& builder, const std::array<Strided, 2>& factors, int few, std::span<const int> depth,
-                 const AxisOrder& order) {
+                 const AxisOrder& order, bool lies_as_walked = false) {
   const auto sum = [&](int64_t index) {
     const std::array parts{part_of(factors[0], few, index, 1), part_of(factors[1], few, index, 1)};
     return builder.reduce(prim::ScalarOp::Add, parts, depth, order);
@@ -23,12 +27,25 @@ Strided sum_each(StageBuilder& builder, const std::array<Strided, 2>& factors, i
   Dims shape = factors[0].shape;
   if (shape[few] == 1) return sum(0);
   for (const int axis : depth) shape[axis] = 1;
-  Strided result = builder.temporary(factors[0].type, shape, row_major(shape.size()));
+  Strided result = builder.temporary(factors[0].type, shape, lies_as_walked ? order : row_major(shape.size()));
   for (int64_t index = 0; index < shape[few].hint(); ++index) builder.copy(sum(index), part_of(result, few, index, 1));
   return result;
 }
 
 bool is_at_most(Dim size, int64_t most) { return size.is_static() && size.hint() <= most; }
+
+/// A row-major copy whose rows are an odd number of cache lines apart, so that a strip of its columns fills a cache
+/// evenly.
+Strided with_spaced_rows(StageBuilder& builder, const Strided& x) {
+  const Dim per_line = kCacheLine / static_cast<int64_t>(size_of(x.type));
+  const Strided distinct = compacted(x);
+  Dims spaced = distinct.shape;
+  spaced.back() = (floor_div(ceil_div(spaced.back(), per_line), Dim(2)) * 2 + 1) * per_line;
+  const Strided copy =
+      part_of(builder.temporary(x.type, spaced, row_major(x.rank())), x.rank() - 1, 0, distinct.shape.back());
+  builder.copy(distinct, copy);
+  return expanded(copy, x.shape);
+}
 
 }  // namespace
 
@@ -49,19 +66,34 @@ std::optional<Strided> narrow_matmul(StageBuilder& builder, const Strided& a, co
       sum_each(builder, factors.both, has_few_rows ? m : m + 2, {{factors.depth}}, factors.order));
 }
 
+std::optional<Strided> shallow_matmul(StageBuilder& builder, const Strided& a, const Strided& b) {
+  const int m = static_cast<int>(a.rank()) - 2;
+  if (!is_at_most(a.shape.back(), kMostShallowDepth) || !is_at_most(b.shape.back(), ir::kMostNearStride) ||
+      is_at_most(a.shape[m], 2 * kLongAxis) || a.is_broadcast()) {
+    return std::nullopt;
+  }
+  AxisOrder by_rows = row_major(m + 2);
+  std::swap(by_rows[m], by_rows[m + 1]);
+  const bool lies_well = a.strides[m].is_static() && ir::loads_by_vectors(a.strides[m].hint());
+  const MatMulFactors factors(lies_well ? a : builder.dense(a, by_rows), b);
+  AxisOrder order = row_major(m + 3);
+  std::swap(order[m], order[m + 2]);
+  return factors.without_depth(sum_each(builder, factors.both, m + 2, {{factors.depth}}, order, true));
+}
+
 Strided matmul_by_shared_loops(StageBuilder& builder, const Strided& a, const Strided& b) {
-  // With 16 registers, the sums of a third row of 64-bit numbers would spill.
-  const int64_t sharers = size_of(a.type) == 8 && cpu_of(builder).code.target().registers <= 16 ? 2 : 3;
   const int m = static_cast<int>(a.rank()) - 2;
   const int64_t rows = a.shape[m].hint();
-  if (!a.shape[m].is_static() || rows < sharers || is_at_most(b.shape.back(), kMostColumns))
+  if (!a.shape[m].is_static() || rows < 2 || is_at_most(b.shape.back(), kMostColumns))
     return matmul_by_loop(builder, a, b);
+  const int64_t sharers = std::min(rows / 2, kMostRows);
+  const Strided right = rows >= kRowsWorthCopying ? with_spaced_rows(builder, b) : b;
   Dims shape = a.shape;
   shape.back() = b.shape.back();
   Strided result = builder.temporary(a.type, shape, row_major(shape.size()));
   for (int64_t first = 0, count = 0; first < rows; first += count) {
-    count = first < rows / sharers * sharers ? rows / sharers : rows - first;
-    builder.copy(matmul_by_loop(builder, part_of(a, m, first, count), b), part_of(result, m, first, count));
+    count = first < rows / sharers * sharers ? rows / sharers : 1;
+    builder.copy(matmul_by_loop(builder, part_of(a, m, first, count), right), part_of(result, m, first, count));
   }
   return result;
 }

@@ -10,7 +10,11 @@ namespace fusewright::native {
 /// For a matmul of which one side has a few rows or columns, and is not worth packing. Nothing for any other.
 std::optional<Strided> narrow_matmul(StageBuilder& builder, const Strided& a, const Strided& b);
 
-/// For a type that has no tiles. Two or three parts of the rows take the place of the few.
+/// For many short rows that give a few results each, as when points are transformed: with the lanes along the rows.
+/// Nothing for any other matmul.
+std::optional<Strided> shallow_matmul(StageBuilder& builder, const Strided& a, const Strided& b);
+
+/// For a type that has no tiles. Up to six parts of the rows take the place of the few.
 Strided matmul_by_shared_loops(StageBuilder& builder, const Strided& a, const Strided& b);
 
 /// With the lanes along the image's lines. It must have its channels first, as the result then has.

@@ -10,6 +10,26 @@ namespace fusewright::native {
 
 using runtime::Buffer;
 
+namespace {
+
+/// For a copy whose destination has very short runs: the order in which its source would fill vectors that are stored
+/// with small gaps. Nothing if it lies so already, or no order would.
+std::optional<AxisOrder> order_to_interleave(const Strided& from, const Strided& to) {
+  AxisOrder order = from.order();
+  const auto line = std::ranges::find_if(order, [&](int axis) {
+    return from.moves(axis) && from.shape[axis].hint() >= kLongAxis && to.strides[axis].is_static() &&
+           ir::loads_by_vectors(to.strides[axis].hint());
+  });
+  if (line == order.end() || from.is_broadcast() || from.buffer == kOffsetsBuffer ||
+      *line == innermost_axis(from.shape, order)) {
+    return std::nullopt;
+  }
+  std::rotate(line, line + 1, order.end());
+  return order;
+}
+
+}  // namespace
+
 std::string describe_walk(const Access& access) {
   std::string text = fmt::format("@{}", access.offset);
   for (const Run& run : access.layout) text += fmt::format("[{}:{}]", run.extent, run.stride);
@@ -123,6 +143,12 @@ void StageBuilder::copy(const Strided& from, const Strided& to) {
     // A copy into very short runs goes along its source.
     const Dim run = to.shape[std::max(innermost_axis(to.shape, order), 0)];
     const bool interleaves = run.is_static() && run.hint() <= ir::kMostNearStride;
+    if (interleaves && !compilation.backend.walks_crosswise()) {
+      if (const std::optional<AxisOrder> by_lines = order_to_interleave(from, to)) {
+        copy(reordered(from, *by_lines), to);
+        return;
+      }
+    }
     if ((compilation.backend.walks_crosswise() || interleaves) && !from.is_broadcast()) order = from.order();
   } else if (!from.is_broadcast()) {
     // Walking the source as it was written lets the copy become a store of its producer.

@@ -9,6 +9,9 @@ namespace fusewright::native {
 /// A permutation of a value's axes, outermost in memory first.
 using AxisOrder = std::vector<int>;
 
+/// Fewer elements along an axis leave most lanes idle.
+constexpr int64_t kLongAxis = 16;
+
 /// Where a value's elements lie. Views, and most reshapes, only change this.
 struct Strided {
   BufferId buffer;
