@@ -20,9 +20,11 @@ enum class Precision : uint8_t {
   BFloat16Weights,  ///< The stored weights alone.
   TensorFloat32,    ///< Both operands, rounded to float16's digits within float32's range. Only on a GPU.
   Int16Fine,        ///< `Int16` with three times the scales.
+  Int16Weights,     ///< As `Int8Weights`, with about a seventh of `Float16`'s error.
 };
 
-/// "fp32", "int16", "bf16", "fp16", "int8", "int8-static", "int8-weights", "bf16-weights", "tf32" or "int16-fine".
+/// "fp32", "int16", "bf16", "fp16", "int8", "int8-static", "int8-weights", "bf16-weights", "tf32", "int16-fine" or
+/// "int16-weights".
 std::string_view name_of(Precision precision);
 /// The reverse. Throws `Error`, listing the names, for any other.
 Precision parse_precision(std::string_view name);

@@ -8,8 +8,9 @@
 namespace fusewright {
 namespace {
 
-constexpr auto kNames = std::to_array<std::string_view>(
-    {"fp32", "int16", "bf16", "fp16", "int8", "int8-static", "int8-weights", "bf16-weights", "tf32", "int16-fine"});
+constexpr auto kNames =
+    std::to_array<std::string_view>({"fp32", "int16", "bf16", "fp16", "int8", "int8-static", "int8-weights",
+                                     "bf16-weights", "tf32", "int16-fine", "int16-weights"});
 
 }  // namespace
 

@@ -22,6 +22,8 @@ double of_layer(Precision precision) {
   switch (precision) {
     case Precision::Float32:
       return 0;
+    case Precision::Int16Weights:
+      return 2e-4;
     case Precision::Int16:
     case Precision::Int16Fine:
     case Precision::Float16:

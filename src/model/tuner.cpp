@@ -1,6 +1,7 @@
 #include "model/tuner.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <ranges>
 
@@ -58,11 +59,13 @@ StatisticsByLayer gather_statistics(const Session& model, std::span<const Sample
   return collector->statistics();
 }
 
-/// Static int8 clips what the samples did not reach and loses NaN, so it is only for pins. bf16 weights take the bytes
-/// of fp16 weights for more error.
+/// Static int8 clips what the samples did not reach and loses NaN, so it is only for pins. Of the 16-bit weights, which
+/// take the same time, only the most accurate are tried.
 bool is_candidate(Precision precision, std::span<const Precision> available) {
-  return precision != Precision::Int8Static &&
-         (precision != Precision::BFloat16Weights || std::ranges::count(available, Precision::Float16) == 0);
+  constexpr std::array kShortWeights{Precision::Int16Weights, Precision::Float16, Precision::BFloat16Weights};
+  if (std::ranges::count(kShortWeights, precision) == 0) return precision != Precision::Int8Static;
+  const auto* const best = std::ranges::find_first_of(kShortWeights, available);
+  return best != kShortWeights.end() && *best == precision;
 }
 
 std::vector<Precision> precisions_to_time(const std::vector<Precision>& available, const PrecisionByLayer& pins) {

@@ -9,10 +9,10 @@
 namespace fusewright {
 namespace {
 
-constexpr std::array kWidestFirst{Precision::Float32,       Precision::Int16Fine,   Precision::Int16,
-                                  Precision::TensorFloat32, Precision::Float16,     Precision::BFloat16Weights,
-                                  Precision::BFloat16,      Precision::Int8Weights, Precision::Int8,
-                                  Precision::Int8Static};
+constexpr std::array kWidestFirst{
+    Precision::Float32,       Precision::Int16Weights, Precision::Int16Fine,       Precision::Int16,
+    Precision::TensorFloat32, Precision::Float16,      Precision::BFloat16Weights, Precision::BFloat16,
+    Precision::Int8Weights,   Precision::Int8,         Precision::Int8Static};
 /// A smaller gain, as a share of the layer's time, may be noise and is not worth any error.
 constexpr double kLeastGain = 0.03;
 /// A group is left whole if less than this share of all the layers' time hangs on it.
@@ -33,8 +33,9 @@ bool is_faster(const TimedLayer& layer, Precision a, Precision b) {
 std::vector<TimedLayer> without_needless_rounding(std::vector<TimedLayer> layers) {
   constexpr double kClearGain = 0.15;
   constexpr std::array kRivals{
-      std::pair(Precision::Int16, Precision::Float16), std::pair(Precision::Int16Fine, Precision::Float16),
-      std::pair(Precision::BFloat16, Precision::Float16), std::pair(Precision::Int8, Precision::Int8Weights)};
+      std::pair(Precision::Int16, Precision::Int16Weights), std::pair(Precision::Int16Fine, Precision::Int16Weights),
+      std::pair(Precision::BFloat16, Precision::Int16Weights), std::pair(Precision::BFloat16, Precision::Float16),
+      std::pair(Precision::Int8, Precision::Int8Weights)};
   for (TimedLayer& layer : layers) {
     std::map<Precision, double>& seconds = layer.seconds;
     for (const auto& [both, weights_alone] : kRivals) {

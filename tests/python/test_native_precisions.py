@@ -12,10 +12,10 @@ from small_models import random_floats
 
 # The relative L2 error of a row, on normal operands.
 ERRORS = {"int16": 3e-4, "fp16": 4e-4, "bf16": 4e-3, "int8": 2e-2, "int8-weights": 1e-2, "bf16-weights": 3e-3}
-ERRORS["int16-fine"] = ERRORS["int16"]
+ERRORS |= {"int16-fine": ERRORS["int16"], "int16-weights": 4e-5}
 # Pairing, ragged columns, a depth that ends inside a vector, and several blocks of it.
 SHAPES = [(16, 8), (50, 33), (96, 64), (250, 70), (384, 128), (1000, 96)]
-EVERYWHERE = {"int8-weights", "bf16-weights"}
+EVERYWHERE = {"int16-weights", "int8-weights", "bf16-weights"}
 
 
 def precisions_of(instruction_set):

@@ -20,6 +20,8 @@ float multiplier(const ScaledFormat& format, float squares, float largest, int64
       // Rounding adds at most a half to each element.
       return std::min((kMostInt16Norm - std::sqrt(static_cast<float>(depth)) / 2) / std::sqrt(squares),
                       format.most_int16() / largest);
+    case Precision::Int16Weights:
+      return INT16_MAX / largest;
     case Precision::Int8:
     case Precision::Int8Weights:
       return INT8_MAX / largest;
@@ -37,6 +39,7 @@ Bits shortened(Columns x, int bits) {
 Bits encode(Precision precision, Columns x) {
   switch (precision) {
     case Precision::Int16:
+    case Precision::Int16Weights:
       return reinterpret_cast<Bits>(x + kRounder) & UINT16_MAX;
     case Precision::Int8:
     case Precision::Int8Weights:

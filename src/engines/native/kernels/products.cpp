@@ -17,8 +17,16 @@ int64_t Products::elements_per_word() const {
 
 int64_t Products::weight_bytes(int64_t words) const {
   if (is_grouped()) return words * elements_per_word() * groups.bits / 8 + words / groups.words * kGroupTermBytes;
-  if (precision == Precision::Int8Weights) return words;
-  return words * (precision == Precision::Float16 || precision == Precision::BFloat16Weights ? 2 : kWord);
+  switch (precision) {
+    case Precision::Int8Weights:
+      return words;
+    case Precision::Int16Weights:
+    case Precision::Float16:
+    case Precision::BFloat16Weights:
+      return 2 * words;
+    default:
+      return kWord * words;
+  }
 }
 
 std::string Products::describe() const {
@@ -36,6 +44,8 @@ Value Products::load_weights(ir::Address address) const {
       return ir::convert(load(DType::Float16), DType::Float32);
     case Precision::BFloat16Weights:
       return ir::reinterpret(ir::convert(load(DType::UInt16), DType::UInt32) << 16, DType::Float32);
+    case Precision::Int16Weights:
+      return ir::convert(ir::convert(load(DType::Int16), DType::Int32), DType::Float32);
     case Precision::Int8Weights:
       return ir::convert(ir::convert(load(DType::Int8), DType::Int32), DType::Float32);
     default:
@@ -67,7 +77,7 @@ Value Products::add(Value a, Value b) const {
 }
 
 std::vector<Precision> lower_precisions(const Target& target) {
-  std::vector<Precision> precisions{Precision::Int8Weights, Precision::BFloat16Weights};
+  std::vector<Precision> precisions{Precision::Int16Weights, Precision::Int8Weights, Precision::BFloat16Weights};
   // AVX2 and all above it multiply pairs of int16 and convert float16.
   if (target.lanes >= 8)
     precisions.insert(precisions.end(), {Precision::Int16, Precision::Int16Fine, Precision::Float16});
