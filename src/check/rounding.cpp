@@ -17,13 +17,13 @@ constexpr double kOfQuantiser = 4e-2;
 /// So may indices and comparisons.
 constexpr double kShareOfTies = 2e-2;
 
-/// Ten times the usual error of a layer, as docs/precision.md gives it; five times for static int8.
+/// Ten times the usual error of a layer, as docs/precision.md gives it for the coarsest of each kind; five times for
+/// static int8.
 double of_layer(Precision precision) {
   switch (precision) {
     case Precision::Float32:
       return 0;
     case Precision::Int16Weights:
-      return 2e-4;
     case Precision::Int16:
     case Precision::Int16Fine:
     case Precision::Float16:

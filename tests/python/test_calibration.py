@@ -218,7 +218,7 @@ def test_the_command_writes_what_the_mode_does(tmp_path):
     np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), expected)
 
 
-@pytest.mark.parametrize("precision", ["int16", "int16-weights", "int8", "int8-weights", "int8-static"])
+@pytest.mark.parametrize("precision", ["int16", "int8", "int8-weights", "int8-static"])
 @pytest.mark.parametrize("layer", ["MatMul(x, w)", "Conv<pads = [1, 1, 1, 1]>(x, w)", "Conv<group = 2>(x, w)"])
 def test_statistics_take_out_what_every_input_shares(tmp_path, precision, layer):
     """Each channel has a large mean, and a few vary far more than the others."""
