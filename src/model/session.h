@@ -40,6 +40,7 @@ class Session {
   const std::string& instruction_set() const { return loaded_->lineup.candidates.front().target; }
   /// Those that any named engine has.
   std::vector<Precision> lower_precisions() const { return loaded_->lower_precisions(); }
+  const flow::Lineup& lineup() const { return loaded_->lineup; }
   /// Those that it was made with, without the plan, the samples and the example.
   const Options& options() const { return loaded_->options; }
   const EngineSettings& settings() const { return loaded_->settings; }

@@ -59,19 +59,21 @@ StatisticsByLayer gather_statistics(const Session& model, std::span<const Sample
   return collector->statistics();
 }
 
-/// Static int8 clips what the samples did not reach and loses NaN, so it is only for pins. Of the 16-bit weights, which
-/// take the same time, only the most accurate are tried.
-bool is_candidate(Precision precision, std::span<const Precision> available) {
+/// Static int8 clips what the samples did not reach and loses NaN, so it is only for pins. Of an engine's 16-bit
+/// weights, which take the same time, only the most accurate are tried.
+bool is_candidate(Precision precision, const Session& model) {
   constexpr std::array kShortWeights{Precision::Int16Weights, Precision::Float16, Precision::BFloat16Weights};
   if (std::ranges::count(kShortWeights, precision) == 0) return precision != Precision::Int8Static;
-  const auto* const best = std::ranges::find_first_of(kShortWeights, available);
-  return best != kShortWeights.end() && *best == precision;
+  return std::ranges::any_of(model.lineup().candidates, [&](const flow::Candidate& engine) {
+    const auto* const best = std::ranges::find_first_of(kShortWeights, engine.lower_precisions());
+    return !engine.is_fallback && best != kShortWeights.end() && *best == precision;
+  });
 }
 
-std::vector<Precision> precisions_to_time(const std::vector<Precision>& available, const PrecisionByLayer& pins) {
-  std::vector<Precision> precisions;
-  std::ranges::copy_if(available, std::back_inserter(precisions), [&](Precision precision) {
-    return is_candidate(precision, available) || std::ranges::count(pins | std::views::values, precision) > 0;
+std::vector<Precision> precisions_to_time(const Session& model, const PrecisionByLayer& pins) {
+  std::vector<Precision> precisions = model.lower_precisions();
+  std::erase_if(precisions, [&](Precision precision) {
+    return !is_candidate(precision, model) && std::ranges::count(pins | std::views::values, precision) == 0;
   });
   return precisions;
 }
@@ -86,9 +88,8 @@ std::vector<TimedLayer> free_layers(std::vector<TimedLayer> layers, const Precis
     }
   }
   std::erase_if(layers, [&](const TimedLayer& layer) { return pins.contains(layer.label); });
-  const std::vector<Precision> available = model.lower_precisions();
   for (TimedLayer& layer : layers) {
-    std::erase_if(layer.seconds, [&](const auto& timed) { return !is_candidate(timed.first, available); });
+    std::erase_if(layer.seconds, [&](const auto& timed) { return !is_candidate(timed.first, model); });
   }
   return layers;
 }
@@ -187,7 +188,7 @@ PrecisionPlan tune(const Graph& graph, const Options& options) {
   progress.begin("timing each layer");
   const Call typical = model.signature().check(typical_feed(samples));
   const std::vector<TimedLayer> layers =
-      time_layers(model, precisions_to_time(model.lower_precisions(), pins), statistics, typical, progress);
+      time_layers(model, precisions_to_time(model, pins), statistics, typical, progress);
 
   progress.begin("searching");
   const Stopwatch watch;

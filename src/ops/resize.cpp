@@ -140,8 +140,8 @@ Value filter(Value x, const ResizedAxis& resized, Value position, const Method& 
 Value resize(Value input, const std::vector<ResizedAxis>& axes, const Method& method) {
   const bool mixes = method.mode != Mode::Nearest;
   const bool crops = method.coordinates == Coordinates::Crop;
-  const DType exact = size_of(input.type()) == 1 ? DType::Float32 : DType::Float64;
-  Value x = !mixes ? input : widen(is_float(input.type()) ? input : cast(input, exact));
+  const DType for_integers = size_of(input.type()) == 1 ? DType::Float32 : DType::Float64;
+  Value x = !mixes ? input : widen(is_float(input.type()) ? input : cast(input, for_integers));
   Value inside;
   for (const ResizedAxis& resized : axes) {
     const int axis = resized.axis;

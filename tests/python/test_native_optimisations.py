@@ -56,6 +56,14 @@ def test_a_small_deep_product_is_cut_along_its_depth():
     assert "matmul 8*24x1024x16" in " ".join(launches(model))
 
 
+def test_the_narrow_operand_of_a_gradient_is_the_one_that_is_turned():
+    model = build("(float[900, 96] x, float[900, 16] z) => (y) { t = Transpose(x) y = MatMul(t, z) }")
+    assert "matmul 16x900x96" in " ".join(launches(model))
+    feed = {"x": random_floats(900, 96), "z": random_floats(900, 16, seed=1)}
+    (y,) = fusewright.compile(model.SerializeToString()).run(feed)
+    np.testing.assert_allclose(y, feed["x"].T.astype(float) @ feed["z"], atol=1e-4)
+
+
 def test_a_window_is_fed_band_by_band_across_other_work():
     body = """a = Conv(x, up) other = MatMul(z, z) d = Conv<group = 48, pads = [1, 1, 1, 1]>(a, f)
               y = Transpose<perm = [0, 2, 3, 1]>(d)"""

@@ -281,7 +281,8 @@ class BoundContraction final : public runtime::BoundKernel {
     TileArguments call{.c_pitch = simple != nullptr ? simple->result_pitch() : kStripColumns * kWord};
     for (const DepthBlock& block : visit.blocks) {
       const bool last = &block == &depth_.blocks.back();
-      const bool leaves_strip = &block == &visit.blocks.back() && (last || strip.end < group_columns_);
+      const bool leaves_strip =
+          &block == &visit.blocks.back() && (last || place.column + strip.size() < group_columns_);
       const Range next = (leaves_strip ? visit.blocks.front() : *(&block + 1)).bytes;
       const int64_t next_per_tile = tiling.prefetches ? next.size() / tiling.tiles : 0;
       const int64_t operations_per_row = 2 * strip.size() * (block.depth.size() - block.paired_length / 3);

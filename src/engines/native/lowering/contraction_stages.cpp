@@ -158,7 +158,7 @@ bool scale_operands(StageBuilder& builder, Contraction& contraction, const Right
 }
 
 /// Whether so few rows use each block of weights that vary that a packed copy of them all would not pay. Small
-/// matrices, such as attention's, are left to chains, whose bands are thinner than that.
+/// matrices, such as attention's, are left to chains, whose bands are thinner than that, unless A is turned in slabs.
 bool is_packed_by_kernel(const StageBuilder& builder, const Contraction& contraction, const RightOperand& b) {
   constexpr int64_t kLeastElements = 64 << 10;
   const auto& [matrices, depth, columns, panels, element_bytes, run] = b.packing;
@@ -167,7 +167,8 @@ bool is_packed_by_kernel(const StageBuilder& builder, const Contraction& contrac
     return false;
   }
   const Dim elements = depth[0].extent * columns.extent;
-  return (contraction.turns_a || (elements.is_static() && elements.hint() >= kLeastElements)) &&
+  const bool is_large = elements.is_static() && elements.hint() >= kLeastElements;
+  return (is_large || (contraction.turns_a && contraction.rows_per_batch.is_static())) &&
          guard_less_equal(contraction.rows_per_batch, kMaxBlockRows);
 }
 

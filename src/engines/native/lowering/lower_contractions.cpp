@@ -54,6 +54,18 @@ bool reads_transposed(const StageBuilder& builder, const Strided& a, const Strid
   return a.moves(m) && a.strides[m] == 1 && a.moves(m + 1) && builder.static_constant(b) == nullptr;
 }
 
+Strided transposed(const Strided& x) { return with_axes_swapped(x, x.rank() - 2, x.rank() - 1); }
+
+/// Whether the transposed product would turn much less and fill more lanes, as for the gradient of a narrow layer.
+bool is_better_transposed(const StageBuilder& builder, const Strided& a, const Strided& b) {
+  constexpr int64_t kMostColumns = 48;
+  const Dim rows = a.shape[a.rank() - 2];
+  const Dim columns = b.shape.back();
+  return reads_transposed(builder, a, b) && reads_transposed(builder, transposed(b), a) && !a.is_broadcast() &&
+         !b.is_broadcast() && rows.is_static() && columns.is_static() && columns.hint() <= kMostColumns &&
+         rows.hint() >= 2 * columns.hint() && a.shape.back().hint() >= 4 * rows.hint();
+}
+
 /// Into how many pieces to cut the depth of a product that is small beside its operands, as the gradient of weights is.
 /// Each thread then reads its own part of both, once.
 int64_t pieces_of_depth(const StageBuilder& builder, const Strided& a, const Strided& b) {
@@ -229,6 +241,7 @@ Strided lower_matmul(StageBuilder& builder, const Strided& a, const Strided& b) 
   if (a.type != DType::Float32) return matmul_by_shared_loops(builder, a, b);
   if (const std::optional<Strided> narrow = narrow_matmul(builder, a, b)) return *narrow;
   if (const auto shallow = asks_for_float32(builder) ? shallow_matmul(builder, a, b) : std::nullopt) return *shallow;
+  if (is_better_transposed(builder, a, b)) return transposed(lower_matmul(builder, transposed(b), transposed(a)));
   const Strided left = reads_transposed(builder, a, b) ? a : with_depth_innermost(builder, a);
   const int64_t pieces = pieces_of_depth(builder, a, b);
   if (pieces == 1) return matmul_by_tiles(builder, left, {b}, DType::Float32);

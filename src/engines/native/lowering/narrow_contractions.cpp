@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engines/native/codegen/lanes.h"
-#include "engines/native/lowering/cpu_backend.h"
 
 namespace fusewright::native {
 namespace {
@@ -86,7 +85,7 @@ Strided matmul_by_shared_loops(StageBuilder& builder, const Strided& a, const St
   const int64_t rows = a.shape[m].hint();
   if (!a.shape[m].is_static() || rows < 2 || is_at_most(b.shape.back(), kMostColumns))
     return matmul_by_loop(builder, a, b);
-  const int64_t sharers = std::min(rows / 2, kMostRows);
+  const int64_t sharers = std::clamp<int64_t>(rows / 2, 2, kMostRows);
   const Strided right = rows >= kRowsWorthCopying ? with_spaced_rows(builder, b) : b;
   Dims shape = a.shape;
   shape.back() = b.shape.back();

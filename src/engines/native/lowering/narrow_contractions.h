@@ -14,7 +14,8 @@ std::optional<Strided> narrow_matmul(StageBuilder& builder, const Strided& a, co
 /// Nothing for any other matmul.
 std::optional<Strided> shallow_matmul(StageBuilder& builder, const Strided& a, const Strided& b);
 
-/// For a type that has no tiles. Up to six parts of the rows take the place of the few.
+/// For a type that has no tiles. Up to six equal parts of the rows take the place of the few, and then
+/// the rows that are left over.
 Strided matmul_by_shared_loops(StageBuilder& builder, const Strided& a, const Strided& b);
 
 /// With the lanes along the image's lines. It must have its channels first, as the result then has.
