@@ -64,6 +64,12 @@ def test_the_narrow_operand_of_a_gradient_is_the_one_that_is_turned():
     np.testing.assert_allclose(y, feed["x"].T.astype(float) @ feed["z"], atol=1e-4)
 
 
+def test_each_thread_has_its_own_sequences_in_a_recurrent_step():
+    graph = "(float[30, 8, 16] x) => (y) { y = LSTM<hidden_size = 128>(x, w, r) }"
+    kernels = launches(build(graph, w=weights(1, 512, 16), r=weights(1, 512, 128)))
+    assert any(re.search(r"matmul 8x128x512[^|]*\| loop 8x128", launch) for launch in kernels)
+
+
 def test_a_window_is_fed_band_by_band_across_other_work():
     body = """a = Conv(x, up) other = MatMul(z, z) d = Conv<group = 48, pads = [1, 1, 1, 1]>(a, f)
               y = Transpose<perm = [0, 2, 3, 1]>(d)"""

@@ -28,6 +28,10 @@ constexpr int64_t kRowsWorthPacking = 128;
 constexpr int64_t kTurnedRows = 144;
 constexpr int64_t kStripsPerSlab = 12;
 
+/// Up to this size, each core keeps all of a step's weights near, and few rows pay for reading them. A thread then has
+/// its own sequences from step to step.
+constexpr int64_t kStepWeightBytes = 1 << 20;
+constexpr int64_t kRowsSharingStepWeights = 4;
 /// What a row of a strip costs however shallow it is.
 constexpr double kLeastCyclesPerRow = 12;
 
@@ -98,6 +102,7 @@ class BoundContraction final : public runtime::BoundKernel {
   BoundContraction(const ContractionKernel& kernel, const SizeValues& sizes)
       : kernel_(kernel),
         a_rows_(kernel.spec.a.layout, sizes),
+        batch_rows_(sizes(kernel.spec.rows_per_batch)),
         a_offset_(sizes(kernel.spec.a.offset)),
         groups_(sizes(kernel.spec.groups.extent)),
         group_stride_(sizes(kernel.spec.groups.stride)),
@@ -105,7 +110,7 @@ class BoundContraction final : public runtime::BoundKernel {
         padded_columns_(round_up(group_columns_, kernel.spec.panels.lanes)),
         panel_width_(kernel.spec.panels.width()),
         tile_rows_(max_tile_rows(kernel.target, kernel.spec.products, kernel.spec.panels.vectors)),
-        streams_(kernel.may_stream && sizes(kernel.spec.rows_per_batch) <= tile_rows_),
+        streams_(kernel.may_stream && batch_rows_ <= tile_rows_),
         strip_width_(streams_ ? panel_width_ : kStripColumns / panel_width_ * panel_width_),
         strips_per_group_(ceil_div(group_columns_, strip_width_)),
         element_bytes_(kernel.spec.element_bytes()),
@@ -117,8 +122,9 @@ class BoundContraction final : public runtime::BoundKernel {
     if (kernel.spec.packs_b) packer_.emplace(*kernel.spec.packs_b, sizes);
     rows = a_rows_.count();
     columns = groups_ * strips_per_group_;
-    sharing_rows = sizes(kernel.spec.rows_per_batch);
     shared_bytes = groups_ * padded_columns_ * column_bytes_;
+    const bool is_near = kernel.spec.is_step && shared_bytes <= kStepWeightBytes;
+    sharing_rows = is_near ? std::min(batch_rows_, kRowsSharingStepWeights) : batch_rows_;
     least_band = packer_ ? kRowsWorthPacking : 1;
     operations =
         2.0 * static_cast<double>(rows * groups_ * group_columns_) * static_cast<double>(depth_.multiplications);
@@ -128,7 +134,7 @@ class BoundContraction final : public runtime::BoundKernel {
     cycles = std::max(operations * empty_lanes / (2 * kernel.target.lanes),
                       kLeastCyclesPerRow * static_cast<double>(rows * columns)) +
              static_cast<double>(shared_bytes) / weight_bytes_per_cycle;
-    prefers_column_cuts = rows == sharing_rows && group_columns_ >= rows && !turned_;
+    prefers_column_cuts = rows == batch_rows_ && group_columns_ >= rows && !turned_;
     block_rows_ = choose_block_rows();
     slab_offset_ = (turned_ ? std::min(strips_per_group_, kStripsPerSlab) : 1) * strip_sum_bytes();
     block_offset_ = slab_offset_ + (turned_ ? block_rows_ * TurnedOperand::kPitch : 0);
@@ -139,8 +145,8 @@ class BoundContraction final : public runtime::BoundKernel {
 
   void run(const runtime::Frame& frame, Range band, Range strips) const override {
     for (int64_t first = band.begin; first < band.end;) {
-      const int64_t batch = first / sharing_rows;
-      const Range in_batch{first, std::min(band.end, (batch + 1) * sharing_rows)};
+      const int64_t batch = first / batch_rows_;
+      const Range in_batch{first, std::min(band.end, (batch + 1) * batch_rows_)};
       const int64_t blocks = ceil_div(in_batch.size(), block_rows_);
       for (int64_t block = 0; block < blocks; ++block) {
         std::array<const std::byte*, kMaxBlockRows> a_rows;  // NOLINT(*-member-init): filled as far as it is read.
@@ -340,6 +346,7 @@ class BoundContraction final : public runtime::BoundKernel {
 
   const ContractionKernel& kernel_;
   BoundLayout a_rows_;
+  int64_t batch_rows_;
   int64_t a_offset_;
   int64_t groups_;
   int64_t group_stride_;

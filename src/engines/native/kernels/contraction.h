@@ -28,6 +28,8 @@ struct Contraction {
   /// Whether a symbolic number of rows may well come to fit one tile, as a decoder's tokens do and an image's pixels do
   /// not.
   bool rows_may_be_few = false;
+  /// Whether it is part of a step that runs many times over, as a recurrent layer's does.
+  bool is_step = false;
   /// Whether A is a transposed float32 matrix, which the kernel turns piece by piece. It then has one run of depth and
   /// plain products.
   bool turns_a = false;

@@ -192,7 +192,8 @@ BufferId pack(StageBuilder& builder, const RightOperand& b) {
 void add_contraction(StageBuilder& builder, Contraction contraction, RightOperand b, const Strided& result,
                      const AxisOrder& order) {
   CodeLibrary& code = cpu_of(builder).code;
-  contraction.rereads_weights = cpu_of(builder).weights_stay_cached && contraction.rows_per_batch.is_static() &&
+  contraction.is_step = cpu_of(builder).weights_stay_cached;
+  contraction.rereads_weights = contraction.is_step && contraction.rows_per_batch.is_static() &&
                                 contraction.rows_per_batch.hint() <= kLoadBoundRows;
   Products& products = contraction.products;
   if (result.type == DType::Int32) {
