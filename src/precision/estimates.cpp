@@ -32,15 +32,15 @@ bool is_faster(const TimedLayer& layer, Precision a, Precision b) {
 /// than one with weights as short that does not.
 std::vector<TimedLayer> without_needless_rounding(std::vector<TimedLayer> layers) {
   constexpr double kClearGain = 0.15;
-  constexpr std::array kRivals{
-      std::pair(Precision::Int16, Precision::Int16Weights), std::pair(Precision::Int16Fine, Precision::Int16Weights),
-      std::pair(Precision::BFloat16, Precision::Int16Weights), std::pair(Precision::BFloat16, Precision::Float16),
-      std::pair(Precision::Int8, Precision::Int8Weights)};
+  using enum Precision;
+  constexpr std::array kRivals{std::pair(Int16, Int16Weights),     std::pair(Int16, Float16),
+                               std::pair(Int16Fine, Int16Weights), std::pair(Int16Fine, Float16),
+                               std::pair(BFloat16, Int16Weights),  std::pair(BFloat16, Float16),
+                               std::pair(Int8, Int8Weights)};
   for (TimedLayer& layer : layers) {
     std::map<Precision, double>& seconds = layer.seconds;
     for (const auto& [both, weights_alone] : kRivals) {
-      if (seconds.contains(both) && seconds.contains(weights_alone) &&
-          is_faster(layer, weights_alone, Precision::Float32) &&
+      if (seconds.contains(both) && seconds.contains(weights_alone) && is_faster(layer, weights_alone, Float32) &&
           seconds[both] > (1 - kClearGain) * seconds[weights_alone]) {
         seconds.erase(both);
       }
