@@ -103,6 +103,16 @@ def test_a_tolerance_is_tuned_on_the_samples():
         wrapper(torch.randn(50, 256))
 
 
+@pytest.mark.parametrize("first", [0, 1])
+def test_samples_and_inputs_may_be_slices_of_a_batch(first):
+    module, items = wide_mlp(), torch.randn(5 * 48, 256).split(48)
+    with reports() as graphs:
+        wrapper = XRTModule(module, tolerance=1e-2, samples=list(items[first:]))
+        for x in (torch.randn(48, 256), items[0], items[2]):
+            assert error_of(wrapper, module, x) < 1e-2
+    assert [graph.models[-1].plan.tolerance for graph in graphs] == [1e-2]
+
+
 @pytest.mark.parametrize(
     ("options", "clusters"),
     [

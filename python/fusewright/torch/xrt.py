@@ -1,13 +1,15 @@
 """OneFlow-XRT's wrapper, for PyTorch's modules."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_map_only
 
 from .._xrt import XRTOptions
 from .entry import backend, compile_traced
+from .layouts import is_dense
 from .report import reports
 from .settings import Settings
 from .tuning import Tuning
@@ -45,7 +47,10 @@ class XRTModule(torch.nn.Module):
         del self.training
         if tuning:
             with tuning.recording(), torch.no_grad():
-                for arguments, keywords in given.sample_calls():
+                # A graph that is traced on a slice of a batch would serve only such slices. Copies keep the strides.
+                alone = cache(lambda x: x.clone() if x.layout == torch.strided and is_dense(x) else x)
+                for call in given.sample_calls():
+                    arguments, keywords = tree_map_only(torch.Tensor, alone, call)
                     self(*arguments, **keywords)
 
     def forward(self, *arguments: Any, **keywords: Any) -> Any:
