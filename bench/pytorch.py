@@ -17,14 +17,10 @@ from typing import Any
 
 import torch
 import torch._inductor.config
-import torchvision
-import transformers
 from torch import nn
 
 from .markdown import table
-
-Case = tuple[nn.Module, torch.Tensor, torch.Tensor]
-"""A module that gives logits, its input, and the targets."""
+from .pytorch_cases import CASES, OTHER_CASES
 
 CONTENDERS = ("eager", "inductor", "fusewright")
 _WARM_UP_STEPS = 3
@@ -35,47 +31,9 @@ Step = Callable[[], torch.Tensor]
 """Gives the loss, or in inference the logits."""
 
 
-def _tiny() -> Case:
-    """Shows what a back end costs whatever the model."""
-    return nn.Linear(16, 16), torch.randn(16, 16), torch.randint(16, (16,))
-
-
-def _mlp() -> Case:
-    layers = [nn.Linear(784, 1024), nn.GELU(), nn.Linear(1024, 1024), nn.GELU(), nn.Linear(1024, 10)]
-    return nn.Sequential(*layers), torch.randn(128, 784), torch.randint(10, (128,))
-
-
-def _convnet(name: str) -> Case:
-    return torchvision.models.get_model(name), torch.randn(8, 3, 224, 224), torch.randint(1000, (8,))
-
-
-def _bert() -> Case:
-    config = transformers.BertConfig(
-        hidden_size=256, num_hidden_layers=4, num_attention_heads=4, intermediate_size=1024
-    )
-    return transformers.BertForSequenceClassification(config), torch.randint(30000, (8, 128)), torch.randint(2, (8,))
-
-
-def _gpt2() -> Case:
-    config = transformers.GPT2Config(
-        vocab_size=8192, n_embd=256, n_layer=4, n_head=4, use_cache=False, bos_token_id=0, eos_token_id=0
-    )
-    return transformers.GPT2LMHeadModel(config), torch.randint(8192, (8, 128)), torch.randint(8192, (8 * 128,))
-
-
-CASES: dict[str, Callable[[], Case]] = {
-    "tiny": _tiny,
-    "mlp": _mlp,
-    "resnet18": lambda: _convnet("resnet18"),
-    "mobilenetv2": lambda: _convnet("mobilenet_v2"),
-    "bert": _bert,
-    "gpt2": _gpt2,
-}
-
-
 def make_step(case: str, contender: str, device: str, inference: bool) -> Step:
     torch.manual_seed(0)
-    module, inputs, targets = (part.to(device) for part in CASES[case]())
+    module, inputs, targets = (part.to(device) for part in (CASES | OTHER_CASES)[case]())
 
     def compiled(function: Callable[..., Any], **options: bool) -> Any:
         return function if contender == "eager" else torch.compile(function, backend=contender, options=options)
@@ -164,7 +122,8 @@ def _measure(case: str, arguments: argparse.Namespace) -> list[list[str]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.pytorch", description=__doc__)
-    parser.add_argument("cases", nargs="*", default=list(CASES), help=f"of {', '.join(CASES)}")
+    parser.add_argument("cases", nargs="*", default=list(CASES), help=f"of {', '.join(CASES | OTHER_CASES)}")
+    parser.add_argument("--others", action="store_true", help="the cases from small-mlp on")
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=CONTENDERS)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--inference", action="store_true", help="at batch 1, with frozen weights")
@@ -173,7 +132,8 @@ def main() -> None:
     arguments = parser.parse_args()
     result = "Norm of the logits" if arguments.inference else f"Loss of step {_WARM_UP_STEPS + 1}"
     header = ["Model", "Back end", "Step, ms", "First step, s", "Peak memory, MB", result]
-    print(table(header, [row for case in arguments.cases for row in _measure(case, arguments)]))
+    cases = OTHER_CASES if arguments.others else arguments.cases
+    print(table(header, [row for case in cases for row in _measure(case, arguments)]))
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ import transformers
 import fusewright.torch
 
 from .markdown import table
-from .pytorch import CASES
+from .pytorch_cases import CASES
 
 _BATCH = 8
 _BATCHES_PER_STEP = 2

@@ -42,6 +42,7 @@ Attribute to_attribute(nb::handle value) {
   if (nb::isinstance<nb::float_>(value)) return nb::cast<float>(value);
   if (nb::isinstance<nb::str>(value)) return nb::cast<std::string>(value);
   if (nb::isinstance<nb::int_>(value)) return nb::cast<int64_t>(value);
+  if (Names names; nb::len(value) > 0 && nb::try_cast(value, names)) return names;
   return nb::cast<std::vector<int64_t>>(value);
 }
 

@@ -113,6 +113,34 @@ def test_samples_and_inputs_may_be_slices_of_a_batch(first):
     assert [graph.models[-1].plan.tolerance for graph in graphs] == [1e-2]
 
 
+def test_one_row_may_be_cut_from_a_longer_one():
+    module, rows = wide_mlp(), torch.randn(4, 1, 300)
+    with reports() as graphs:
+        wrapper = XRTModule(module, tolerance=1e-2, samples=[row[:, :256] for row in rows])
+        for x in (torch.randn(1, 256), torch.randn(1, 999)[:, -256:]):
+            assert error_of(wrapper, module, x) < 1e-2
+    assert [graph.models[-1].plan.tolerance for graph in graphs] == [1e-2]
+
+
+def test_a_call_unlike_the_samples_warns_and_more_samples_tune_it():
+    module, x = wide_mlp(), torch.randn(8, 256)
+    single = [torch.randn(1, 256) for _ in range(3)]
+    with pytest.warns(RuntimeWarning, match="runs in float32"):
+        assert error_of(XRTModule(module, tolerance=1e-2, samples=single), module, x) < 1e-5
+    with reports() as graphs:
+        wrapper = XRTModule(module, tolerance=1e-2, samples=[*single, torch.randn(4, 256), torch.randn(5, 256)])
+        assert max(error_of(wrapper, module, x), error_of(wrapper, module, single[0])) < 1e-2
+    assert [graph.models[-1].plan.tolerance for graph in graphs] == [1e-2] * 2
+
+
+def test_square_samples_tune_for_oblong_images():
+    module = nn.Sequential(nn.Conv2d(32, 32, 3), nn.ReLU(), nn.Conv2d(32, 8, 1))
+    with reports() as graphs:
+        wrapper = XRTModule(module, tolerance=1e-2, samples=[torch.randn(1, 32, 20, 20) for _ in range(3)])
+        assert error_of(wrapper, module, torch.randn(1, 32, 18, 25)) < 1e-2
+    assert [graph.models[-1].plan.tolerance for graph in graphs] == [1e-2]
+
+
 @pytest.mark.parametrize(
     ("options", "clusters"),
     [

@@ -52,6 +52,14 @@ def is_dense(tensor: torch.Tensor, order: Sequence[int] | None = None, read: Cal
     )
 
 
+def plainly_strided(value: Any) -> Any:
+    """A view of a contiguous tensor, such as `row[:, :n]`, in which the axes of size 1 have the usual strides too."""
+    if not (isinstance(value, torch.Tensor) and value.layout == torch.strided and value.is_contiguous()):
+        return value
+    plain = value.view(-1).view(value.shape) if 1 in value.shape else value
+    return value if plain.stride() == value.stride() else plain
+
+
 def inverse(order: Sequence[int]) -> list[int]:
     return sorted(range(len(order)), key=order.__getitem__)
 

@@ -1,5 +1,6 @@
 """An error budget for a module: its samples are run once, to learn what each cluster is given for them."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +14,10 @@ from .._core import Error
 from .layouts import Port
 
 _LEAST_SAMPLES = 2
+_UNTUNED = (
+    "This call runs in float32: PyTorch traces it as another graph than the samples, as when a size is 1 in only one of "
+    f"them. To tune it too, add {_LEAST_SAMPLES} or more samples like it."
+)
 
 
 class Tuning:
@@ -44,7 +49,10 @@ class Tuning:
         """Keywords of `fusewright.compile`. There are none for a cluster that too few samples have reached."""
         # Those that were recorded before a weight thawed lack it.
         samples = [sample for sample in self._samples.get(cluster, []) if len(sample) == len(names)]
-        if self.is_recording or len(samples) < _LEAST_SAMPLES:
+        if self.is_recording:
+            return {}
+        if len(samples) < _LEAST_SAMPLES:
+            warnings.warn(_UNTUNED, RuntimeWarning, stacklevel=2)
             return {}
         feeds = [as_feed(names, sample, ports) for sample in samples]
         return {"tolerance": self.tolerance, "samples": feeds}

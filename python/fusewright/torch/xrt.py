@@ -1,20 +1,28 @@
 """OneFlow-XRT's wrapper, for PyTorch's modules."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
 import torch
+from torch.fx.experimental import _config as shape_config
 from torch.utils._pytree import tree_map_only
 
 from .._xrt import XRTOptions
 from .entry import backend, compile_traced
-from .layouts import is_dense
+from .layouts import is_dense, plainly_strided
+from .recurrent import compile_recurrent, has_recurrent_layers
 from .report import reports
 from .settings import Settings
 from .tuning import Tuning
 
 _SHARED_WITH_MODULE = ("_parameters", "_buffers", "_non_persistent_buffers_set", "_modules")
+
+
+def _call_plainly(compiled: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    """A stride that means nothing would have PyTorch trace a graph that no sample has reached."""
+    return compiled(*map(plainly_strided, arguments), **{name: plainly_strided(x) for name, x in keywords.items()})
 
 
 class XRTModule(torch.nn.Module):
@@ -31,12 +39,13 @@ class XRTModule(torch.nn.Module):
     def _wrap(self, module: torch.nn.Module, given: XRTOptions) -> None:
         options = given.compile_options() | {"freeze": given.freeze, "strict": given.tolerance is not None}
         tuning = None if given.tolerance is None else Tuning(given.tolerance)
+        compile_module = compile_recurrent if given.freeze and has_recurrent_layers(module) else torch.compile
         if tuning is None:
-            compiled = torch.compile(module, backend=backend, options=options)
+            compiled = compile_module(module, backend=backend, options=options)
         else:
             # A budget is for the module's outputs, so one cluster must compute them all.
             tuned = partial(compile_traced, settings=replace(Settings.from_options(options), tuning=tuning))
-            compiled = torch.compile(module, backend=tuned, fullgraph=True, dynamic=True)
+            compiled = partial(_call_plainly, compile_module(module, backend=tuned, fullgraph=True, dynamic=True))
         self.__dict__.update(
             {name: getattr(module, name) for name in _SHARED_WITH_MODULE},
             _wrapped=module,
@@ -46,9 +55,10 @@ class XRTModule(torch.nn.Module):
         )
         del self.training
         if tuning:
-            with tuning.recording(), torch.no_grad():
+            # PyTorch would take sizes that happen to be equal, such as the sides of a square image, to stay so.
+            with tuning.recording(), torch.no_grad(), shape_config.patch(use_duck_shape=False):
                 # A graph that is traced on a slice of a batch would serve only such slices. Copies keep the strides.
-                alone = cache(lambda x: x.clone() if x.layout == torch.strided and is_dense(x) else x)
+                alone = cache(lambda x: plainly_strided(x).clone() if x.layout == torch.strided and is_dense(x) else x)
                 for call in given.sample_calls():
                     arguments, keywords = tree_map_only(torch.Tensor, alone, call)
                     self(*arguments, **keywords)

@@ -27,7 +27,7 @@ def translates(*names: str) -> Callable[[_Translation], _Translation]:
 
     def register(translation: _Translation) -> _Translation:
         for name in names:
-            TRANSLATIONS[name if name.startswith("prims.") else f"aten.{name}"] = translation
+            TRANSLATIONS[name if name.startswith(("prims.", "fusewright.")) else f"aten.{name}"] = translation
         return translation
 
     return register
