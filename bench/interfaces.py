@@ -1,7 +1,8 @@
 """Times each case through C++, Python, `InferenceSession` and `torch.compile` with frozen weights.
 
 All but C++ take turns in this process. The error is that of `torch.compile`: relative L2 against eager PyTorch.
-At a tolerance the first three share one plan. `XRTModule` tunes the module anew, and refuses one with a fallback.
+`XRTModule` stands for `torch.compile`, since it alone takes a tolerance and recurrent layers. At a tolerance the first
+three share one plan, and it tunes the module anew.
 """
 
 import argparse
@@ -45,7 +46,7 @@ def _frozen(case: Case, batch: int, tolerance: float | None) -> tuple[Callable[[
     feed = recipe.feeds[model.cases.index(case.name) if model.exporter else 0]
     module, inputs = Flattened(recipe).eval(), arguments(recipe, first_items(feed, batch))
     if tolerance is None:
-        frozen = torch.compile(module, backend="fusewright", options={"freeze": True})
+        frozen = XRTModule(module, freeze=True)
     else:
         items = zip(*(tensor.split(1) for tensor in arguments(recipe, feed)), strict=True)
         frozen = XRTModule(module, tolerance=tolerance, samples=list(items)[1:])

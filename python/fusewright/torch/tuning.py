@@ -15,8 +15,8 @@ from .layouts import Port
 
 _LEAST_SAMPLES = 2
 _UNTUNED = (
-    "This call runs in float32: PyTorch traces it as another graph than the samples, as when a size is 1 in only one of "
-    f"them. To tune it too, add {_LEAST_SAMPLES} or more samples like it."
+    "This call runs in float32: PyTorch traces it as another graph than the samples, as when a size is 1 in only one "
+    f"of them. To tune it too, add {_LEAST_SAMPLES} or more samples like it."
 )
 
 
