@@ -80,24 +80,45 @@ Outputs lower_batch_normalization(Call& call) {
   return cast(reshape(x * scale + shift, input.shape()), input.type());
 }
 
-Outputs lower_instance_normalization(Call& call) {
-  const Value x = widen(call.input(0));
-  require_min_rank(x, 3, "the input");
-  const Value y = standardize(call, x, axis_range(2, x.rank())).value;
-  return cast(y * per_channel(call, 1, x, "'scale'") + per_channel(call, 2, x, "'B'"), call.input(0).type());
-}
-
 /// `x` has its channels second. The second and third inputs are the scale and the bias.
 Value normalize_groups(Call& call, Value x, int64_t groups, bool parameters_by_group) {
   require_min_rank(x, 2, "X");
   const Dims split{groups, divide_evenly(x.dim(1), groups, "the number of channels")};
-  const Value grouped = reshape_axes(x, 1, 2, split);
-  const auto parameter = [&](size_t index, std::string_view role) {
-    if (parameters_by_group) return per_channel(call, index, grouped, role);
-    return reshape_axes(per_channel(call, index, x, role), 1, 2, split);
+  const Dims of_channels = joined({x.dim(0), x.dim(1)}, Dims(x.rank() - 2, 1));
+  // Over each channel first, which fills vectors whatever the size of a group.
+  const auto group_mean = [&](Value y) {
+    const Value grouped = reshape_axes(mean(y, axis_range(2, x.rank())), 1, 2, split);
+    return reshape(broadcast_to(mean(grouped, {2}), grouped.shape()), of_channels);
   };
-  const Value y = standardize(call, grouped, axis_range(2, grouped.rank())).value;
-  return reshape(y * parameter(1, "'scale'") + parameter(2, "'bias'"), x.shape());
+  const auto parameter = [&](size_t index, std::string_view role) {
+    if (!parameters_by_group) return per_channel(call, index, x, role);
+    const Value grouped = reshape_axes(broadcast_to(like(x, 0), of_channels), 1, 2, split);
+    return reshape(broadcast_to(per_channel(call, index, grouped, role), grouped.shape()), of_channels);
+  };
+  const Value deviation = x - group_mean(x);
+  const Value scale = inverse_deviation(call, group_mean(deviation * deviation)) * parameter(1, "'scale'");
+  return deviation * scale + parameter(2, "'bias'");
+}
+
+/// If `x` is an image with the channels and pixels of each group merged, as exporters write a group norm: that image.
+/// Its channels may lie last, and the merging would then move every element there and back.
+Value image_behind_groups(Value x) {
+  if (x.instruction().as<prim::Reshape>() == nullptr) return {};
+  const Value image = x.operand(0);
+  if (image.rank() < 3 || image.dim(0) != x.dim(0) || !image.dim(1).is_static() || !x.dim(1).is_static()) return {};
+  return x.dim(1) != 0 && image.dim(1).hint() % x.dim(1).hint() == 0 ? image : Value();
+}
+
+Outputs lower_instance_normalization(Call& call) {
+  const Value x = call.input(0);
+  require_min_rank(x, 3, "the input");
+  if (const Value image = image_behind_groups(x)) {
+    const Value y = normalize_groups(call, widen(image), x.dim(1).hint(), /*parameters_by_group=*/true);
+    return reshape(cast(y, x.type()), x.shape());
+  }
+  const Value wide = widen(x);
+  const Value y = standardize(call, wide, axis_range(2, x.rank())).value;
+  return cast(y * per_channel(call, 1, wide, "'scale'") + per_channel(call, 2, wide, "'B'"), x.type());
 }
 
 Outputs lower_group_normalization(Call& call) {

@@ -22,6 +22,28 @@ def rewrites(capfd, model):
     return [line.split(": ", 1)[1] for line in capfd.readouterr().err.splitlines() if line.startswith("rewrite ")]
 
 
+@pytest.mark.parametrize("groups", [1, 8, 80, 3])
+def test_an_exported_group_norm_leaves_the_channels_last(groups):
+    """Three groups cut across the channels, so they are no group norm."""
+    text = """(float[n, 16, 6, w] x) => (y) { image = Conv(x, widen) merged = Reshape(image, shape)
+              standard = InstanceNormalization(merged, scale, bias) sizes = Shape(image)
+              back = Reshape(standard, sizes) y = Conv(back, narrow) }"""
+    constants = {"widen": random_floats(80, 16, 1, 1), "narrow": random_floats(16, 80, 1, 1)}
+    scale, bias = random_floats(2, groups)
+    model = build(text, shape=integers(0, groups, -1), scale=scale, bias=bias, **constants)
+    compiled, reference = compile_for(BEST, model), fusewright.compile(model.SerializeToString(), engines=["reference"])
+    for shape in ((2, 16, 6, 24), (1, 16, 6, 5)):
+        x = random_floats(*shape)
+        merged = np.einsum("nchw,oc->nohw", x, constants["widen"][..., 0, 0]).reshape(len(x), groups, -1)
+        standard = (merged - merged.mean(2, keepdims=True)) / np.sqrt(merged.var(2, keepdims=True) + 1e-5)
+        back = (standard * scale[:, None] + bias[:, None]).reshape(len(x), 80, *shape[2:])
+        expected = np.einsum("nchw,oc->nohw", back, constants["narrow"][..., 0, 0])
+        for engine in (compiled, reference):
+            np.testing.assert_allclose(engine.run({"x": x})[0], expected, atol=1e-5 * abs(expected).max())
+    if groups != 3:
+        assert compiled.explain({"x": random_floats(2, 16, 6, 24)}).count(" transpose ") == 2  # Of x and of y.
+
+
 def test_reductions_and_what_they_feed_are_one_loop():
     model = build(f"(float[40, 96] x) => (y) {{ {BATCH_NORM} }}", opset=17)
     assert launches(model) == ["loop 40x96 reduce-add,div,sub,mul,sqrt"]

@@ -148,6 +148,15 @@ def test_pytorch_reads_what_a_compiled_convolution_saved(rank):
     )
 
 
+def test_an_image_is_saved_channels_last_for_a_group_norm():
+    module = nn.Sequential(nn.Conv2d(16, 48, 1), nn.GroupNorm(4, 48), nn.SiLU(), nn.Conv2d(48, 16, 1))
+    inputs = [torch.randn(2, 16, 10, 10)]
+    with reports() as graphs:
+        actual = results_and_gradients(compiled(module), inputs, module.parameters())
+    assert_near(actual, results_and_gradients(module, inputs, module.parameters()))
+    assert "transpose 2x100x48" not in graphs[0].models[0].explain()
+
+
 def test_a_backward_graph_is_cut_so_that_gradients_take_the_place_of_saved_tensors():
     module = nn.Sequential(*(layer for _ in range(8) for layer in (nn.Linear(768, 768), nn.Tanh())))
     inputs = [torch.randn(768, 768)]

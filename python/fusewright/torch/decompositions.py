@@ -10,6 +10,7 @@ from torch._decomp import core_aten_decompositions, get_decompositions
 
 from .fast_paths import FAST_PATHS
 from .gradients import GRADIENTS, linear_scale
+from .group_norm import GROUP_NORM
 from .ops import TRANSLATIONS
 
 aten = torch.ops.aten
@@ -18,7 +19,7 @@ aten = torch.ops.aten
 _BEYOND_CORE = (
     "_adaptive_avg_pool2d", "_batch_norm_no_update", "_batch_norm_with_update", "_batch_norm_with_update_functional",
     "_native_batch_norm_legit", "_native_batch_norm_legit_functional", "addmv", "batch_norm_backward",
-    "linalg_vector_norm", "native_batch_norm", "native_group_norm", "upsample_bicubic2d", "upsample_bilinear2d",
+    "linalg_vector_norm", "native_batch_norm", "upsample_bicubic2d", "upsample_bilinear2d",
     "upsample_nearest1d", "upsample_nearest2d", "upsample_nearest3d", "upsample_trilinear3d",
 )
 _FOREACH_OPS = (
@@ -42,7 +43,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     table[aten.full_like.default] = _full_like
     for op in (aten.upsample_linear1d.default, aten.upsample_trilinear3d.default):
         table[op] = partial(_interpolate, table[op])
-    return table | GRADIENTS | FAST_PATHS
+    return table | GRADIENTS | FAST_PATHS | GROUP_NORM
 
 
 def _unrolled(name: str, function: Callable[..., torch.Tensor]) -> Callable[..., Any]:

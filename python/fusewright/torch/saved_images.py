@@ -47,7 +47,10 @@ def follow_convolutions(graph: torch.fx.Graph) -> set[Node]:
 def output_order(partition: Partition, node: Node, images: set[Node]) -> tuple[int, ...]:
     """The strides that were traced, unless only our clusters will see it."""
     stays_ours = all(
-        partition.is_compiled(user) or (user.op == "output" and _SAVED in node.meta) for user in node.users
+        partition.is_compiled(user)
+        or (user.op == "output" and _SAVED in node.meta)
+        or (user in partition.views and all(map(partition.is_compiled, partition.readers(user))))
+        for user in node.users
     )
     tensor = node.meta["val"]
     return (0, *range(2, tensor.dim()), 1) if node in images and stays_ours else memory_order(tensor)
