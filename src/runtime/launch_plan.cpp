@@ -10,6 +10,7 @@
 #include "runtime/overwrites.h"
 #include "runtime/packing.h"
 #include "runtime/profile.h"
+#include "runtime/team_choice.h"
 
 namespace fusewright::runtime {
 namespace {
@@ -62,11 +63,15 @@ class LaunchPlan final : public Plan {
   }
 
   void run(std::span<const void* const> inputs, std::span<void* const> outputs) const override {
-    execute(inputs, outputs, threads_, [this](Team& team, const ParallelLaunch& launch, std::byte* regions) {
+    const auto [is_alone, is_timed] = threads_ > 1 ? team_choice_.next() : TeamChoice::Turn{true, false};
+    const std::optional<Stopwatch> watch = is_timed ? std::optional(Stopwatch()) : std::nullopt;
+    const auto start = [this](Team& team, const ParallelLaunch& launch, std::byte* regions) {
       team.parallel_for(launch.tasks(), [this, &launch, regions](int64_t task, int thread) {
         run_task(launch, task, regions + thread * thread_bytes_, nullptr);
       });
-    });
+    };
+    execute(inputs, outputs, is_alone ? 1 : threads_, start);
+    if (watch) team_choice_.report(is_alone, watch->seconds());
   }
 
   std::vector<KernelProfile> launches() const override {
@@ -193,6 +198,7 @@ class LaunchPlan final : public Plan {
   Overwrites overwrites_;
   std::vector<Lifetime> lifetimes_;  // By buffer.
   int threads_ = 1;
+  mutable TeamChoice team_choice_;
   int64_t table_bytes_;
   int64_t temporary_bytes_ = 0;
   int64_t thread_bytes_ = 0;
