@@ -34,6 +34,12 @@ std::vector<std::vector<const KernelOutline*>> kernels_of(std::span<const Parall
   return kernels;
 }
 
+int threads_in_use(std::span<const ParallelLaunch> launches, int threads) {
+  int64_t tasks = 1;
+  for (const ParallelLaunch& launch : launches) tasks = std::max(tasks, launch.tasks());
+  return static_cast<int>(std::min<int64_t>(tasks, threads));
+}
+
 /// The arena holds the temporaries, and then for each thread a table of buffer addresses and its scratch.
 class LaunchPlan final : public Plan {
  public:
@@ -44,11 +50,11 @@ class LaunchPlan final : public Plan {
         arenas_(arenas),
         launches_(fuse_in_parallel(plan_launches(graph, chains, sizes, threads), graph.buffers, sizes, threads)),
         overwrites_(kernels_of(launches_), graph.buffers),
+        threads_(threads_in_use(launches_, threads)),
         lifetimes_(graph.buffers.size()),
         table_bytes_(round_up(std::ssize(graph.buffers) * int64_t{sizeof(std::byte*)} + 1, kCacheLine)) {
     int64_t scratch_bytes = 0;
     for (int index = 0; index < std::ssize(launches_); ++index) {
-      threads_ = static_cast<int>(std::clamp<int64_t>(launches_[index].tasks(), threads_, threads));
       for (const Launch& branch : launches_[index].branches()) {
         scratch_bytes = std::max(scratch_bytes, branch.scratch_bytes());
         for (const BufferId buffer : shared_buffers(branch)) {
@@ -63,7 +69,7 @@ class LaunchPlan final : public Plan {
   }
 
   void run(std::span<const void* const> inputs, std::span<void* const> outputs) const override {
-    const auto [is_alone, is_timed] = threads_ > 1 ? team_choice_.next() : TeamChoice::Turn{true, false};
+    const auto [is_alone, is_timed] = team_choice_.next();
     const std::optional<Stopwatch> watch = is_timed ? std::optional(Stopwatch()) : std::nullopt;
     const auto start = [this](Team& team, const ParallelLaunch& launch, std::byte* regions) {
       team.parallel_for(launch.tasks(), [this, &launch, regions](int64_t task, int thread) {
@@ -196,9 +202,9 @@ class LaunchPlan final : public Plan {
   ArenaPool& arenas_;
   std::vector<ParallelLaunch> launches_;
   Overwrites overwrites_;
+  int threads_;
+  mutable TeamChoice team_choice_{threads_};
   std::vector<Lifetime> lifetimes_;  // By buffer.
-  int threads_ = 1;
-  mutable TeamChoice team_choice_;
   int64_t table_bytes_;
   int64_t temporary_bytes_ = 0;
   int64_t thread_bytes_ = 0;

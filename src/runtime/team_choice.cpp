@@ -6,8 +6,8 @@
 namespace fusewright::runtime {
 namespace {
 
-/// A longer call always gains from its team.
-constexpr double kLongestSeconds = 400e-6;
+/// The time of a call on all its threads together. Beyond it, trying one thread would hold a caller up too long.
+constexpr double kMostThreadSeconds = 2.5e-3;
 /// Long enough for workers to wake and for caches to fill. The last calls count.
 constexpr double kTrialSeconds = 400e-6;
 /// Untimed calls for each timed one. A trial of the team costs nothing while the team is in use.
@@ -18,6 +18,7 @@ constexpr double kLeastGain = 1.1;
 }  // namespace
 
 TeamChoice::Turn TeamChoice::next() {
+  if (threads_ == 1) return {.is_alone = true, .is_timed = false};
   const bool is_timed = untimed_calls_.fetch_sub(1, std::memory_order_relaxed) <= 0;
   return {is_timed ? tries_alone_ : stays_alone_, is_timed};
 }
@@ -36,7 +37,7 @@ void TeamChoice::report(bool was_alone, double seconds) {
 
 void TeamChoice::conclude(bool was_alone, double seconds) {
   (was_alone ? alone_seconds_ : team_seconds_) = seconds;
-  const bool favours_one = alone_seconds_ * kLeastGain < team_seconds_ && team_seconds_ < kLongestSeconds;
+  const bool favours_one = alone_seconds_ * kLeastGain < team_seconds_ && team_seconds_ * threads_ < kMostThreadSeconds;
   tries_alone_ = favours_one && !was_alone;
   if (tries_alone_) return;
   stays_alone_ = favours_one;

@@ -19,6 +19,8 @@ class TeamChoice {
     bool is_timed;  ///< Whether to `report` it.
   };
 
+  explicit TeamChoice(int threads) : threads_(threads) {}
+
   Turn next();
   void report(bool was_alone, double seconds);
 
@@ -27,6 +29,7 @@ class TeamChoice {
 
   void conclude(bool was_alone, double seconds);
 
+  int threads_;
   std::atomic<int64_t> untimed_calls_ = kFirstUntimedCalls;  // Until the next trial.
   std::atomic<bool> stays_alone_ = false;                    // Between trials.
   std::atomic<bool> tries_alone_ = false;

@@ -22,7 +22,7 @@ double share_alone(TeamChoice& choice, double alone, double team) {
 }
 
 TEST(TeamChoice, FollowsWhicheverIsFaster) {
-  TeamChoice choice;
+  TeamChoice choice(2);
   EXPECT_LT(share_alone(choice, 12, 8), 0.01);
   EXPECT_EQ(share_alone(choice, 12, 8), 0);
   EXPECT_GT(share_alone(choice, 12, 30), 0.85);
@@ -30,14 +30,16 @@ TEST(TeamChoice, FollowsWhicheverIsFaster) {
 }
 
 TEST(TeamChoice, KeepsTheTeamWhenTheWholeMachineSlowsDown) {
-  TeamChoice choice;
+  TeamChoice choice(2);
   share_alone(choice, 12, 8);
   EXPECT_LT(share_alone(choice, 36, 24), 0.01);
 }
 
 TEST(TeamChoice, NeverRunsALongCallAlone) {
-  TeamChoice choice;
-  EXPECT_EQ(share_alone(choice, 900, 1000), 0);
+  TeamChoice of_two(2);
+  TeamChoice of_many(64);
+  EXPECT_EQ(share_alone(of_two, 1500, 2000), 0);
+  EXPECT_EQ(share_alone(of_many, 3000, 100), 0);
 }
 
 }  // namespace

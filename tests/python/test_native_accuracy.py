@@ -1,6 +1,7 @@
 """How the native engine rounds, against float64: long sums and paired products."""
 
 import numpy as np
+import onnx
 import pytest
 
 from native_cases import compile_for, each_instruction_set, weights
@@ -120,3 +121,20 @@ def test_a_huge_input_does_not_leak_through_weights_of_zero(instruction_set):
 @each_instruction_set
 def test_a_row_of_infinities_stays_infinite_under_positive_weights(instruction_set):
     assert (multiply(instruction_set, np.full((2, DEPTH), np.inf), np.abs(DENSE)) == np.inf).all()
+
+
+@each_instruction_set
+@pytest.mark.parametrize("source", ["float16", "float32", "float64"])
+def test_a_cast_to_an_integer_truncates_and_saturates(instruction_set, source):
+    kinds = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
+    with np.errstate(over="ignore"):
+        edges = np.array([0, 0.75, 1, np.inf, *(2.0**bits for bits in (7, 8, 15, 16, 31, 32, 63, 64))]).astype(source)
+    near = np.concatenate([edges, np.nextafter(edges, 0), np.nextafter(edges, np.inf)])
+    x = np.concatenate([near, -near, np.array([np.nan], source)])
+    number = onnx.helper.np_dtype_to_tensor_dtype
+    casts = " ".join(f"as_{kind} = Cast<to = {number(kind)}>(x)" for kind in kinds)
+    declared = {"float16": "float16", "float32": "float", "float64": "double"}[source]
+    model = build(f"({declared}[n] x) => ({', '.join(f'as_{kind}' for kind in kinds)}) {{ {casts} }}")
+    for y, kind in zip(compile_for(instruction_set, model).run({"x": x}), kinds, strict=True):
+        limits = np.iinfo(kind)
+        assert y.tolist() == [*(int(min(max(each, limits.min), limits.max)) for each in x[:-1].tolist()), 0]

@@ -9,6 +9,7 @@
 #include <llvm/Transforms/Utils/PromoteMemToReg.h>
 
 #include <bit>
+#include <cmath>
 #include <unordered_map>
 
 #include "base/numbers.h"
@@ -117,6 +118,24 @@ std::vector<Value> spread_alike(std::span<const Value> operands) {
   std::vector<Value> alike(operands.begin(), operands.end());
   for (Value& operand : alike) unify(widest, operand);
   return alike;
+}
+
+/// NaN gives zero. LLVM's saturating intrinsics would work lane by lane.
+Value saturate(Value x, DType type) {
+  if (x.type() == DType::Float16) x = convert(x, DType::Float32);
+  const bool is_signed = is_signed_integer(type);
+  const int bits = 8 * static_cast<int>(size_of(type)) - (is_signed ? 1 : 0);
+  const double end = std::ldexp(1.0, bits);
+  const Value lowest = constant(x.type(), is_signed ? -end : 0);
+  const Value low = max(is_signed ? select(equal(x, x), x, constant(x.type(), 0)) : x, lowest);
+  if (x.type() == DType::Float32 && size_of(type) < kWord) {
+    const Value clamped = min(low, constant(x.type(), end - 1));
+    return convert({builder().CreateFPToSI(clamped.raw(), llvm_type(DType::Int32, x.lanes())), DType::Int32}, type);
+  }
+  const auto op = is_signed ? llvm::Instruction::FPToSI : llvm::Instruction::FPToUI;
+  const Value whole(builder().CreateCast(op, low.raw(), llvm_type(type, x.lanes())), type);
+  return select(low < constant(x.type(), end), whole,
+                integer_constant(type, static_cast<int64_t>(UINT64_MAX >> (64 - bits))));
 }
 
 }  // namespace
@@ -242,18 +261,8 @@ Value scale_by_power_of_two(Value x, Value n) {
 Value convert(Value x, DType type) {
   if (x.type() == type) return x;
   if (type == DType::Bool) return ~equal(x, constant(x.type(), 0));
+  if (is_float(x.type()) && !is_float(type)) return saturate(x, type);
   llvm::Type* const result = llvm_type(type, x.lanes());
-  if (x.type() == DType::Float32 && size_of(type) < kWord && !is_float(type)) {
-    // The saturating intrinsic would work lane by lane.
-    const auto count = static_cast<float>(1 << 8 * size_of(type));
-    const float lowest = is_signed_integer(type) ? -count / 2 : 0;
-    const Value clamped = min(max(lowest == 0 ? x : select(equal(x, x), x, 0.0F), lowest), lowest + count - 1);
-    return convert({builder().CreateFPToSI(clamped.raw(), llvm_type(DType::Int32, x.lanes())), DType::Int32}, type);
-  }
-  if (is_float(x.type()) && !is_float(type)) {
-    const auto id = is_signed_integer(type) ? llvm::Intrinsic::fptosi_sat : llvm::Intrinsic::fptoui_sat;
-    return {builder().CreateIntrinsic(id, {result, x.raw()->getType()}, {x.raw()}), type};
-  }
   const auto op = llvm::CastInst::getCastOpcode(x.raw(), is_signed_integer(x.type()), result, is_signed_integer(type));
   return {builder().CreateCast(op, x.raw(), result), type};
 }
