@@ -122,6 +122,28 @@ def test_one_row_may_be_cut_from_a_longer_one():
     assert [graph.models[-1].plan.tolerance for graph in graphs] == [1e-2]
 
 
+def test_cut_rows_may_be_given_twice_or_in_a_dictionary():
+    class Twice(nn.Linear):
+        def forward(self, a, b, others):
+            return super().forward(a + b + others["c"])
+
+    module, rows = Twice(256, 256), [row[:, :256] for row in torch.randn(6, 1, 300)]
+    samples = [(a, a, {"c": c}) for a, c in zip(rows[::2], rows[1::2], strict=True)]
+    with reports() as graphs, torch.no_grad():
+        wrapper = XRTModule(module, tolerance=1e-2, samples=samples)
+        assert_near(wrapper(*samples[1]), module(*samples[1]), 1e-2)
+    assert [graph.models[-1].plan.tolerance for graph in graphs] == [1e-2]
+
+
+def test_the_graphs_that_stored_tables_are_named_after_stay():
+    module = nn.Sequential(nn.Linear(8, 8), nn.GroupNorm(2, 8), nn.Linear(8, 8))
+    with reports() as graphs, torch.no_grad():
+        for each in (module, nn.GRU(8, 8)):
+            XRTModule(each.eval(), use_int8=True)(torch.randn(3, 8))
+    compiled = {op for graph in graphs for op in graph.compiled}
+    assert "aten.var_mean.correction" in compiled and "fusewright.recurrent" not in compiled
+
+
 def test_a_call_unlike_the_samples_warns_and_more_samples_tune_it():
     module, x = wide_mlp(), torch.randn(8, 256)
     single = [torch.randn(1, 256) for _ in range(3)]

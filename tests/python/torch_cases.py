@@ -174,7 +174,7 @@ OPS = {
         lambda x, w, b: F.batch_norm(x, b.detach().sin(), w.detach().exp(), w, b),
         ["a 5 c d", "5", "5"],
     ),
-    "pool-then-in-place": (lambda x: F.adaptive_avg_pool2d(x.permute(0, 3, 1, 2), 1).mul_(2), ["a c d 6"]),
+    "group-norm-then-view": (lambda x: F.group_norm(x.transpose(1, 2), 2).view(len(x), -1), ["a c 6"]),
     "group-norm": (lambda x, w, b: F.group_norm(x, 2, w, b), ["a 6 c d", "6", "6"]),
     "group-norm-plain": (lambda x: F.group_norm(x, 3), ["a 12"]),
     "group-norm-channels-last": (lambda x, w: F.group_norm(x.permute(0, 3, 1, 2), 1, w), ["a c d 6", "6"]),

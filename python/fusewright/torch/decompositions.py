@@ -19,7 +19,7 @@ aten = torch.ops.aten
 _BEYOND_CORE = (
     "_adaptive_avg_pool2d", "_batch_norm_no_update", "_batch_norm_with_update", "_batch_norm_with_update_functional",
     "_native_batch_norm_legit", "_native_batch_norm_legit_functional", "addmv", "batch_norm_backward",
-    "linalg_vector_norm", "native_batch_norm", "upsample_bicubic2d", "upsample_bilinear2d",
+    "linalg_vector_norm", "native_batch_norm", "native_group_norm", "upsample_bicubic2d", "upsample_bilinear2d",
     "upsample_nearest1d", "upsample_nearest2d", "upsample_nearest3d", "upsample_trilinear3d",
 )
 _FOREACH_OPS = (
@@ -30,7 +30,8 @@ _FOREACH_OPS = (
 
 
 @cache
-def decompositions() -> dict[Any, Callable[..., Any]]:
+def decompositions(for_calibration: bool = False) -> dict[Any, Callable[..., Any]]:
+    """A calibration table is named after its graph, so such a graph must stay from release to release."""
     table = {**core_aten_decompositions(), **get_decompositions([getattr(aten, name) for name in _BEYOND_CORE])}
     table = {op: rule for op, rule in table.items() if str(op).removesuffix(".default") not in TRANSLATIONS}
     per_tensor = {name: getattr(aten, name) for name in _FOREACH_OPS}
@@ -43,7 +44,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     table[aten.full_like.default] = _full_like
     for op in (aten.upsample_linear1d.default, aten.upsample_trilinear3d.default):
         table[op] = partial(_interpolate, table[op])
-    return table | GRADIENTS | FAST_PATHS | GROUP_NORM
+    return table | GRADIENTS | FAST_PATHS | ({} if for_calibration else GROUP_NORM)
 
 
 def _unrolled(name: str, function: Callable[..., torch.Tensor]) -> Callable[..., Any]:

@@ -47,7 +47,7 @@ def compile_traced(
         bw_compiler=partial(compile_graph, "backward"),
         inference_compiler=partial(compile_graph, "inference"),
         partition_fn=_split_at_backward,
-        decompositions=decompositions(),
+        decompositions=decompositions(settings.may_be_calibrated),
         keep_inference_input_mutations=True,
     )(module, example_inputs)
     return compiled

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._prims_common import suggest_memory_format
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,11 @@ def _widened(x: Tensor) -> Tensor:
     return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
+def _like(x: Tensor, result: Tensor) -> Tensor:
+    """With the type and strides that eager mode gives it."""
+    return result.to(x.dtype).contiguous(memory_format=suggest_memory_format(x))
+
+
 def _forward(x: Tensor, weight: Tensor | None, bias: Tensor | None, *numbers: Any) -> tuple[Tensor, ...]:
     sizes, epsilon, wide = _Sizes(x.dim(), *numbers[:-1]), numbers[-1], _widened(x)
     mean = sizes.group_means(sizes.channel_sums(wide))
@@ -47,7 +53,7 @@ def _forward(x: Tensor, weight: Tensor | None, bias: Tensor | None, *numbers: An
     inverse = (sizes.group_means(sizes.channel_sums(deviation * deviation)) + epsilon).rsqrt()
     scale = sizes.of_groups(inverse)
     y = deviation * (scale if weight is None else scale * sizes.of_channels(weight))
-    return tuple(each.to(x.dtype) for each in (y if bias is None else y + sizes.of_channels(bias), mean, inverse))
+    return _like(x, y if bias is None else y + sizes.of_channels(bias)), mean.to(x.dtype), inverse.to(x.dtype)
 
 
 def _backward(
@@ -62,7 +68,7 @@ def _backward(
     slope, shift = (sizes.of_groups(sizes.group_means(each * factor)) for each in (of_weight, of_bias))
     of_x = (wide * sizes.of_channels(factor) - shift - standard * slope) * scale
     parameter_type = x.dtype if weight is None else weight.dtype
-    results = of_x.to(x.dtype), of_weight.sum(0).to(parameter_type), of_bias.sum(0).to(parameter_type)
+    results = _like(x, of_x), of_weight.sum(0).to(parameter_type), of_bias.sum(0).to(parameter_type)
     return tuple(each if is_wanted else None for each, is_wanted in zip(results, wanted, strict=True))
 
 

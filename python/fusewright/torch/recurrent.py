@@ -1,4 +1,4 @@
-"""Has Dynamo trace `nn.LSTM`, `nn.GRU` and `nn.RNN` as one op each, for inference.
+"""Has Dynamo trace `nn.LSTM`, `nn.GRU` and `nn.RNN` as one op each, for inference on the CPU.
 
 On its own it ends the graph at such a layer or, with `allow_rnn`, writes out every step for one length of sequence.
 """
@@ -53,7 +53,7 @@ class _WholeLayers(TorchFunctionMode):  # type: ignore[misc]
         x, first, weights, has_biases, layers, dropout, trains, is_two_way, batch_first = arguments
         state = [first] if isinstance(first, Tensor) else list(first)
         needs_gradients = torch.is_grad_enabled() and any(each.requires_grad for each in (x, *state, *weights))
-        if needs_gradients or (trains and dropout) or torch.is_autocast_enabled(x.device.type):
+        if needs_gradients or (trains and dropout) or not x.is_cpu or torch.is_autocast_enabled("cpu"):
             return _in_pytorch(function, *arguments)
         x = x.transpose(0, 1) if batch_first else x
         y, *last = _recurrent(_KINDS[function], x, state, list(weights), has_biases, layers, is_two_way)

@@ -48,6 +48,11 @@ class Settings:
         return settings
 
     @property
+    def may_be_calibrated(self) -> bool:
+        options = self.compile_options
+        return bool(options.get("calibration")) or options.get("precision") in ("int8", "int8-static")
+
+    @property
     def lets_pytorch_take_over(self) -> bool:
         """When a graph fails to compile. A table or a budget that does not fit is for the user to see."""
         return not (self.strict or self.tuning or self.before_first_run or self.compile_options.get("calibration"))

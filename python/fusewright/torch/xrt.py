@@ -1,6 +1,6 @@
 """OneFlow-XRT's wrapper, for PyTorch's modules."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -20,9 +20,15 @@ from .tuning import Tuning
 _SHARED_WITH_MODULE = ("_parameters", "_buffers", "_non_persistent_buffers_set", "_modules")
 
 
-def _call_plainly(compiled: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+def _plain_call(arguments: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
     """A stride that means nothing would have PyTorch trace a graph that no sample has reached."""
-    return compiled(*map(plainly_strided, arguments), **{name: plainly_strided(x) for name, x in keywords.items()})
+    plain = {id(each): plainly_strided(each) for each in (*arguments, *keywords.values())}
+    return [plain[id(each)] for each in arguments], {name: plain[id(each)] for name, each in keywords.items()}
+
+
+def _call_plainly(compiled: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    plain_arguments, plain_keywords = _plain_call(arguments, keywords)
+    return compiled(*plain_arguments, **plain_keywords)
 
 
 class XRTModule(torch.nn.Module):
@@ -39,7 +45,9 @@ class XRTModule(torch.nn.Module):
     def _wrap(self, module: torch.nn.Module, given: XRTOptions) -> None:
         options = given.compile_options() | {"freeze": given.freeze, "strict": given.tolerance is not None}
         tuning = None if given.tolerance is None else Tuning(given.tolerance)
-        compile_module = compile_recurrent if given.freeze and has_recurrent_layers(module) else torch.compile
+        # A calibration table has no ranges for the steps of a recurrent layer.
+        takes_recurrent = given.freeze and not given.use_int8 and has_recurrent_layers(module)
+        compile_module = compile_recurrent if takes_recurrent else torch.compile
         if tuning is None:
             compiled = compile_module(module, backend=backend, options=options)
         else:
@@ -58,9 +66,9 @@ class XRTModule(torch.nn.Module):
             # PyTorch would take sizes that happen to be equal, such as the sides of a square image, to stay so.
             with tuning.recording(), torch.no_grad(), shape_config.patch(use_duck_shape=False):
                 # A graph that is traced on a slice of a batch would serve only such slices. Copies keep the strides.
-                alone = cache(lambda x: plainly_strided(x).clone() if x.layout == torch.strided and is_dense(x) else x)
+                alone = cache(lambda x: x.clone() if x.layout == torch.strided and is_dense(x) else x)
                 for call in given.sample_calls():
-                    arguments, keywords = tree_map_only(torch.Tensor, alone, call)
+                    arguments, keywords = tree_map_only(torch.Tensor, alone, _plain_call(*call))
                     self(*arguments, **keywords)
 
     def forward(self, *arguments: Any, **keywords: Any) -> Any:

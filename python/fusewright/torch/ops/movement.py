@@ -68,14 +68,14 @@ def as_strided(call: Call, x: Value, *_geometry: object) -> Value:
 def as_strided_scatter(
     call: Call, x: Value, part: Value, shape: Sequence[Size], strides: Sequence[Size], offset: Size = None
 ) -> Value:
-    """The gradient of the above, or a write through it."""
+    """The gradient of the above."""
     order = sorted(range(len(shape)), key=static(strides, "strides").__getitem__, reverse=True)
     sizes = [shape[axis] for axis in order]
     is_packed = all(shape[axis] == 1 or strides[axis] == prod(sizes[place + 1 :]) for place, axis in enumerate(order))
     starts_there = offset in (None, size_of(call.traced(0).storage_offset()))
-    if not (is_packed and starts_there and prod(x.shape) == prod(shape) and is_dense(call.traced(0), read=size_of)):
+    if not (is_packed and starts_there and x.shape == (prod(shape),) and is_dense(call.traced(0))):
         raise Unsupported("its strides do not cover the tensor exactly once")
-    return from_memory(part.permute(order), memory_order(call.traced(0)), x.shape)
+    return part.permute(order).reshape(x.shape)
 
 
 def _diagonal_places(x: Value, length: Size, offset: Size, *dims: int) -> tuple[list[int], Value]:
