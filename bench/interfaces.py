@@ -2,7 +2,7 @@
 
 All but C++ take turns in this process. The error is that of `torch.compile`: relative L2 against eager PyTorch.
 `XRTModule` stands for `torch.compile`, since it alone takes a tolerance and recurrent layers. At a tolerance the first
-three share one plan, and it tunes the module anew.
+three share one plan, and it tunes the module anew. The samples are from the largest batch, so its error is not unseen.
 """
 
 import argparse
@@ -48,7 +48,8 @@ def _frozen(case: Case, batch: int, tolerance: float | None) -> tuple[Callable[[
     if tolerance is None:
         frozen = XRTModule(module, freeze=True)
     else:
-        items = zip(*(tensor.split(1) for tensor in arguments(recipe, feed)), strict=True)
+        # PyTorch traces one graph for single items, and another for any larger batch.
+        items = zip(*(tensor.split(min(batch, 2)) for tensor in arguments(recipe, feed)), strict=True)
         frozen = XRTModule(module, tolerance=tolerance, samples=list(items)[1:])
     pairs = zip(frozen(*inputs), module(*inputs), strict=True)
     return lambda: frozen(*inputs), max(float((ours - eager).norm() / eager.norm()) for ours, eager in pairs)
@@ -75,8 +76,6 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.5, help="for each interface and case; default: %(default)s")
     parser.add_argument("--tolerance", type=float, help="tune each case to this error")
     options = parser.parse_args()
-    if options.tolerance is not None and options.batch != 1:
-        parser.error("--tolerance needs --batch 1, since it tunes on the other items of the largest batch")
     cases = cases_from_arguments(parser, options)
     results = {case.name: _measure(case, options.batch, options.seconds, options.tolerance) for case in cases}
     rows = [

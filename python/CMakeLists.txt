@@ -23,6 +23,7 @@ else()
     file(MAKE_DIRECTORY ${package_dir}/${folder})
     file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/fusewright/${file} ${package_dir}/${file} SYMBOLIC)
   endforeach()
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/fusewright_command ${package_dir}_command SYMBOLIC)
   # As in the wheel, so that PyTorch finds the back end by its name.
   file(WRITE ${package_dir}.dist-info/METADATA "Metadata-Version: 2.1\nName: fusewright\nVersion: ${PROJECT_VERSION}\n")
   file(WRITE ${package_dir}.dist-info/entry_points.txt "[torch_dynamo_backends]\nfusewright = fusewright.torch:backend\n")

@@ -160,6 +160,12 @@ def test_the_package_starts_the_program():
     assert subprocess.check_output(command, cwd=BUILD / "python", text=True) == succeed("--version").stdout
 
 
+def test_the_installed_command_does_not_import_the_package():
+    script = "import sys; sys.modules['fusewright'] = None; import fusewright_command; fusewright_command.main()"
+    command = [sys.executable, "-c", script, "--version"]
+    assert subprocess.check_output(command, cwd=BUILD / "python", text=True) == succeed("--version").stdout
+
+
 def test_the_cpp_example(layer):
     x = random_floats(1, 16)
     printed = succeed(layer, *x.flat, program="embed").stdout
