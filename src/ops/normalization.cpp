@@ -85,15 +85,17 @@ Value normalize_groups(Call& call, Value x, int64_t groups, bool parameters_by_g
   require_min_rank(x, 2, "X");
   const Dims split{groups, divide_evenly(x.dim(1), groups, "the number of channels")};
   const Dims of_channels = joined({x.dim(0), x.dim(1)}, Dims(x.rank() - 2, 1));
+  const Value grouped = reshape_axes(broadcast_to(like(x, 0), of_channels), 1, 2, split);
+  const auto to_channels = [&](Value of_groups) {
+    return reshape(broadcast_to(of_groups, grouped.shape()), of_channels);
+  };
   // Over each channel first, which fills vectors whatever the size of a group.
   const auto group_mean = [&](Value y) {
-    const Value grouped = reshape_axes(mean(y, axis_range(2, x.rank())), 1, 2, split);
-    return reshape(broadcast_to(mean(grouped, {2}), grouped.shape()), of_channels);
+    return to_channels(mean(reshape(mean(y, axis_range(2, x.rank())), grouped.shape()), {2}));
   };
   const auto parameter = [&](size_t index, std::string_view role) {
-    if (!parameters_by_group) return per_channel(call, index, x, role);
-    const Value grouped = reshape_axes(broadcast_to(like(x, 0), of_channels), 1, 2, split);
-    return reshape(broadcast_to(per_channel(call, index, grouped, role), grouped.shape()), of_channels);
+    return parameters_by_group ? to_channels(per_channel(call, index, grouped, role))
+                               : per_channel(call, index, x, role);
   };
   const Value deviation = x - group_mean(x);
   const Value scale = inverse_deviation(call, group_mean(deviation * deviation)) * parameter(1, "'scale'");

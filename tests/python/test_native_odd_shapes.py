@@ -29,6 +29,7 @@ LAYERS = {
     "groups of two": (conv((2, 22, 9, 21), (22, 2, 3, 3), group=11, pads=[1] * 4), "groups of 2"),
     "groups of two on a line": (conv((2, 34, 40), (34, 2, 5), group=17, strides=[2]), "groups of 2"),
     "Winograd on frames": (conv((2, 17, 5, 9, 10), (20, 17, 3, 3, 3), pads=[1, 1, 0, 0, 1, 2]), "F(4,3)"),
+    "Winograd with nine results": (conv((2, 17, 13, 14), (9, 17, 3, 3), pads=[1] * 4), "F(4,3)"),
     "frames apart": (conv((2, 16, 9, 6, 6), (16, 16, 2, 3, 3), strides=[2, 1, 1], dilations=[3, 1, 1]), "F(2,3)"),
     "taps apart": (conv((2, 64, 9, 11), (20, 64, 3, 3), dilations=[6, 7], pads=[6, 7, 5, 9]), "x64x20"),
     "taps that never meet": (conv((1, 64, 5, 4), (20, 64, 3, 3), dilations=[9, 9], pads=[9] * 4), "20x64x20"),
@@ -63,6 +64,17 @@ def test_nan_stays_in_its_group(group):
     model, feed = conv((1, 24, 6, 10), (24, group, 3, 3), group=24 // group, pads=[1] * 4)
     feed["x0"][0, 9, 2, 3] = np.nan
     np.testing.assert_allclose(compile_for(BEST, model).run(feed)[0], load(model).run(feed)[0], atol=1e-5)
+
+
+@each_instruction_set
+@pytest.mark.parametrize("mode", ["linear", "nearest", "cubic"])
+def test_an_enlarged_output_is_transposed_while_it_is_small(instruction_set, mode):
+    body = f'c = Conv(x, f) r = Resize<mode = "{mode}">(c, "", scales) y = Sigmoid(r)'
+    model = build(f"(float[2, 16, 9, 11] x) => (y) {{ {body} }}", f=weights(21, 16, 1, 1), scales=floats([1, 1, 2, 4.5]))
+    feed = {"x": normal(2, 16, 9, 11)}
+    assert relative_error(compile_for(instruction_set, model).run(feed)[0], load(model).run(feed)[0]) < 1e-6
+    if instruction_set.startswith("avx512"):
+        assert "gather" in launches(model, instruction_set)[-1]
 
 
 def test_taps_apart_serve_every_size():

@@ -3,11 +3,12 @@
 import re
 
 import numpy as np
+import pytest
 
 import fusewright
-from native_cases import each_instruction_set, launches, weights
-from onnx_cases import build, integers
-from small_models import parse, random_floats
+from native_cases import BEST, compile_for, each_instruction_set, launches, weights
+from onnx_cases import build, integers, load
+from small_models import parse, random_floats, relative_error
 
 
 def test_a_convolution_applies_its_bias_and_relu():
@@ -36,6 +37,19 @@ def test_training_takes_winograd_for_weights_that_vary_and_for_their_gradient():
     kernels = " ".join(launches(build(f"({inputs}) => (y, d) {{ {body} }}")))
     assert "from F(4,3)" in kernels
     assert "from F(3,4)" in kernels
+
+
+@pytest.mark.parametrize("position", [0, -1])
+def test_the_last_layer_computes_only_the_token_that_is_used(position):
+    body = """q = MatMul(x, queries) k = Transpose<perm = [0, 2, 1]>(x) s = MatMul(q, k) p = Softmax(s) a = MatMul(p, x)
+              r = Add(a, x) h = LayerNormalization(r, scale) f = MatMul(h, widen) y = Gather<axis = 1>(f, position)"""
+    constants = {"queries": weights(32, 32), "scale": weights(32), "widen": weights(32, 80), "position": np.array(position)}
+    model = build(f"(float[n, tokens, 32] x) => (y) {{ {body} }}", **constants)
+    compiled, reference = compile_for(BEST, model), load(model)
+    for shape in [(3, 40, 32), (1, 1, 32), (2, 7, 32)]:
+        feed = {"x": random_floats(*shape)}
+        assert relative_error(compiled.run(feed)[0], reference.run(feed)[0]) < 2e-6
+    assert "matmul 3x32x80" in compiled.explain({"x": random_floats(3, 40, 32)})
 
 
 def test_a_transposed_operand_is_not_copied():

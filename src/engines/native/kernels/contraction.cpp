@@ -60,12 +60,14 @@ class ContractionKernel final : public runtime::Kernel {
         !spec.rereads_weights && !spec.packs_b && weights.is_static() && weights.hint() * kWord > kCachedWeightBytes;
     may_stream = (from_memory || spec.products.is_grouped()) &&
                  (spec.rows_per_batch.hint() <= tile_rows || (any_rows && spec.rows_may_be_few));
+    // With one set of sums for a single row, each multiply-add would wait for the one before.
+    const int chains = spec.rereads_weights && spec.rows_per_batch == 1 ? 2 : 1;
     for (int vectors = 1; vectors <= widest; ++vectors) {
       if (spec.columns.is_static() && vectors != widest && vectors != last) continue;
       if (spec.products.is_grouped()) decoders[vectors - 1] = request_block_decoding(code, spec.products, vectors);
       for (int count = 1; count <= most_rows; ++count) {
         const auto request = [&](Prefetch prefetch) {
-          return request_register_tile(code, spec.products, count, vectors, prefetch);
+          return request_register_tile(code, spec.products, count, vectors, prefetch, chains);
         };
         if (any_rows || !may_stream)
           tiles[vectors - 1][count - 1] = request(spec.rereads_weights ? Prefetch::None : Prefetch::AsAsked);
@@ -158,7 +160,14 @@ class BoundContraction final : public runtime::BoundKernel {
                             block_of_rows.size() % tiles,
                             block == 0 || shared_bytes > kCachedWeightBytes,
                             a_rows.data()};
-        turned_ ? run_turned_block(frame, batch, tiling, strips) : run_block(frame, batch, tiling, strips);
+        if (turned_) {
+          run_turned_block(frame, batch, tiling, strips);
+        } else if (kernel_.spec.rereads_weights && goes_back()) {
+          for (int64_t strip = strips.end; strip > strips.begin; --strip)
+            run_block(frame, batch, tiling, {strip - 1, strip});
+        } else {
+          run_block(frame, batch, tiling, strips);
+        }
       }
       first = in_batch.end;
     }
@@ -170,6 +179,14 @@ class BoundContraction final : public runtime::BoundKernel {
     if (packer_) return kMaxBlockRows;
     if (shared_bytes <= kCachedWeightBytes && !decodes_) return kBlockRowsForCachedWeights;
     return std::clamp(kLeftOperandBytes / (depth_.words * kWord), kMinBlockRows, kMaxBlockRows);
+  }
+
+  /// True on every other call by this thread. Weights that overflow a cache are then read first where it still has
+  /// them.
+  bool goes_back() const {
+    thread_local uint64_t directions = 0;  // A bit for each of the last kernels, by the buffer of their weights.
+    const uint64_t own = uint64_t{1} << (kernel_.spec.b % 64);
+    return ((directions ^= own) & own) != 0;
   }
 
   int64_t strip_sum_bytes() const { return block_rows_ * kStripColumns * kWord; }

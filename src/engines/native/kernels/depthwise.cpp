@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <map>
-#include <ranges>
 
 #include "engines/native/codegen/lanes.h"
 #include "engines/native/kernels/channel_loop.h"
@@ -79,11 +78,7 @@ void generate_tile(int64_t channels, int64_t pixel_stride, int64_t height, int g
     ir::for_loop(0, lines, 1, [&](Value line) {
       for (int member = 0; member < group; ++member) add_line(line, member);
     });
-    generate_simple_epilogue(ir::arguments() + int64_t{offsetof(TileCall, finish)}, sums, mask);
-    // Backwards, so that the last pixel overwrites those beyond it.
-    for (const TileSum& sum : std::views::reverse(sums)) {
-      ir::store(results + sum.row * result_pitch + sum.column_bytes, sum.value.get(), mask);
-    }
+    finish_and_store(ir::arguments() + int64_t{offsetof(TileCall, finish)}, sums, results, result_pitch, mask);
   };
   ir::when(ir::equal(column_count, span), [&] {
     for_each_channel_vector(channels, [&](Value channel, Value mask) { sum_channels(channel, mask, false); });

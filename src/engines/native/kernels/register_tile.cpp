@@ -19,12 +19,13 @@ constexpr int64_t kStreamingDistance = 6 << 10;
 
 class TileGenerator {
  public:
-  TileGenerator(Products products, int rows, int vectors, Prefetch prefetch)
-      : products_(products), rows_(rows), vectors_(vectors), prefetches_(prefetch) {
+  TileGenerator(Products products, int rows, int vectors, Prefetch prefetch, int chains)
+      : products_(products), rows_(rows), vectors_(vectors), chains_(chains), prefetches_(prefetch) {
     const Address table = ir::address_argument(offsetof(TileArguments, a_rows));
     for (int row = 0; row < rows; ++row) a_rows_.push_back(ir::load_address(table + row * int64_t{sizeof(void*)}));
-    for (int sum = 0; sum < rows * vectors; ++sum) {
+    for (int sum = 0; sum < chains * rows * vectors; ++sum)
       sums_.emplace_back(ir::spread(ir::constant(products.sum_type(), 0), lanes_));
+    for (int sum = 0; sum < rows * vectors; ++sum) {
       results_.push_back({Variable(ir::spread(ir::constant(result_type(), 0), lanes_)), sum / vectors,
                           sum % vectors * kWord * lanes_});
     }
@@ -34,6 +35,10 @@ class TileGenerator {
     // Sums of codes always go to scratch, which is in cache.
     if (!products_.of_codes) prefetch_c();
     products_.is_scaled() ? sum_scaled() : sum_plain();
+    for (size_t index = results_.size(); index < sums_.size(); ++index) {
+      const Variable& first = sums_[index % results_.size()];
+      first.set(first.get() + sums_[index].get());
+    }
     locate_c();
     ir::choose(
         ir::argument(offsetof(TileArguments, accumulate)) > 0, [&] { take_results(true); },
@@ -48,7 +53,9 @@ class TileGenerator {
     return (products_.is_grouped() ? kWord : products_.weight_bytes(1)) * vectors_ * lanes_;
   }
   DType result_type() const { return products_.of_codes ? DType::Int32 : DType::Float32; }
-  const Variable& sum(int row, int vector) const { return sums_[row * vectors_ + vector]; }
+  const Variable& sum(int row, int vector, int64_t chain = 0) const {
+    return sums_[(chain * rows_ + row) * vectors_ + vector];
+  }
 
   /// Term 0 is the correction and term 1 the scale.
   Value row_term(int row, int term, DType type) const {
@@ -161,15 +168,15 @@ class TileGenerator {
   }
 
   void plain_steps(Value position, int64_t count) const {
-    for (int64_t step = 0; step < count; ++step) multiply(position + step * kWord, load_b(step, count));
+    for (int64_t step = 0; step < count; ++step) multiply(position + step * kWord, load_b(step, count), step % chains_);
     consume_b(count);
   }
 
-  void multiply(Value position, const std::vector<Value>& b) const {
+  void multiply(Value position, const std::vector<Value>& b, int64_t chain = 0) const {
     for (int row = 0; row < rows_; ++row) {
       const Value a = ir::load_spread(a_rows_[row] + position, products_.word_type());
       for (int vector = 0; vector < vectors_; ++vector)
-        sum(row, vector).set(products_.step(a, b[vector], sum(row, vector).get()));
+        sum(row, vector, chain).set(products_.step(a, b[vector], sum(row, vector, chain).get()));
     }
   }
 
@@ -215,6 +222,7 @@ class TileGenerator {
   Products products_;
   int rows_;
   int vectors_;
+  int chains_;
   Prefetch prefetches_;
   int lanes_ = ir::target().lanes;
   Address run_offsets_ = ir::address_argument(offsetof(TileArguments, run_offsets));
@@ -242,9 +250,11 @@ int max_tile_rows(const Target& target, Products products, int vectors) {
 
 int64_t prefetch_step(int64_t wanted, int64_t read) { return ceil_div(kBytesPerPrefetch * wanted, read); }
 
-Routine request_register_tile(CodeLibrary& code, Products products, int rows, int vectors, Prefetch prefetch) {
-  return code.request(fmt::format("{}tile {}x{} {}", products.describe(), rows, vectors, static_cast<int>(prefetch)),
-                      [=] { TileGenerator(products, rows, vectors, prefetch).generate(); });
+Routine request_register_tile(CodeLibrary& code, Products products, int rows, int vectors, Prefetch prefetch,
+                              int chains) {
+  return code.request(
+      fmt::format("{}tile {}x{}x{} {}", products.describe(), rows, vectors, chains, static_cast<int>(prefetch)),
+      [=] { TileGenerator(products, rows, vectors, prefetch, chains).generate(); });
 }
 
 }  // namespace fusewright::native

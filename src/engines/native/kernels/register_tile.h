@@ -41,6 +41,9 @@ int64_t prefetch_step(int64_t wanted, int64_t read);
 /// What a tile prefetches of B: nothing; what its arguments say; or, as the only one to read its weights, every line
 /// shortly before it reads it. Only such a tile decodes grouped weights; the others are given them decoded.
 enum class Prefetch : uint8_t { None, AsAsked, Streaming };
-Routine request_register_tile(CodeLibrary& code, Products products, int rows, int vectors, Prefetch prefetch);
+/// Successive steps go in turn to `chains` sets of sums, which are added at the end. That changes the rounding, so all
+/// tiles of a kernel need the same number.
+Routine request_register_tile(CodeLibrary& code, Products products, int rows, int vectors, Prefetch prefetch,
+                              int chains = 1);
 
 }  // namespace fusewright::native

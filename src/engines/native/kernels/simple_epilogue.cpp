@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <ranges>
 
 namespace fusewright::native {
 
@@ -79,6 +80,13 @@ void generate_simple_epilogue(ir::Address finish, std::span<const TileSum> sums,
     const ir::Value high = ir::load_spread(field(offsetof(FinishArguments, high)), DType::Float32);
     for (const TileSum& sum : sums) sum.value.set(ir::min(high, ir::max(low, sum.value.get())));
   });
+}
+
+void finish_and_store(ir::Address finish, std::span<const TileSum> sums, ir::Address results, ir::Value pitch,
+                      ir::Value mask) {
+  generate_simple_epilogue(finish, sums, mask);
+  for (const auto& [sum, row, column_bytes] : std::views::reverse(sums))
+    ir::store(results + row * pitch + column_bytes, sum.get(), mask);
 }
 
 }  // namespace fusewright::native

@@ -82,5 +82,8 @@ struct TileSum {
 void for_each_addend(ir::Address finish, const std::function<void(ir::Address start, ir::Value pitch)>& body);
 /// Emits the epilogue that they describe.
 void generate_simple_epilogue(ir::Address finish, std::span<const TileSum> sums, ir::Value mask = {});
+/// The same, and then stores the sums. Where several have one place, as those beyond a tile's edge do, the first stays.
+void finish_and_store(ir::Address finish, std::span<const TileSum> sums, ir::Address results, ir::Value pitch,
+                      ir::Value mask);
 
 }  // namespace fusewright::native

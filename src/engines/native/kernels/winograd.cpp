@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "engines/native/kernels/epilogue.h"
 #include "engines/native/kernels/transpose.h"
 #include "engines/native/kernels/winograd_matrices.h"
 #include "engines/native/kernels/winograd_transforms.h"
@@ -168,9 +169,9 @@ class OutputKernel final : public runtime::Kernel {
                std::span<const runtime::Buffer> buffers, CodeLibrary& code)
       : spec_(spec),
         transform_(request_output_transform(code, spec.m, spec.taps, spec.result_channels)),
-        epilogue_(epilogue, code) {
+        epilogue_(epilogue, false, code) {
     rows = spec.tiles();
-    record_uses(epilogue_.nest(), buffers, *this);
+    record_uses(epilogue, buffers, *this);
     // The epilogue's rows are pixels, not tiles.
     for (auto* uses : {&reads, &writes}) {
       for (runtime::Use& use : *uses) use.by_rows = false;
@@ -181,7 +182,7 @@ class OutputKernel final : public runtime::Kernel {
     return std::make_unique<Bound>(*this, sizes);
   }
   std::string describe(const SizeValues& /*sizes*/) const override {
-    return fmt::format("from F({},{}) + {}", spec_.m, spec_.taps, summarize(epilogue_.nest()));
+    return fmt::format("from F({},{}){}", spec_.m, spec_.taps, epilogue_.summary());
   }
 
  private:
@@ -192,33 +193,45 @@ class OutputKernel final : public runtime::Kernel {
           kernel_(kernel),
           epilogue_(kernel.epilogue_.bind(sizes)),
           result_bytes_(round_up(m_ * m_ * channels_ * kWord, kCacheLine)) {
-      scratch_bytes = result_bytes_ + epilogue_.scratch_bytes();
+      scratch_bytes = result_bytes_ + epilogue_.general.scratch_bytes();
     }
 
     void run(const runtime::Frame& frame, Range tiles, Range /*columns*/) const override {
       const int64_t lines = image_.vertical.positions;
       const int64_t line_pixels = image_.horizontal.positions;
-      const auto* const results = reinterpret_cast<const float*>(frame.scratch);
+      const std::optional<BoundSimpleEpilogue>& simple = epilogue_.simple;
+      OutputTransformCall call{.results = frame.scratch,
+                               .pixel_pitch = simple ? simple->result_pitch() : channels_ * kWord,
+                               .line_pixels = simple ? line_pixels : m_};
       for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
-        kernel_.transform_(OutputTransformCall{frame.buffers[kernel_.reads[0].buffer] + tile * pitch_, frame.scratch});
         const Corner at = corner(tile);
-        for (int64_t line = 0; line < std::min(m_, lines - at.y); ++line) {
-          const int64_t pixel = (at.image * lines + at.y + line) * line_pixels + at.x;
-          epilogue_.run(frame.beyond(result_bytes_), {pixel, pixel + std::min(m_, line_pixels - at.x)}, {0, channels_},
-                        {results + line * m_ * channels_, channels_ * kWord});
+        const int64_t first = (at.image * lines + at.y) * line_pixels + at.x;
+        call.products = frame.buffers[kernel_.reads[0].buffer] + tile * pitch_;
+        call.lines = std::min(m_, lines - at.y);
+        call.pixels = std::min(m_, line_pixels - at.x);
+        if (simple) {
+          call.results = simple->result(frame, first, 0);
+          simple->describe_tile(frame, first, 0, call.finish);
+        }
+        kernel_.transform_(call);
+        for (int64_t line = 0; !simple && line < call.lines; ++line) {
+          const int64_t pixel = first + line * line_pixels;
+          epilogue_.general.run(
+              frame.beyond(result_bytes_), {pixel, pixel + call.pixels}, {0, channels_},
+              {reinterpret_cast<const float*>(frame.scratch) + line * m_ * channels_, call.pixel_pitch});
         }
       }
     }
 
    private:
     const OutputKernel& kernel_;
-    BoundLoop epilogue_;
+    BoundEpilogue epilogue_;
     int64_t result_bytes_;
   };
 
   Winograd spec_;
   Routine transform_;
-  LoopRoutine epilogue_;
+  Epilogue epilogue_;
 };
 
 }  // namespace

@@ -76,10 +76,12 @@ Values interpolate(const WinogradMatrices::Matrix& matrix, const Values& x) {
 
 using Transform = Values (*)(const WinogradMatrices::Matrix&, const Values&);
 using Locate = std::function<Address(int64_t)>;
+/// Takes one line of a transformed tile, for one vector of channels.
+using StoreLine = std::function<void(int64_t line, const Values& values, Value channel, Value mask)>;
 
-/// Applies a transform down the columns and then along the lines of a tile. With `pads`, whole vectors are stored.
+/// Applies a transform down the columns and then along the lines of a tile.
 void generate_transform(const WinogradMatrices::Matrix& matrix, Transform transform, int64_t channels,
-                        const Locate& source, const Locate& destination, bool pads = false) {
+                        const Locate& source, const StoreLine& store) {
   const int64_t size = std::ssize(matrix.front());
   for_each_channel_vector(channels, [&](Value channel, Value mask) {
     std::vector<Values> lines(matrix.size());
@@ -91,11 +93,28 @@ void generate_transform(const WinogradMatrices::Matrix& matrix, Transform transf
       const Values y = transform(matrix, x);
       for (size_t line = 0; line < y.size(); ++line) lines[line].push_back(y[line]);
     }
-    int64_t position = 0;
-    for (const Values& line : lines) {
-      for (const Value y : transform(matrix, line))
-        ir::store(destination(position++) + channel * kWord, y, pads ? Value() : mask);
-    }
+    for (int64_t line = 0; line < std::ssize(lines); ++line) store(line, transform(matrix, lines[line]), channel, mask);
+  });
+}
+
+/// With `pads`, whole vectors are stored.
+StoreLine by_position(const Locate& destination, bool pads = false) {
+  return [=](int64_t line, const Values& values, Value channel, Value mask) {
+    for (int64_t position = line * std::ssize(values); const Value value : values)
+      ir::store(destination(position++) + channel * kWord, value, pads ? Value() : mask);
+  };
+}
+
+void store_results(int64_t line, const Values& values, Value channel, Value mask) {
+  using Call = OutputTransformCall;
+  ir::when(line < ir::argument(offsetof(Call, lines)), [&] {
+    const Value first = ir::argument(offsetof(Call, line_pixels)) * line;
+    const Value last_pixel = ir::argument(offsetof(Call, pixels)) - 1;
+    std::vector<TileSum> sums;
+    for (const Value value : values)
+      sums.push_back({ir::Variable(value), first + ir::min(std::ssize(sums), last_pixel), channel * kWord});
+    finish_and_store(ir::arguments() + int64_t{offsetof(Call, finish)}, sums,
+                     ir::address_argument(offsetof(Call, results)), ir::argument(offsetof(Call, pixel_pitch)), mask);
   });
 }
 
@@ -115,24 +134,24 @@ Routine request_input_transform(CodeLibrary& code, int m, int taps, int64_t chan
   return code.request(fmt::format("winograd input {} {}", m + taps, channels), [=] {
     generate_transform(WinogradMatrices(m, taps).input, evaluate_at_points, channels,
                        listed(offsetof(InputTransformCall, pixels)),
-                       spaced(offsetof(InputTransformCall, transformed), channels * kWord));
+                       by_position(spaced(offsetof(InputTransformCall, transformed), channels * kWord)));
   });
 }
 
 Routine request_filter_transform(CodeLibrary& code, int m, int taps, int64_t channels) {
   using Call = FilterTransformCall;
   return code.request(fmt::format("winograd filter {} {} {}", m, taps, channels), [=] {
-    generate_transform(WinogradMatrices(m, taps).weights, evaluate_at_points, channels,
-                       listed(offsetof(Call, pixels), ir::argument(offsetof(Call, first_byte))),
-                       spaced(offsetof(Call, transformed), ir::argument(offsetof(Call, position_pitch))), true);
+    generate_transform(
+        WinogradMatrices(m, taps).weights, evaluate_at_points, channels,
+        listed(offsetof(Call, pixels), ir::argument(offsetof(Call, first_byte))),
+        by_position(spaced(offsetof(Call, transformed), ir::argument(offsetof(Call, position_pitch))), true));
   });
 }
 
 Routine request_output_transform(CodeLibrary& code, int m, int taps, int64_t channels) {
   return code.request(fmt::format("winograd output {} {} {}", m, taps, channels), [=] {
     generate_transform(WinogradMatrices(m, taps).output, interpolate, channels,
-                       spaced(offsetof(OutputTransformCall, products), channels * kWord),
-                       spaced(offsetof(OutputTransformCall, results), channels * kWord));
+                       spaced(offsetof(OutputTransformCall, products), channels * kWord), store_results);
   });
 }
 

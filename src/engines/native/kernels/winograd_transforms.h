@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engines/native/codegen/code_library.h"
+#include "engines/native/kernels/simple_epilogue.h"
 
 namespace fusewright::native {
 
@@ -19,6 +20,12 @@ struct FilterTransformCall {
 struct OutputTransformCall {
   const std::byte* products;
   std::byte* results;
+  int64_t pixel_pitch;  ///< Bytes.
+  int64_t line_pixels;  ///< From one line of results to the next.
+  /// Of the tile's, those that lie in the image.
+  int64_t lines;
+  int64_t pixels;
+  FinishArguments finish;
 };
 
 Routine request_input_transform(CodeLibrary& code, int m, int taps, int64_t channels);

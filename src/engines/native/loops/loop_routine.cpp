@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "engines/native/loops/loop_generator.h"
 #include "engines/native/loops/loop_passes.h"
 #include "engines/native/loops/loop_walk.h"
 #include "engines/native/loops/streams.h"
@@ -86,12 +85,6 @@ class LoopKernel final : public runtime::Kernel {
 };
 
 }  // namespace
-
-void BoundLoop::run(const runtime::Frame& frame, Range rows, Range columns, Tile tile) const {
-  const int64_t fault = routine_(LoopArguments{frame.buffers, parameters_.data(), frame.scratch, rows, columns,
-                                               tile.data, tile.pitch, block_rows_});
-  if (fault != 0) report_bad_index(fault, frame);
-}
 
 void BoundLoop::report_bad_index(int64_t fault, const runtime::Frame& frame) const {
   BadIndex bad{};

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engines/native/codegen/code_library.h"
-#include "engines/native/loops/loop_nest.h"
+#include "engines/native/loops/loop_generator.h"
 
 namespace fusewright::native {
 
@@ -15,8 +15,13 @@ struct Tile {
 /// A nest's routine with its sizes settled.
 class BoundLoop {
  public:
-  /// Throws `Error` if a gather meets an index out of range.
-  void run(const runtime::Frame& frame, Range rows, Range columns, Tile tile = {}) const;
+  /// Throws `Error` if a gather meets an index out of range. Inline, since a tile that is passed on the stack is read
+  /// back wider than it was written, and that waits for every earlier store.
+  void run(const runtime::Frame& frame, Range rows, Range columns, Tile tile = {}) const {
+    const int64_t fault = routine_(LoopArguments{frame.buffers, parameters_.data(), frame.scratch, rows, columns,
+                                                 tile.data, tile.pitch, block_rows_});
+    if (fault != 0) report_bad_index(fault, frame);
+  }
   int64_t scratch_bytes() const { return scratch_bytes_; }
 
  private:

@@ -14,6 +14,15 @@ namespace {
 
 using runtime::Buffer;
 
+/// Whether each value is an output, or reaches one through maps alone.
+std::vector<bool> find_outgoing(const prim::Program& program, std::vector<bool> is_output) {
+  for (prim::ValueId id = static_cast<prim::ValueId>(is_output.size()); id-- > 0;) {
+    if (!is_output[id] || program[id].as<prim::Map>() == nullptr) continue;
+    for (const prim::ValueId operand : program[id].operands) is_output[operand] = true;
+  }
+  return is_output;
+}
+
 class Lowering {
  public:
   Lowering(const prim::Program& program, StageGraph& graph, Compilation& compilation)
@@ -25,6 +34,7 @@ class Lowering {
         values_(program.instructions.size()),
         concat_growth_(find_concat_growth(program)) {
     for (const prim::ValueId output : program.outputs) is_output_[output] = true;
+    is_outgoing_ = find_outgoing(program, is_output_);
     for (const prim::Instruction& instruction : program.instructions) {
       if (instruction.as<prim::Reshape>() != nullptr) next_shapes_.emplace(instruction.operands[0], &instruction.shape);
     }
@@ -227,8 +237,18 @@ class Lowering {
       return data;
     }
     std::rotate(shared, shared + 1, order.end());
+    return reordered_once(data, order);
+  }
+
+  Strided reordered_once(const Strided& data, const AxisOrder& order) {
     if (!last_gathered_ || last_gathered_->first != data) last_gathered_.emplace(data, builder_.reordered(data, order));
     return last_gathered_->second;
+  }
+
+  /// Whether a gather lengthens the lines of an output. That must end up row-major, which costs less beforehand.
+  bool widens_output(const Strided& data) const {
+    return is_outgoing_[id_] && operands_[1].moves(shape_.size() - 1) &&
+           shape_.back().hint() >= 2 * data.shape.back().hint();
   }
 
   /// Constant indices that go along the data's innermost axis in small steps, as when an image is resized. They come as
@@ -236,8 +256,8 @@ class Lowering {
   std::optional<Strided> nearby_indices(const Strided& data) {
     const Strided& index = operands_[1];
     const Constant* const table = builder_.static_constant(index);
-    if (operands_.size() != 2 || table == nullptr || index.moving_axes() != 1 || data.strides.back() != 1 ||
-        !backend_.gathers_by_vectors(data.type)) {
+    if (operands_.size() != 2 || table == nullptr || index.moving_axes() != 1 ||
+        (data.strides.back() != 1 && !widens_output(data)) || !backend_.gathers_by_vectors(data.type)) {
       return std::nullopt;
     }
     const Access walk = compacted(index).access(row_major(index.rank()));
@@ -267,6 +287,7 @@ class Lowering {
       std::ranges::rotate(order, order.begin() + std::ssize(shape_));
       data = builder_.reordered(data, order);
     } else if (const std::optional<Strided> indices = nearby_indices(data)) {
+      if (data.strides.back() != 1) data = reordered_once(data, row_major(data.rank()));
       operands_[1] = *indices;
     } else if (!backend_.walks_crosswise()) {
       data = with_shared_axis_innermost(data);
@@ -313,6 +334,7 @@ class Lowering {
   StageBuilder builder_;
   Backend& backend_;
   std::vector<bool> is_output_;
+  std::vector<bool> is_outgoing_;
   std::vector<bool> is_non_negative_;
   std::vector<std::optional<Strided>> values_;
   std::map<prim::ValueId, Coded> coded_;

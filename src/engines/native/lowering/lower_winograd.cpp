@@ -9,8 +9,9 @@
 namespace fusewright::native {
 namespace {
 
-/// With fewer channels than this, the transforms cost more than they save.
+/// With fewer channels than these, the transforms cost more than they save.
 constexpr int64_t kLeastChannels = 16;
+constexpr int64_t kLeastResults = 9;
 /// F(4,3) does the least arithmetic but has the most weights, which few pixels do not pay for fetching. These are
 /// where fetching and arithmetic balance on a machine that does about eight operations for each byte from memory.
 constexpr int64_t kPixelsForLargeTiles = 128;
@@ -158,7 +159,8 @@ std::optional<Strided> lower_winograd(StageBuilder& builder, const prim::Conv& c
     return steps.size() > 1 && steps.end()[-2] == 1 && steps.back() == 1;
   };
   const auto is_many = [](Dim channels) { return channels.is_static() && channels.hint() >= kLeastChannels; };
-  if (conv.groups != 1 || !ends_in_ones(conv.strides) || !ends_in_ones(conv.dilations) || !is_many(shape[1]))
+  const bool has_results = shape[1].is_static() && shape[1].hint() >= kLeastResults;
+  if (conv.groups != 1 || !ends_in_ones(conv.strides) || !ends_in_ones(conv.dilations) || !has_results)
     return std::nullopt;
   if (shape.size() > 4) {
     const bool suits = shape.size() == 5 && is_3x3(weights.shape) && is_many(x.shape[1]) &&

@@ -5,6 +5,7 @@
 #include "engines/native/lowering/make_kernels.h"
 #include "engines/native/lowering/recompute.h"
 #include "engines/native/lowering/siblings.h"
+#include "primitives/needed_rows.h"
 #include "primitives/rewrite.h"
 
 namespace fusewright::native {
@@ -24,7 +25,9 @@ std::string describe(const StageGraph& graph, std::span<const FusedGroup> groups
 Compiled compile_to_kernels(const prim::Program& program, Compilation& compilation) {
   Trace& trace = compilation.trace;
   compilation.weights.begin_compilation();
-  const prim::Program rewritten = prim::rewrite(program, trace);
+  prim::Program rewritten = prim::rewrite(program, trace);
+  // Statistics are steadier over all rows.
+  if (!compilation.precisions.observer) rewritten = prim::keep_needed_rows(std::move(rewritten), trace);
   trace.after_pass("rewriting", [&] { return prim::to_string(rewritten); });
   StageGraph stages = lower(rewritten, compilation);
   trace.after_pass("layout", [&] {
