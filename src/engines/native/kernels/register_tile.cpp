@@ -32,7 +32,7 @@ class TileGenerator {
   }
 
   void generate() {
-    // Sums of codes always go to scratch, which is in cache.
+    // Sums of codes go to scratch or to a chain's band, which are in cache.
     if (!products_.of_codes) prefetch_c();
     products_.is_scaled() ? sum_scaled() : sum_plain();
     for (size_t index = results_.size(); index < sums_.size(); ++index) {

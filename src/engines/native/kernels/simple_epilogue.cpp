@@ -11,9 +11,10 @@ using Op = LoopNest::Op;
 using prim::ScalarOp;
 
 std::optional<SimpleEpilogue> SimpleEpilogue::recognize(const LoopNest& nest) {
+  const bool only_stores = nest.ops.size() == 2 && nest.ops[0].kind == Op::Kind::Tile;
+  const DType type = only_stores ? nest.ops[0].type : DType::Float32;
   const auto as_operand = [&](const Op& op, Op::Kind kind) -> std::optional<Operand> {
-    if (op.kind != kind || op.type != DType::Float32 || !op.indexed.empty() || op.strides.back() != 1)
-      return std::nullopt;
+    if (op.kind != kind || op.type != type || !op.indexed.empty() || op.strides.back() != 1) return std::nullopt;
     return Operand{op.buffer, op.offset, nest.axes.size() == 2 ? op.strides[0] : 0};
   };
   const std::optional<Operand> result = as_operand(nest.ops.back(), Op::Kind::Store);

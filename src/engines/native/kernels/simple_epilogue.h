@@ -9,9 +9,10 @@
 namespace fusewright::native {
 
 /// The commonest epilogue as data, so that code shared by all kernels can apply it in registers:
-/// result = min(max(sum + addends[0] + addends[1], low), high), where each part is optional.
+/// result = min(max(sum + addends[0] + addends[1], low), high), where each part is optional. Without any, the sums may
+/// be int32.
 struct SimpleEpilogue {
-  /// A float32 matrix whose columns lie side by side. A bias has the pitch zero.
+  /// A matrix whose columns lie side by side. A bias has the pitch zero.
   struct Operand {
     BufferId buffer;
     Dim offset;
