@@ -71,6 +71,11 @@ std::optional<Row> selected_row(const Program& program, const Instruction& instr
   return Row{elements_before(operand, *axis), operand[*axis], view->starts[*axis]};
 }
 
+bool is_weight(const Program& program, ValueId id) {
+  while (program[id].only_rearranges() || program[id].as<Dequantize>() != nullptr) id = program[id].operands[0];
+  return program[id].as<Literal>() != nullptr;
+}
+
 /// The row of its operands from which an instruction makes this row of its own, if it works so.
 std::optional<Row> source_row(const Program& program, const Instruction& instruction, const Row& row) {
   const std::optional<Split> split = find_split(instruction.shape, row);
@@ -83,12 +88,14 @@ std::optional<Row> source_row(const Program& program, const Instruction& instruc
     return if_in_operand({elements_before(operand, axis) * split->before, row.length, row.index});
   };
   if (instruction.as<Map>() != nullptr || instruction.as<Reduce>() != nullptr) return along(split->axis);
-  if (instruction.as<MatMul>() != nullptr && split->axis == std::ssize(operand) - 2) return row;
+  if (instruction.as<MatMul>() != nullptr && split->axis == std::ssize(operand) - 2 &&
+      is_weight(program, instruction.operands[1]))
+    return row;
   if (instruction.as<Reshape>() != nullptr) return if_in_operand(row);
   if (const View* const view = instruction.as<View>()) {
     const auto [source, step] = view->axes[split->axis];
-    if (step == 1 && operand[source] == instruction.shape[split->axis] && axes_along(*view, source) == 1)
-      return along(source);
+    if (source == View::kBroadcast || step != 1) return std::nullopt;
+    if (operand[source] == instruction.shape[split->axis] && axes_along(*view, source) == 1) return along(source);
   }
   return std::nullopt;
 }
@@ -111,9 +118,11 @@ std::map<ValueId, Row> find_needed_rows(const Program& program) {
       rows.erase(id);
       row = selected_row(program, instruction);
     }
-    for (size_t index = 0; const ValueId operand : instruction.operands) {
-      if (!row || index++ >= operands_by_rows(instruction) || rows.try_emplace(operand, *row).first->second != *row)
-        is_needed_whole[operand] = true;
+    const size_t by_rows = row ? operands_by_rows(instruction) : 0;
+    for (size_t index = 0; index < instruction.operands.size(); ++index) {
+      const ValueId operand = instruction.operands[index];
+      if (index < by_rows) rows.try_emplace(operand, *row);
+      if (index >= by_rows || rows.at(operand) != *row) is_needed_whole[operand] = true;
     }
   }
   return rows;

@@ -17,6 +17,10 @@ Shape matmul_rows(const Program& program) {
   return rows;
 }
 
+Value weights(ProgramFixture& f, int64_t depth, int64_t columns) {
+  return f.constant(DType::Float32, {depth, columns}, pattern(depth * columns));
+}
+
 Program narrowed(ProgramFixture& f, const std::vector<Value>& outputs) {
   const Program before = f.builder.finish(outputs);
   Trace trace;
@@ -31,24 +35,24 @@ Program narrowed(ProgramFixture& f, const std::vector<Value>& outputs) {
   return after;
 }
 
-TEST(NeededRows, AttentionKeepsItsKeysWhole) {
+TEST(NeededRows, StopAtAttention) {
   ProgramFixture f;
   const Value x = f.floats({2, 5, 4});
-  const Value queries = matmul(x, f.floats({4, 3}));
-  const Value scores = matmul(queries, transpose(matmul(x, f.floats({4, 3})), {0, 2, 1}));
-  const Value y = x + matmul(scores - reduce(ScalarOp::Max, scores, {2}), x);
-  EXPECT_EQ(matmul_rows(narrowed(f, {slice(y, 1, 3, 1)})), (Shape{1, 5, 1, 1}));
+  const Value attended = matmul(matmul(x, transpose(x, {0, 2, 1})), x);
+  const Value z = x + matmul(attended, weights(f, 4, 4));
+  const Value y = matmul(z - reduce(ScalarOp::Max, z, {2}), weights(f, 4, 3));
+  EXPECT_EQ(matmul_rows(narrowed(f, {slice(y, 1, 3, 1)})), (Shape{5, 5, 1, 1}));
 }
 
 TEST(NeededRows, AreFoundAmongMergedAxes) {
   ProgramFixture f;
-  const Value y = matmul(reshape(f.floats({2, 5, 4}), {10, 4}), f.floats({4, 3}));
+  const Value y = matmul(reshape(f.floats({2, 5, 4}), {10, 4}), weights(f, 4, 3));
   EXPECT_EQ(matmul_rows(narrowed(f, {slice(reshape(y, {2, 5, 3}), 1, 4, 1)})), Shape{2});
 }
 
 TEST(NeededRows, AnyOtherUseKeepsAValueWhole) {
   ProgramFixture f;
-  const Value y = matmul(f.floats({5, 4}), f.floats({4, 3}));
+  const Value y = matmul(f.floats({5, 4}), weights(f, 4, 3));
   for (const Value other : {y, slice(y, 0, 1, 1), slice(y, 0, 0, 2), reduce(ScalarOp::Add, y, {0})})
     EXPECT_EQ(matmul_rows(narrowed(f, {slice(y, 0, 0, 1), other})), Shape{5});
 }
@@ -63,7 +67,7 @@ Value random_step(ProgramFixture& f, Value x, std::mt19937& random) {
     case 0:
       return x - reduce(ScalarOp::Max, x, {axis});
     case 1:
-      return x + matmul(x, f.floats({shape.back(), shape.back()}));
+      return x + matmul(x, weights(f, shape.back().hint(), shape.back().hint()));
     case 2:
       std::iota(order.begin(), order.end(), 0);
       std::ranges::shuffle(order, random);
@@ -73,7 +77,7 @@ Value random_step(ProgramFixture& f, Value x, std::mt19937& random) {
       return reshape(x, shape);
     case 4:
       return reshape(matmul(reshape(x, {product(shape).hint() / shape.back().hint(), shape.back()}),
-                            f.floats({shape.back(), shape.back()})),
+                            weights(f, shape.back().hint(), shape.back().hint())),
                      shape);
     case 5:
       return slice(x, axis, shape[axis] - 1, shape[axis], -1);

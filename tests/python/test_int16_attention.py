@@ -89,3 +89,12 @@ def test_nan_and_infinity_reach_the_result_and_no_other_head(attention, name, po
     (y,) = attention.run(feed)
     assert not np.isfinite(y[0, 1, 2, 3])
     assert np.isfinite(np.delete(y.reshape(6, -1), 1, axis=0)).all()
+
+
+def test_attention_can_be_pinned_where_one_token_of_it_is_used(instruction_set):
+    text = """(float[2, 20, 32] x) => (y) { keys = Transpose<perm = [0, 2, 1]>(x) scores = MatMul(x, keys)
+              mixed = MatMul(scores, dense) y = Gather<axis = 1>(mixed, first) }"""
+    model = build(text, dense=random_floats(20, 16), first=np.array(0))
+    samples = [{"x": random_floats(2, 20, 32, seed=seed)} for seed in range(4)]
+    plan = compile_for(instruction_set, model, tolerance=1e-2, samples=samples, pins={"scores": "int16"}).plan
+    assert [precision for layer, precision in plan.layers.items() if "scores" in layer] == ["int16"]

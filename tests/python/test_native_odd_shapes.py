@@ -70,7 +70,9 @@ def test_nan_stays_in_its_group(group):
 @pytest.mark.parametrize("mode", ["linear", "nearest", "cubic"])
 def test_an_enlarged_output_is_transposed_while_it_is_small(instruction_set, mode):
     body = f'c = Conv(x, f) r = Resize<mode = "{mode}">(c, "", scales) y = Sigmoid(r)'
-    model = build(f"(float[2, 16, 9, 11] x) => (y) {{ {body} }}", f=weights(21, 16, 1, 1), scales=floats([1, 1, 2, 4.5]))
+    model = build(
+        f"(float[2, 16, 9, 11] x) => (y) {{ {body} }}", f=weights(21, 16, 1, 1), scales=floats([1, 1, 2, 4.5])
+    )
     feed = {"x": normal(2, 16, 9, 11)}
     assert relative_error(compile_for(instruction_set, model).run(feed)[0], load(model).run(feed)[0]) < 1e-6
     if instruction_set.startswith("avx512"):

@@ -43,7 +43,12 @@ def test_training_takes_winograd_for_weights_that_vary_and_for_their_gradient():
 def test_the_last_layer_computes_only_the_token_that_is_used(position):
     body = """q = MatMul(x, queries) k = Transpose<perm = [0, 2, 1]>(x) s = MatMul(q, k) p = Softmax(s) a = MatMul(p, x)
               r = Add(a, x) h = LayerNormalization(r, scale) f = MatMul(h, widen) y = Gather<axis = 1>(f, position)"""
-    constants = {"queries": weights(32, 32), "scale": weights(32), "widen": weights(32, 80), "position": np.array(position)}
+    constants = {
+        "queries": weights(32, 32),
+        "scale": weights(32),
+        "widen": weights(32, 80),
+        "position": np.array(position),
+    }
     model = build(f"(float[n, tokens, 32] x) => (y) {{ {body} }}", **constants)
     compiled, reference = compile_for(BEST, model), load(model)
     for shape in [(3, 40, 32), (1, 1, 32), (2, 7, 32)]:

@@ -162,7 +162,7 @@ class BoundContraction final : public runtime::BoundKernel {
                             a_rows.data()};
         if (turned_) {
           run_turned_block(frame, batch, tiling, strips);
-        } else if (kernel_.spec.rereads_weights && goes_back()) {
+        } else if (kernel_.spec.rereads_weights && takes_turn_backwards()) {
           for (int64_t strip = strips.end; strip > strips.begin; --strip)
             run_block(frame, batch, tiling, {strip - 1, strip});
         } else {
@@ -183,8 +183,8 @@ class BoundContraction final : public runtime::BoundKernel {
 
   /// True on every other call by this thread. Weights that overflow a cache are then read first where it still has
   /// them.
-  bool goes_back() const {
-    thread_local uint64_t directions = 0;  // A bit for each of the last kernels, by the buffer of their weights.
+  bool takes_turn_backwards() const {
+    thread_local uint64_t directions = 0;  // A bit for each kernel. Two that share one lose only the gain.
     const uint64_t own = uint64_t{1} << (kernel_.spec.b % 64);
     return ((directions ^= own) & own) != 0;
   }

@@ -37,7 +37,7 @@ struct BoundEpilogue {
 /// while the tile is in the first-level cache. Both give the same bits.
 class Epilogue {
  public:
-  /// With `ragged`, some tiles end in part of a vector, which only the loop can store.
+  /// With `ragged`, some tiles end in part of a vector, which the kernel cannot store itself.
   Epilogue(const LoopNest& nest, bool ragged, CodeLibrary& code)
       : simple_(SimpleEpilogue::recognize(nest)), summary_(nest.ops.size() > 2 ? " + " + summarize(nest) : "") {
     if (!simple_ || ragged) general_.emplace(nest, code);

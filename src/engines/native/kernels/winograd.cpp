@@ -169,7 +169,7 @@ class OutputKernel final : public runtime::Kernel {
                std::span<const runtime::Buffer> buffers, CodeLibrary& code)
       : spec_(spec),
         transform_(request_output_transform(code, spec.m, spec.taps, spec.result_channels)),
-        epilogue_(epilogue, false, code) {
+        epilogue_(epilogue, /*ragged=*/false, code) {
     rows = spec.tiles();
     record_uses(epilogue, buffers, *this);
     // The epilogue's rows are pixels, not tiles.
