@@ -92,18 +92,17 @@ class Lopsided(fusewright.Engine):
         ops = [node.op_type for node in onnx.load_from_string(cluster.onnx).graph.node]
 
         def run(inputs, outputs):
-            time.sleep(ops.count("Neg") * native_seconds / 8)
+            time.sleep(ops.count("Neg") * 0.004)
             outputs[0].fill(0)
 
         return run
 
 steps = [f"x{i + 1} = MatMul(x{i}, x{i})" if i < 8 else f"x{i + 1} = Neg(x{i})" for i in range(15)]
-source = parse(f"(float[400, 400] x0) => (x15) {{ {' '.join(steps)} }}")
-feed = {"x0": np.zeros((400, 400), "f4")}
-native = fusewright.compile(source)
-native_seconds = min(__import__("timeit").repeat(lambda: native.run(feed), number=1))
+# On one thread the matmuls take longer than all the sleeps, and the negations far less than one.
+source = parse(f"(float[900, 900] x0) => (x15) {{ {' '.join(steps)} }}")
+feed = {"x0": np.zeros((900, 900), "f4")}
 fusewright.register_engine("lopsided", Lopsided)
-print(fusewright.compile(source, engines="auto", example=feed).explain(feed))
+print(fusewright.compile(source, engines="auto", example=feed, threads=1).explain(feed))
 """
     )
     assert "8 nodes on lopsided, in 1 cluster" in printed
