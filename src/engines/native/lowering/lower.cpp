@@ -16,7 +16,7 @@ using runtime::Buffer;
 
 /// Whether each value is an output, or reaches one through maps alone.
 std::vector<bool> find_outgoing(const prim::Program& program, std::vector<bool> is_output) {
-  for (prim::ValueId id = static_cast<prim::ValueId>(is_output.size()); id-- > 0;) {
+  for (auto id = static_cast<prim::ValueId>(is_output.size()); id-- > 0;) {
     if (!is_output[id] || program[id].as<prim::Map>() == nullptr) continue;
     for (const prim::ValueId operand : program[id].operands) is_output[operand] = true;
   }
