@@ -6,6 +6,7 @@
 #include "engines/native/codegen/lanes.h"
 #include "engines/native/lowering/backend.h"
 #include "engines/native/lowering/concat_growth.h"
+#include "primitives/ancestry.h"
 #include "primitives/elements.h"
 #include "primitives/signs.h"
 
@@ -14,14 +15,11 @@ namespace {
 
 using runtime::Buffer;
 
-/// Whether each value is an output, or reaches one through maps alone.
-std::vector<bool> find_outgoing(const prim::Program& program, std::vector<bool> is_output) {
-  for (auto id = static_cast<prim::ValueId>(is_output.size()); id-- > 0;) {
-    if (!is_output[id] || program[id].as<prim::Map>() == nullptr) continue;
-    for (const prim::ValueId operand : program[id].operands) is_output[operand] = true;
-  }
-  return is_output;
-}
+struct Reordering {
+  Strided data;
+  AxisOrder order;
+  Strided copy;
+};
 
 class Lowering {
  public:
@@ -30,11 +28,12 @@ class Lowering {
         builder_(graph, compilation),
         backend_(compilation.backend),
         is_output_(program.instructions.size()),
+        outgoing_(prim::values_behind(program, program.outputs,
+                                      [&](prim::ValueId id) { return program[id].as<prim::Map>() == nullptr; })),
         is_non_negative_(prim::find_non_negative(program)),
         values_(program.instructions.size()),
         concat_growth_(find_concat_growth(program)) {
     for (const prim::ValueId output : program.outputs) is_output_[output] = true;
-    is_outgoing_ = find_outgoing(program, is_output_);
     for (const prim::Instruction& instruction : program.instructions) {
       if (instruction.as<prim::Reshape>() != nullptr) next_shapes_.emplace(instruction.operands[0], &instruction.shape);
     }
@@ -241,13 +240,14 @@ class Lowering {
   }
 
   Strided reordered_once(const Strided& data, const AxisOrder& order) {
-    if (!last_gathered_ || last_gathered_->first != data) last_gathered_.emplace(data, builder_.reordered(data, order));
-    return last_gathered_->second;
+    if (!last_gathered_ || last_gathered_->data != data || last_gathered_->order != order)
+      last_gathered_ = Reordering{data, order, builder_.reordered(data, order)};
+    return last_gathered_->copy;
   }
 
   /// Whether a gather lengthens the lines of an output. That must end up row-major, which costs less beforehand.
   bool widens_output(const Strided& data) const {
-    return is_outgoing_[id_] && operands_[1].moves(shape_.size() - 1) &&
+    return std::ranges::binary_search(outgoing_, id_) && operands_[1].moves(shape_.size() - 1) &&
            shape_.back().hint() >= 2 * data.shape.back().hint();
   }
 
@@ -334,14 +334,14 @@ class Lowering {
   StageBuilder builder_;
   Backend& backend_;
   std::vector<bool> is_output_;
-  std::vector<bool> is_outgoing_;
+  std::vector<prim::ValueId> outgoing_;  // The outputs, and what reaches them through maps alone. Sorted.
   std::vector<bool> is_non_negative_;
   std::vector<std::optional<Strided>> values_;
   std::map<prim::ValueId, Coded> coded_;
   std::map<prim::ValueId, const Dims*> next_shapes_;  // What a value is first reshaped to.
   std::map<prim::ValueId, ConcatGrowth> concat_growth_;
-  std::map<prim::ValueId, Strided> concat_buffers_;           // By the last of each series.
-  std::optional<std::pair<Strided, Strided>> last_gathered_;  // Data and its copy, which the taps of a filter share.
+  std::map<prim::ValueId, Strided> concat_buffers_;  // By the last of each series.
+  std::optional<Reordering> last_gathered_;          // The taps of a filter share it.
   // Of the instruction being lowered:
   prim::ValueId id_ = 0;
   DType type_{};

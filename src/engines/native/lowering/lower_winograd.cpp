@@ -158,9 +158,11 @@ std::optional<Strided> lower_winograd(StageBuilder& builder, const prim::Conv& c
   const auto ends_in_ones = [](const Shape& steps) {
     return steps.size() > 1 && steps.end()[-2] == 1 && steps.back() == 1;
   };
-  const auto is_many = [](Dim channels) { return channels.is_static() && channels.hint() >= kLeastChannels; };
-  const bool has_results = shape[1].is_static() && shape[1].hint() >= kLeastResults;
-  if (conv.groups != 1 || !ends_in_ones(conv.strides) || !ends_in_ones(conv.dilations) || !has_results)
+  const auto is_many = [](Dim channels, int64_t least = kLeastChannels) {
+    return channels.is_static() && channels.hint() >= least;
+  };
+  if (conv.groups != 1 || !ends_in_ones(conv.strides) || !ends_in_ones(conv.dilations) ||
+      !is_many(shape[1], kLeastResults))
     return std::nullopt;
   if (shape.size() > 4) {
     const bool suits = shape.size() == 5 && is_3x3(weights.shape) && is_many(x.shape[1]) &&
